@@ -1,0 +1,26 @@
+"""What is solved. Each formulation states its primal, its dual and its solver form separately."""
+
+from dualgap.contract import Formulation, LinearFormulation, QuadraticFormulation
+from dualgap.formulations.classification import CSVM, NuSVM
+from dualgap.formulations.least_squares import LSSVM, LSSVR
+from dualgap.formulations.linear_programs import LPSVR, NuLPSVR
+from dualgap.formulations.modelling import linear_model, named
+from dualgap.formulations.novelty import OneClass
+from dualgap.formulations.regression import EpsilonSVR, NuSVR
+
+__all__ = [
+    "CSVM",
+    "LPSVR",
+    "LSSVM",
+    "LSSVR",
+    "EpsilonSVR",
+    "Formulation",
+    "LinearFormulation",
+    "NuLPSVR",
+    "NuSVM",
+    "NuSVR",
+    "OneClass",
+    "QuadraticFormulation",
+    "linear_model",
+    "named",
+]

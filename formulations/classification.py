@@ -1,0 +1,138 @@
+"""Large-margin classifiers: the C-SVM and the ν-SVM."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, dot
+from dualgap.contract import QuadraticFormulation, is_parameter
+from dualgap.errors import InfeasibleError
+from dualgap.formulations.modelling import (
+    check_parameter,
+    linear_model,
+    named,
+    positive_part,
+    weighted_quantile,
+)
+from dualgap.lazy import cp
+from dualgap.problems import BoxQP, rebalance
+
+# A hard margin thinner than this share of the data's radius is lost in float64 rounding.
+THINNEST_MARGIN = 1e-5
+
+
+def signed_box(y: Floats, cap: Floats) -> tuple[Floats, Floats]:
+    """0 ≤ yβ ≤ cap, as bounds on β."""
+    return np.where(y > 0, 0.0, -cap), np.where(y > 0, cap, 0.0)
+
+
+@dataclass(frozen=True)
+class CSVM(QuadraticFormulation):
+    """minimise ½‖w‖² + C Σ s (1 − y f)₊. `C=inf` is the hard margin."""
+
+    C: Any = 1.0
+    task = "classification"
+
+    def __post_init__(self) -> None:
+        check_parameter("C", self.C, closed="]")
+
+    @property
+    def hard(self) -> bool:
+        return not is_parameter(self.C) and self.C == math.inf
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        if self.hard:
+            rules = named(model=model, margin=cp.multiply(y, f) >= 1)
+            return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), rules)
+        xi = cp.Variable(len(y), name="xi")
+        rules = named(model=model, margin=cp.multiply(y, f) >= 1 - xi, slack=xi >= 0)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.C * (s @ xi)), rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        alpha = cp.Variable(len(y), name="alpha")
+        value = cp.sum(alpha) - cp.quad_form(cp.multiply(y, alpha), K) / 2
+        cap = [] if self.hard else named(cap=alpha <= self.C * s)
+        return cp.Problem(cp.Maximize(value), named(balance=y @ alpha == 0, sign=alpha >= 0) + cap)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        return BoxQP(-y, *signed_box(y, self.C * s))
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        if self.hard:  # scale (w, b) until the worst margin is 1
+            worst = float((y * f).min())
+            return norm2 / (2 * worst**2) if worst > 0 else math.inf
+        return norm2 / 2 + self.C * dot(s, positive_part(1 - y * f))
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return dot(y, beta) - norm2 / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(beta, *signed_box(y, self.C * s))
+
+    @property
+    def may_be_unbounded(self) -> bool:
+        return self.hard
+
+    def check_dual_value(self, dual: float, radius: float) -> None:
+        if self.hard and dual > 0 and 1 / math.sqrt(2 * dual) <= THINNEST_MARGIN * (radius or math.inf):
+            raise InfeasibleError(
+                "the classes are not separable with this kernel: any hard margin is thinner than "
+                f"{THINNEST_MARGIN:g} of the data's radius. Use a finite C, or scale the features"
+            )
+
+
+@dataclass(frozen=True)
+class NuSVM(QuadraticFormulation):
+    """minimise ½‖w‖² − νSρ + Σ s (ρ − y f)₊ over ρ ≥ 0, where S = Σ s."""
+
+    nu: Any = 0.5
+    task = "classification"
+    zero_optimum = "nu is too small for classes that overlap this much, so w = 0: raise nu"
+
+    def __post_init__(self) -> None:
+        check_parameter("nu", self.nu, 1.0, closed="]")
+
+    def check_data(self, y: Floats, s: Floats) -> None:
+        most = 2 * min(s[y > 0].sum(), s[y < 0].sum()) / s.sum()
+        if not is_parameter(self.nu) and self.nu > most * (1 + 1e-14):
+            raise InfeasibleError(
+                f"nu={self.nu:g} is infeasible: the largest feasible nu is {most:.6g}, "
+                "twice the smaller class's share of the weight"
+            )
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        xi, rho = cp.Variable(len(y), name="xi"), cp.Variable(name="rho")
+        value = cp.sum_squares(w) / 2 - self.nu * s.sum() * rho + s @ xi
+        margin = cp.multiply(y, f) >= rho - xi
+        rules = named(model=model, margin=margin, slack=xi >= 0, width=rho >= 0)
+        return cp.Problem(cp.Minimize(value), rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        alpha = cp.Variable(len(y), name="alpha")
+        mass = cp.sum(alpha) >= self.nu * s.sum()
+        rules = named(balance=y @ alpha == 0, sign=alpha >= 0, cap=alpha <= s, mass=mass)
+        return cp.Problem(cp.Maximize(-cp.quad_form(cp.multiply(y, alpha), K) / 2), rules)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        half = self.nu * s.sum() / 2
+        return BoxQP(0 * y, *signed_box(y, s), group=y > 0, totals=[-half, half])
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        rho = max(weighted_quantile(y * f, s, self.nu), 0.0)
+        return norm2 / 2 - self.nu * s.sum() * rho + dot(s, positive_part(rho - y * f))
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return -norm2 / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        alpha, sides = np.clip(y * beta, 0.0, s), (y > 0, y < 0)
+        half = max(self.nu * s.sum() / 2, min(alpha[side].sum() for side in sides))
+        for side in sides:
+            alpha[side] = rebalance(alpha[side], 0.0, s[side], half)
+        return y * alpha

@@ -1,0 +1,61 @@
+"""Least-squares SVMs: equalities in place of the margin's inequalities."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, dot
+from dualgap.contract import QuadraticFormulation
+from dualgap.formulations.modelling import check_parameter, linear_model, named
+from dualgap.lazy import cp
+from dualgap.problems import BoxQP, LinearSystem, rebalance
+
+
+@dataclass(frozen=True)
+class _LeastSquares(QuadraticFormulation):
+    C: Any = 1.0
+
+    def __post_init__(self) -> None:
+        check_parameter("C", self.C)
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        e = cp.Variable(len(y), name="e")
+        value = cp.sum_squares(w) / 2 + self.C * (s @ cp.square(e)) / 2
+        return cp.Problem(cp.Minimize(value), named(model=model, error=e == y - f))
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta = cp.Variable(len(y), name="beta")
+        ridge = (1 / s) @ cp.square(beta) * self.C**-1
+        value = y @ beta - (cp.quad_form(beta, K) + ridge) / 2
+        return cp.Problem(cp.Maximize(value), named(balance=cp.sum(beta) == 0))
+
+    def linear_system(self, y: Floats, s: Floats) -> LinearSystem:
+        return LinearSystem(ridge=1 / (self.C * s), targets=y)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        return BoxQP(-y, ridge=1 / (self.C * s))
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm2 / 2 + self.C * dot(s, (y - f) ** 2) / 2
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return dot(y, beta) - (norm2 + dot(beta, beta / s) / self.C) / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(beta, -np.inf, np.inf)
+
+
+class LSSVM(_LeastSquares):
+    """minimise ½‖w‖² + ½C Σ s (y − f)², for labels y = ±1."""
+
+    task = "classification"
+
+
+class LSSVR(_LeastSquares):
+    """minimise ½‖w‖² + ½C Σ s (y − f)²"""
+
+    task = "regression"

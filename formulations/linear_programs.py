@@ -1,0 +1,98 @@
+"""Regression with ‖β‖₁ in place of ½‖w‖². These are convex for any kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, dot
+from dualgap.contract import LinearFormulation
+from dualgap.formulations.modelling import check_parameter, linear_model, named
+from dualgap.formulations.regression import (
+    best_tube_loss,
+    tube,
+    tube_loss,
+    tube_multipliers,
+    within_budget,
+)
+from dualgap.lazy import cp
+from dualgap.problems import TubeLP, rebalance
+
+
+def unit_correlations(K: Any, u: Any) -> list[cp.Constraint]:
+    """‖Ku‖∞ ≤ 1. The multiplier of "model" is β."""
+    g = cp.Variable(K.shape[0], name="g")
+    return named(model=K @ u == g, ceiling=g <= 1, floor=g >= -1)
+
+
+@dataclass(frozen=True)
+class LPSVR(LinearFormulation):
+    """minimise ‖β‖₁ + C Σ s (|y − f| − ε)₊"""
+
+    C: Any = 1.0
+    epsilon: Any = 0.1
+    task = "regression"
+
+    def __post_init__(self) -> None:
+        check_parameter("C", self.C)
+        check_parameter("epsilon", self.epsilon, closed="[")
+
+    def primal(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta, f, model = linear_model(K, "beta")
+        slack, rules = tube(f, y, s, self.epsilon)
+        return cp.Problem(cp.Minimize(cp.norm1(beta) + self.C * slack), named(model=model) + rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        u, mass, rules = tube_multipliers(self.C * s)
+        return cp.Problem(cp.Maximize(y @ u - self.epsilon * mass), rules + unit_correlations(K, u))
+
+    def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
+        return TubeLP(y - self.epsilon, y + self.epsilon, self.C * s)
+
+    def primal_value(self, norm1: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm1 + self.C * tube_loss(y - f, s, self.epsilon)
+
+    def dual_value(self, u: Floats, y: Floats, s: Floats) -> float:
+        return dot(y, u) - self.epsilon * np.abs(u).sum()
+
+    def repair(self, u: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(u, -self.C * s, self.C * s)
+
+
+@dataclass(frozen=True)
+class NuLPSVR(LinearFormulation):
+    """minimise ‖β‖₁ + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""
+
+    C: Any = 1.0
+    nu: Any = 0.5
+    task = "regression"
+
+    def __post_init__(self) -> None:
+        check_parameter("C", self.C)
+        check_parameter("nu", self.nu, 1.0, closed="]")
+
+    def primal(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta, f, model = linear_model(K, "beta")
+        epsilon = cp.Variable(name="epsilon")
+        slack, rules = tube(f, y, s, epsilon)
+        value = cp.norm1(beta) + self.C * (self.nu * s.sum() * epsilon + slack)
+        return cp.Problem(cp.Minimize(value), named(model=model, width=epsilon >= 0) + rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        u, mass, rules = tube_multipliers(self.C * s)
+        budget = named(mass=mass <= self.C * self.nu * s.sum())
+        return cp.Problem(cp.Maximize(y @ u), rules + budget + unit_correlations(K, u))
+
+    def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
+        return TubeLP(y, y, self.C * s, tube_price=self.C * self.nu * s.sum())
+
+    def primal_value(self, norm1: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm1 + self.C * best_tube_loss(y - f, s, self.nu)
+
+    def dual_value(self, u: Floats, y: Floats, s: Floats) -> float:
+        return dot(y, u)
+
+    def repair(self, u: Floats, y: Floats, s: Floats) -> Floats:
+        return within_budget(rebalance(u, -self.C * s, self.C * s), self.C * self.nu * s.sum())

@@ -1,0 +1,59 @@
+"""Learning from one class."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, dot
+from dualgap.contract import QuadraticFormulation
+from dualgap.formulations.modelling import check_parameter, named, positive_part, weighted_quantile
+from dualgap.lazy import cp
+from dualgap.problems import BoxQP, rebalance
+
+
+@dataclass(frozen=True)
+class OneClass(QuadraticFormulation):
+    """minimise ½‖w‖² − νSρ + Σ s (−f)₊, where f = wᵀφ(x) − ρ and S = Σ s. The intercept is −ρ."""
+
+    nu: Any = 0.5
+    task = "novelty"
+    zero_optimum = "the rows surround the origin in feature space, so w = 0: use an RBF kernel"
+
+    def __post_init__(self) -> None:
+        check_parameter("nu", self.nu, 1.0, closed="]")
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, xi = cp.Variable(F.shape[1], name="w"), cp.Variable(len(s), name="xi")
+        f, b = cp.Variable(len(s), name="f"), cp.Variable(name="b")
+        value = cp.sum_squares(w) / 2 + self.nu * s.sum() * b + s @ xi
+        rules = named(model=f == F @ w + b, margin=f >= -xi, slack=xi >= 0)
+        return cp.Problem(cp.Minimize(value), rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta = cp.Variable(len(s), name="beta")
+        rules = named(balance=cp.sum(beta) == self.nu * s.sum(), sign=beta >= 0, cap=beta <= s)
+        return cp.Problem(cp.Maximize(-cp.quad_form(beta, K) / 2), rules)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        return BoxQP(np.zeros(len(s)), 0.0, s, totals=[self.nu * s.sum()])
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm2 / 2 + dot(s, positive_part(-f))
+
+    def intercept_price(self, s: Floats) -> float:
+        return self.nu * s.sum()
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return -norm2 / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(beta, 0.0, s, self.nu * s.sum())
+
+    def settle_intercept(self, intercept: float, outputs: Floats, s: Floats) -> float:
+        """The nearest best ρ for this w, which leaves at most a share ν outside at any accuracy."""
+        lowest = weighted_quantile(outputs, s, self.nu)
+        highest = -weighted_quantile(-outputs, s, 1 - self.nu) if self.nu < 1 else np.inf
+        return -min(max(-intercept, lowest), max(highest, lowest))

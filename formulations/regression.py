@@ -1,0 +1,145 @@
+"""Regression in a tube: ε-SVR and ν-SVR."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import EPSILON, Floats, dot
+from dualgap.contract import QuadraticFormulation
+from dualgap.formulations.modelling import (
+    check_parameter,
+    linear_model,
+    named,
+    positive_part,
+    variables,
+    weighted_quantile,
+)
+from dualgap.lazy import cp
+from dualgap.problems import BoxQP, rebalance
+
+
+def tube(f: Any, y: Floats, s: Floats, epsilon: Any) -> tuple[cp.Expression, list[cp.Constraint]]:
+    """The weighted slack outside |y − f| ≤ ε, and the constraints that define it."""
+    xi, xi_star = variables(len(y), "xi xi_star")
+    return s @ (xi + xi_star), named(
+        above=y - f <= epsilon + xi,
+        below=f - y <= epsilon + xi_star,
+        slack=xi >= 0,
+        slack_star=xi_star >= 0,
+    )
+
+
+def tube_multipliers(cap: Any) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
+    """α − α* and Σ(α + α*) for the tube's two sides, with 0 ≤ α, α* ≤ cap and Σ(α − α*) = 0."""
+    alpha, alpha_star = variables(cap.shape[0], "alpha alpha_star")
+    return alpha - alpha_star, cp.sum(alpha + alpha_star), named(
+        balance=cp.sum(alpha - alpha_star) == 0,
+        sign=alpha >= 0,
+        sign_star=alpha_star >= 0,
+        cap=alpha <= cap,
+        cap_star=alpha_star <= cap,
+    )  # fmt: skip
+
+
+def tube_loss(residual: Floats, s: Floats, epsilon: float) -> float:
+    return dot(s, positive_part(np.abs(residual) - epsilon))
+
+
+def best_tube_loss(residual: Floats, s: Floats, nu: float) -> float:
+    """The least νSε + loss over ε ≥ 0."""
+    epsilon = -weighted_quantile(-np.abs(residual), s, nu)
+    return nu * s.sum() * epsilon + tube_loss(residual, s, epsilon)
+
+
+def within_budget(point: Floats, budget: float) -> Floats:
+    mass = np.abs(point).sum()
+    return point if mass <= budget * (1 + 16 * EPSILON) else point * (budget / mass)
+
+
+def _two_sided_qp(y: Floats, cap: Floats, epsilon: float, **equalities: Any) -> BoxQP:
+    """Variables α, then −α*."""
+    zero = np.zeros(len(y))
+    return BoxQP(
+        np.concatenate([epsilon - y, -epsilon - y]),
+        np.concatenate([zero, -cap]),
+        np.concatenate([cap, zero]),
+        row=np.tile(np.arange(len(y)), 2),
+        **equalities,
+    )
+
+
+@dataclass(frozen=True)
+class EpsilonSVR(QuadraticFormulation):
+    """minimise ½‖w‖² + C Σ s (|y − f| − ε)₊"""
+
+    C: Any = 1.0
+    epsilon: Any = 0.1
+    task = "regression"
+
+    def __post_init__(self) -> None:
+        check_parameter("C", self.C)
+        check_parameter("epsilon", self.epsilon, closed="[")
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        slack, rules = tube(f, y, s, self.epsilon)
+        value = cp.sum_squares(w) / 2 + self.C * slack
+        return cp.Problem(cp.Minimize(value), named(model=model) + rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta, mass, rules = tube_multipliers(self.C * s)
+        value = y @ beta - self.epsilon * mass - cp.quad_form(beta, K) / 2
+        return cp.Problem(cp.Maximize(value), rules)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        return _two_sided_qp(y, self.C * s, self.epsilon)
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm2 / 2 + self.C * tube_loss(y - f, s, self.epsilon)
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return dot(y, beta) - self.epsilon * np.abs(beta).sum() - norm2 / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(beta, -self.C * s, self.C * s)
+
+
+@dataclass(frozen=True)
+class NuSVR(QuadraticFormulation):
+    """minimise ½‖w‖² + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""
+
+    C: Any = 1.0
+    nu: Any = 0.5
+    task = "regression"
+
+    def __post_init__(self) -> None:
+        check_parameter("C", self.C)
+        check_parameter("nu", self.nu, 1.0, closed="]")
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        epsilon = cp.Variable(name="epsilon")
+        slack, rules = tube(f, y, s, epsilon)
+        value = cp.sum_squares(w) / 2 + self.C * (self.nu * s.sum() * epsilon + slack)
+        return cp.Problem(cp.Minimize(value), named(model=model, width=epsilon >= 0) + rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta, mass, rules = tube_multipliers(self.C * s)
+        budget = named(mass=mass <= self.C * self.nu * s.sum())
+        return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules + budget)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        half, sides = self.C * self.nu * s.sum() / 2, np.repeat([0, 1], len(y))
+        return _two_sided_qp(y, self.C * s, 0.0, group=sides, totals=[half, -half])
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm2 / 2 + self.C * best_tube_loss(y - f, s, self.nu)
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return dot(y, beta) - norm2 / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        return within_budget(rebalance(beta, -self.C * s, self.C * s), self.C * self.nu * s.sum())

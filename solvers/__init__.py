@@ -1,0 +1,26 @@
+"""How it is solved. Pass a name or one of these objects as `solver=`, or write your own."""
+
+from dualgap.solvers.base import Solver
+from dualgap.solvers.chunking import Chunking
+from dualgap.solvers.direct import Direct
+from dualgap.solvers.general import Cvxpy
+from dualgap.solvers.generation import Generation
+from dualgap.solvers.smo import SMO
+from dualgap.solvers.textbook import PairStep, TextbookSMO, smo_steps
+from dualgap.task import Answer, Step, Stop, Task
+
+__all__ = [
+    "SMO",
+    "Answer",
+    "Chunking",
+    "Cvxpy",
+    "Direct",
+    "Generation",
+    "PairStep",
+    "Solver",
+    "Step",
+    "Stop",
+    "Task",
+    "TextbookSMO",
+    "smo_steps",
+]

@@ -1,0 +1,54 @@
+"""From what users pass as `solver=` to a solver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dualgap.contract import LinearFormulation
+from dualgap.errors import InputError
+from dualgap.instance import Instance
+from dualgap.lazy import cp
+from dualgap.solvers.base import Solver
+from dualgap.solvers.chunking import Chunking
+from dualgap.solvers.direct import Direct
+from dualgap.solvers.general import Cvxpy
+from dualgap.solvers.generation import Generation
+from dualgap.solvers.smo import SMO
+from dualgap.solvers.textbook import TextbookSMO
+from dualgap.task import Answer, Task
+
+_OWN = {solver.name: solver for solver in (SMO(), TextbookSMO(), Chunking(), Direct(), Generation())}
+
+
+@dataclass(frozen=True)
+class _Plain(Solver):
+    function: Callable[[Task], Answer]
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def __call__(self, task: Task) -> Answer:
+        return self.function(task)
+
+
+def choose(solver: Any, instance: Instance, side: str | None = None) -> Solver:
+    if side is not None:
+        if not isinstance(solver, str | None) or solver in _OWN:
+            raise InputError('side= applies only to the CVXPY solvers, such as solver="clarabel"')
+        solver = f"{solver or 'clarabel'}-{side}"
+    if solver is None:
+        if isinstance(instance.formulation, LinearFormulation):
+            return Generation()
+        return Cvxpy() if instance.box_qp is None else SMO()
+    if isinstance(solver, Solver):
+        return solver
+    if callable(solver) and not isinstance(solver, type):
+        return _Plain(solver)
+    if isinstance(solver, str) and solver.lower() in _OWN:
+        return _OWN[solver.lower()]
+    name, _, side = str(solver).partition("-")
+    if name.upper() not in cp.installed_solvers():
+        names = ", ".join([*_OWN, *(installed.lower() for installed in cp.installed_solvers())])
+        raise InputError(f"unknown solver {solver!r}; choose from {names}")
+    return Cvxpy(name, side or "dual")

@@ -1,0 +1,179 @@
+"""Direct solves: once the active set is known, the optimum is one linear system."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg
+
+from dualgap.arrays import EPSILON, Floats, Indices, largest
+from dualgap.contract import LinearFormulation, QuadraticFormulation
+from dualgap.errors import SolverError
+from dualgap.gram import Gram
+from dualgap.inputs import require_memory
+from dualgap.instance import Instance
+from dualgap.problems import LinearSystem, TubeLP
+from dualgap.solvers.base import Solver
+from dualgap.solvers.generation import Generation
+from dualgap.solvers.smo import SMO
+from dualgap.task import Answer, Stop, Task
+from dualgap.threads import blas_limit, interruptible
+
+_SET_CHANGES = 30
+
+
+def linear_system_of(instance: Instance) -> LinearSystem | None:
+    if isinstance(instance.formulation, QuadraticFormulation):
+        return instance.formulation.linear_system(instance.y, instance.s)
+    return None
+
+
+class Factorisation:
+    """One Cholesky factor of K + diag(ridge), for any number of targets."""
+
+    def __init__(self, gram: Gram, ridge: Floats) -> None:
+        matrix = np.ascontiguousarray(gram.matrix())
+        matrix.flat[:: gram.size + 1] += ridge
+        try:
+            with blas_limit():
+                # NumPy's releases the GIL, so Ctrl-C is seen.
+                self._factor = interruptible(lambda: np.linalg.cholesky(matrix)).T, False
+        except np.linalg.LinAlgError:
+            raise SolverError(
+                "K + I/C has no Cholesky factor: the kernel is indefinite, or C is so large that "
+                "1/C is lost in the rounding of K. Lower C or scale the features"
+            ) from None
+        self._response_to_ones = linalg.cho_solve(self._factor, np.ones(gram.size), check_finite=False)
+
+    def solve(self, targets: Floats, total: float = 0.0) -> tuple[Floats, float]:
+        """β and b with (K + diag(ridge)) β + b = targets and Σβ = total."""
+        response = linalg.cho_solve(self._factor, targets, check_finite=False)
+        intercept = (response.sum() - total) / self._response_to_ones.sum()
+        return response - intercept * self._response_to_ones, float(intercept)
+
+
+@dataclass(frozen=True)
+class Direct(Solver):
+    """Cholesky for a linear system; otherwise the KKT system on the set that SMO or simplex found.
+
+    `factorisation` lets problems with the same K and ridge share one.
+    """
+
+    factorisation: Factorisation | None = None
+
+    @property
+    def name(self) -> str:
+        return "direct"
+
+    def refusal(self, instance: Instance) -> str | None:
+        if isinstance(instance.formulation, LinearFormulation) or linear_system_of(instance):
+            return None
+        return SMO().refusal(instance)
+
+    def bytes_needed(self, instance: Instance) -> float:
+        return 24.0 * instance.size**2 if linear_system_of(instance) and not self.factorisation else 0.0
+
+    def independent(self, instance: Instance) -> bool:
+        return isinstance(instance.formulation, LinearFormulation) or bool(linear_system_of(instance))
+
+    def __call__(self, task: Task) -> Answer:
+        if system := linear_system_of(task.instance):
+            return self._solve_system(task, system)
+        if isinstance(task.formulation, LinearFormulation):
+            return _solve_vertex(task, task.formulation.tube_lp(task.y, task.s))
+        return _solve_support(task)
+
+    def _solve_system(self, task: Task, system: LinearSystem) -> Answer:
+        factorisation = self.factorisation or Factorisation(task.gram, system.ridge)
+        answer = Answer(*factorisation.solve(system.targets), iterations=1)
+        while not task.reached(answer):  # iterative refinement, with the same factor
+            if answer.iterations == 4:
+                return replace(answer, stop=Stop.ROUNDING)
+            fitted = task.outputs(answer.coef) + system.ridge * answer.coef + answer.intercept
+            step, shift = factorisation.solve(system.targets - fitted, -answer.coef.sum())
+            answer = Answer(answer.coef + step, answer.intercept + shift, iterations=answer.iterations + 1)
+        return answer
+
+
+def _least_squares(matrix: Floats, wanted: Floats) -> Floats:
+    """The shortest solution: a singular K leaves β free in directions that do not change f."""
+    return interruptible(lambda: np.linalg.lstsq(matrix, wanted, rcond=8 * EPSILON)[0])
+
+
+def _solve_support(task: Task) -> Answer:
+    """Solve the KKT system on the free variables; move those that break a rule, and repeat."""
+    qp = task.box_qp
+    z, best = SMO().minimise(task)
+    best_gap = abs(task.assess(best).certificate.gap)
+    if best.stop == Stop.ITERATIONS:
+        return best
+    free = (qp.lower < z) & (z < qp.upper)
+    for solves in range(1, _SET_CHANGES + 1):
+        chosen = np.flatnonzero(free)
+        step = _kkt_step(task, z, chosen)
+        bound = np.where(step > 0, qp.upper[chosen], qp.lower[chosen])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reach = np.where(step != 0, (bound - z[chosen]) / step, np.inf)
+        length = reach.min(initial=1.0)
+        blocked = reach <= length
+        z = z.copy()
+        z[chosen] = np.where(blocked, bound, z[chosen] + length * step)
+        z = qp.feasible(z)
+        free[chosen[blocked]] = False
+
+        answer = task.answer(z, best.stop, best.iterations + 1)
+        task.reached(answer)
+        certificate = task.assess(answer).certificate
+        if abs(certificate.gap) <= best_gap:
+            best, best_gap = answer, abs(certificate.gap)
+        if abs(certificate.gap) <= 8 * certificate.rounding:
+            return best
+        if not blocked.any():
+            gradient = qp.gradient(z, task.outputs(answer.coef))
+            reduced = gradient + qp.multipliers(z, gradient)[qp.group]
+            pull = np.abs(reduced) * (~free & np.where(reduced < 0, z < qp.upper, z > qp.lower))
+            if pull.max() <= largest(reduced[free]) and solves > 1:
+                break
+            free[pull.argmax()] |= pull.max() > 0
+
+    # The set is degenerate or nearly singular. SMO's Newton steps are built to finish such cases.
+    exact = Task(task.instance, replace(task.goal, gap=0.0), best.coef)
+    finished = SMO()(exact)
+    if abs(exact.assess(finished).certificate.gap) < best_gap:
+        return replace(finished, iterations=best.iterations + finished.iterations)
+    return best
+
+
+def _kkt_step(task: Task, z: Floats, free: Indices) -> Floats:
+    qp, rows = task.box_qp, task.box_qp.row[free]
+    if not len(free):
+        return np.zeros(0)
+    require_memory(48.0 * len(free) ** 2, f"a direct solve on {len(free):,} free variables", 'use solver="smo"')
+    gradient = qp.gradient(z, task.outputs(qp.coef(z)))
+    reduced = gradient[free] + qp.multipliers(z, gradient)[qp.group[free]]
+    curvature = task.gram.block(rows, rows) + np.diag(qp.ridge[free])
+    sums = (qp.group[free] == np.unique(qp.group[free])[:, None]) * (largest(curvature) or 1.0)
+    system = np.block([[curvature, sums.T], [sums, np.zeros((len(sums), len(sums)))]])
+    return _least_squares(system, np.concatenate([-reduced, np.zeros(len(sums))]))[: len(free)]
+
+
+def _solve_vertex(task: Task, lp: TubeLP) -> Answer:
+    """Rows on the tube's edge fix β, b and ε; the non-zero β fix u on those rows."""
+    vertex = Generation()(task)
+    u = vertex.dual_point
+    if u is None or vertex.stop == Stop.ITERATIONS:
+        return vertex
+    support = np.flatnonzero(vertex.coef)
+    edge = np.flatnonzero((u != 0) & (np.abs(u) < lp.cost * (1 - 1e-12)))
+    columns = [task.gram.block(edge, support), np.ones((len(edge), 1))]
+    wanted = [np.sign(vertex.coef[support]) - task.outputs(u)[support], [-u.sum()]]
+    if np.abs(u).sum() >= lp.tube_price * (1 - 1e-9):
+        columns.append(np.sign(u[edge, None]))
+        wanted.append([lp.tube_price - np.abs(u).sum()])
+    system = np.hstack(columns)
+    coef, u = vertex.coef.copy(), u.copy()
+    f = task.outputs(coef)[edge] + vertex.intercept
+    step = _least_squares(system, np.where(u > 0, lp.lower, lp.upper)[edge] - f)
+    coef[support] += step[: len(support)]
+    u[edge] += _least_squares(system.T, np.concatenate(wanted))
+    solved = replace(vertex, coef=coef, intercept=vertex.intercept + step[len(support)], dual_point=u)
+    return min(solved, vertex, key=lambda answer: abs(task.assess(answer).certificate.gap))

@@ -1,0 +1,149 @@
+"""General-purpose solvers, through the formulation's own CVXPY problems."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats
+from dualgap.contract import LinearFormulation
+from dualgap.errors import InputError, SolverError
+from dualgap.instance import Instance
+from dualgap.lazy import cp
+from dualgap.solvers.base import Solver
+from dualgap.task import DEFAULT_GAP, Answer, Stop, Task
+from dualgap.threads import interruptible
+
+
+def constraints(problem: cp.Problem) -> dict[str, cp.Constraint]:
+    """A problem's labelled constraints by name. Their multipliers are in `.dual_value`."""
+    return {rule.label: rule for rule in problem.constraints if rule.label}
+
+
+def _settings(solver: str, accuracy: float, max_iter: int | None) -> dict[str, Any]:
+    if solver == "CLARABEL":
+        tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
+        return {**tolerances, "max_iter": max_iter or 200, "accept_unknown": True}
+    if solver == "OSQP":
+        return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": max_iter or 20_000, "polishing": True}
+    if solver == "SCS":
+        return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": max_iter or 20_000}
+    if solver == "HIGHS":
+        options = dict.fromkeys(("primal_feasibility_tolerance", "dual_feasibility_tolerance"), max(accuracy, 1e-10))
+        limits = dict.fromkeys(("simplex_iteration_limit", "qp_iteration_limit"), max_iter or 200_000)
+        return {"highs_options": {**options, **limits, "small_matrix_value": 1e-12}}
+    return {}
+
+
+def run(problem: cp.Problem, solver: str, accuracy: float, max_iter: int | None = None) -> bool:
+    """Solve so that Ctrl-C works. Returns whether there is a point to read."""
+    settings = _settings(solver, accuracy, max_iter)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate judges
+        try:
+            interruptible(lambda: problem.solve(solver, warm_start=False, **settings))
+        except cp.SolverError as error:
+            # OSQP catches Ctrl-C itself and reports it as a failure.
+            if getattr(error, "__context__", None) is KeyboardInterrupt:
+                raise KeyboardInterrupt from error
+            return False
+    values = [variable.value for variable in problem.variables()]
+    return all(value is not None and np.isfinite(value).all() for value in values)
+
+
+@dataclass(frozen=True)
+class Cvxpy(Solver):
+    """Any solver that CVXPY has installed, on the "primal" or the "dual"."""
+
+    solver: str = "clarabel"
+    side: str = "dual"
+    practical_rows = 2000
+
+    @property
+    def name(self) -> str:
+        return f"{self.solver.lower()}-{self.side}"
+
+    def refusal(self, instance: Instance) -> str | None:
+        if self.solver.upper() not in cp.installed_solvers():
+            return f"CVXPY has only {', '.join(cp.installed_solvers()).lower()}"
+        if not instance.convex:
+            return f"the kernel {instance.data.kernel} is indefinite, so the problem is not convex"
+        return None
+
+    def bytes_needed(self, instance: Instance) -> float:
+        return 400.0 * instance.size**2  # CVXPY and the solver each hold several sparse copies
+
+    def independent(self, instance: Instance) -> bool:
+        return True
+
+    def __call__(self, task: Task) -> Answer:
+        best: tuple[float, Answer] | None = None
+        status = None
+        for scale, accuracy in self._attempts(task):
+            problem = interruptible(lambda scale=scale: task.instance.program(self.side, scale))  # type: ignore[misc]
+            found = run(problem, self.solver.upper(), accuracy, task.goal.max_iter)
+            status = problem.status
+            if not found:
+                continue
+            answer = self._read(task, problem, scale)
+            if task.reached(answer):
+                return answer
+            gap = abs(task.assess(answer).certificate.relative_gap)
+            if best is None or gap < best[0]:
+                best = gap, answer
+            if answer.stop == Stop.ITERATIONS and task.goal.max_iter is not None:
+                break
+        if best is None:
+            raise SolverError(
+                f"{self.name} returned no point (status: {status or 'failed'}); "
+                'scale the features, or try solver="clarabel" or the default'
+            )
+        return best[1]
+
+    def _attempts(self, task: Task) -> Iterator[tuple[float, float]]:
+        """(scale, tolerance) in turn. A solver's tolerance is not our gap, so the certificate decides.
+
+        Multipliers as large as C mislead general solvers; rescaling brings them near 1.
+        """
+        accuracy = max(min(task.goal.gap or DEFAULT_GAP, DEFAULT_GAP) / 1000, 1e-13)
+        C = float(getattr(task.formulation, "C", 1.0))
+        size = float(task.s.mean()) * (C if np.isfinite(C) else 1.0)
+        yield 1.0, accuracy
+        if size != 1.0:
+            yield size, accuracy
+        yield size**0.5, max(accuracy / 1000, 1e-14)
+
+    def _read(self, task: Task, problem: cp.Problem, scale: float) -> Answer:
+        values = {variable.name(): variable.value for variable in problem.variables()}
+        multipliers = {name: rule.dual_value for name, rule in constraints(problem).items()}
+        is_lp = isinstance(task.formulation, LinearFormulation)
+        try:
+            if self.side == "primal":
+                point, intercept = multipliers["model"], values["b"]
+                coef = values["beta"] if is_lp else point
+            else:
+                point, intercept = _dual_point(values, task.y), multipliers["balance"]
+                coef = multipliers["model"] if is_lp else point
+        except KeyError as missing:
+            raise InputError(
+                f"the {self.side} of {task.formulation} has no variable or constraint named {missing}"
+            ) from None
+        stops = {cp.OPTIMAL: Stop.SOLVED, cp.USER_LIMIT: Stop.ITERATIONS}
+        return Answer(
+            scale * np.asarray(coef, float),
+            float(intercept),
+            stops.get(problem.status, Stop.INACCURATE),
+            int(problem.solver_stats.num_iters or 0),
+            scale * float(problem.objective.value),
+            scale * np.asarray(point, float) if is_lp else None,
+        )
+
+
+def _dual_point(values: dict[str, Floats], y: Floats) -> Floats:
+    if "beta" in values:
+        return values["beta"]
+    return values["alpha"] - values["alpha_star"] if "alpha_star" in values else y * values["alpha"]

@@ -1,0 +1,167 @@
+"""The tube LP by column and row generation: HiGHS only ever sees the part that matters.
+
+HiGHS holds the dual. A primal column (a kernel function) is a constraint |Kⱼu| ≤ 1 there, and a
+primal row is a variable. The basis is only as large as the model, and each round starts from it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, Indices
+from dualgap.contract import LinearFormulation
+from dualgap.errors import SolverError
+from dualgap.gram import Gram
+from dualgap.inputs import require_memory
+from dualgap.instance import Instance
+from dualgap.problems import TubeLP
+from dualgap.solvers.base import Solver
+from dualgap.task import Answer, Stop, Task
+from dualgap.threads import interruptible
+
+_TOLERANCE = 1e-10
+_NEW_COLUMNS, _NEW_ROWS = 20, 500
+_FIXED = 2  # the constraints Σu = 0 and ‖u‖₁ ≤ tube_price come first
+
+
+class _Master:
+    """The restricted dual. Each variable is one side of one row: u = Σ side · variable."""
+
+    def __init__(self, gram: Gram, lp: TubeLP) -> None:
+        import highspy
+
+        self._gram, self._lp = gram, lp
+        self.columns: Indices = np.zeros(0, np.int64)
+        self.rows: Indices = np.zeros(0, np.int64)
+        self.sides: Floats = np.zeros(0)
+        self._highs = highspy.Highs()
+        self._optimal = highspy.HighsModelStatus.kOptimal
+        options = {
+            "output_flag": False,
+            "presolve": "off",
+            "small_matrix_value": 1e-12,
+            "large_matrix_value": np.inf,
+            "primal_feasibility_tolerance": _TOLERANCE,
+            "dual_feasibility_tolerance": _TOLERANCE,
+            "simplex_iteration_limit": 200_000,
+        }
+        for name, value in options.items():
+            self._highs.setOptionValue(name, value)
+        self._highs.addRows(2, [0.0, -np.inf], [0.0, lp.tube_price], *_packed(np.zeros((2, 0))))
+
+    def add_rows(self, rows: Indices, sides: Floats) -> None:
+        lp = self._lp
+        values = np.column_stack([np.ones(len(rows)), sides, self._gram.block(rows, self.columns)])
+        costs = np.where(sides > 0, -lp.lower[rows], lp.upper[rows])
+        self._highs.addCols(len(rows), costs, 0 * costs, lp.cost[rows], *_packed(values * sides[:, None]))
+        self.rows, self.sides = np.append(self.rows, rows), np.append(self.sides, sides)
+
+    def add_columns(self, columns: Indices) -> None:
+        count = len(columns) + len(self.columns)
+        require_memory(100.0 * count * len(self.rows), "the restricted LP", "lower C, or use EpsilonSVR")
+        values, ones = self._gram.block(columns, self.rows) * self.sides, np.ones(len(columns))
+        self._highs.addRows(len(columns), -ones, ones, *_packed(values))
+        self.columns = np.append(self.columns, columns)
+
+    def drop_columns(self, unwanted: Indices) -> None:
+        self._highs.deleteRows(len(unwanted), (unwanted + _FIXED).astype(np.int32))
+        self.columns = np.delete(self.columns, unwanted)
+
+    def solve(self) -> tuple[Answer, float] | None:
+        """The restricted optimum and its tube width."""
+        for _ in range(2):
+            interruptible(self._highs.run)
+            if self._highs.getModelStatus() == self._optimal:
+                break
+            self._highs.clearSolver()  # an ill-conditioned basis: start again without it
+        else:
+            return None
+        solution = self._highs.getSolution()
+        multipliers = -np.array(solution.row_dual)
+        coef = np.zeros(self._gram.size)
+        coef[self.columns] = multipliers[_FIXED:]
+        u = np.bincount(self.rows, self.sides * solution.col_value, self._gram.size)
+        objective = -self._highs.getObjectiveValue()
+        return Answer(coef, float(multipliers[0]), objective=objective, dual_point=u), multipliers[1]
+
+
+def _packed(values: Floats) -> tuple[int, Any, Any, Floats]:
+    count, width = values.shape
+    starts, indices = np.arange(count) * width, np.tile(np.arange(width), count)
+    return values.size, starts.astype(np.int32), indices.astype(np.int32), values.ravel()
+
+
+def _worst(excess: Floats, most: int) -> Indices:
+    violated = np.flatnonzero(excess > _TOLERANCE)
+    return violated[np.argsort(-excess[violated], kind="stable")[:most]]
+
+
+def _unlike(gram: Gram, candidates: Indices) -> Indices:
+    """The worst violators tend to be neighbours, and one of them would satisfy them all."""
+    block = gram.block(candidates, candidates)
+    norms = np.sqrt(np.abs(block.diagonal()))
+    alike = np.abs(block) > 0.9 * np.outer(norms, norms)
+    open_, chosen = np.ones(len(candidates), bool), []
+    while open_.any() and len(chosen) < max(_NEW_COLUMNS, 0):
+        chosen.append(first := int(open_.argmax()))
+        open_ &= ~alike[first]
+        open_[first] = False
+    return candidates[chosen]
+
+
+@dataclass(frozen=True)
+class Generation(Solver):
+    """Adds the kernel functions and the rows that the present answer violates, until none is."""
+
+    @property
+    def name(self) -> str:
+        return "generation"
+
+    def refusal(self, instance: Instance) -> str | None:
+        return None if isinstance(instance.formulation, LinearFormulation) else "it solves only the linear programs"
+
+    def independent(self, instance: Instance) -> bool:
+        return True
+
+    def __call__(self, task: Task) -> Answer:
+        assert isinstance(task.formulation, LinearFormulation)
+        lp, count = task.formulation.tube_lp(task.y, task.s), task.gram.size
+        master = _Master(task.gram, lp)
+        edges = np.concatenate([lp.lower, lp.upper])
+        f, width = np.full(count, np.median(edges[np.isfinite(edges)])), -1.0
+        columns = np.flatnonzero(task.start) if task.start is not None else np.zeros(0, np.int64)
+        columns = columns if len(columns) < count / 2 else columns[:0]
+        idle, dropped = np.zeros(count, int), np.zeros(count, bool)
+        answer: Answer | None = None
+        rounds = 0
+        while True:
+            outside = np.concatenate([lp.lower - f, f - lp.upper]) - width
+            outside[master.rows + count * (master.sides < 0)] = 0.0
+            rows = _worst(outside, max(_NEW_ROWS, len(master.rows) // 2))
+            if answer is not None and not len(rows) and not len(columns):
+                return replace(answer, stop=Stop.ROUNDING)
+            master.add_rows(rows % count, np.where(rows < count, 1.0, -1.0))
+            master.add_columns(columns)
+            if (solved := master.solve()) is None:
+                if answer is None:
+                    raise SolverError("HiGHS failed on the restricted LP; scale the features")
+                return replace(answer, stop=Stop.INACCURATE)
+            rounds += 1
+            answer, width = replace(solved[0], iterations=rounds), solved[1]
+            assert answer.dual_point is not None
+            if task.reached(answer):
+                return answer
+            if task.goal.max_iter is not None and rounds >= task.goal.max_iter:
+                return replace(answer, stop=Stop.ITERATIONS)
+
+            correlations = np.abs(task.outputs(answer.dual_point))
+            f = task.assess(answer).outputs + answer.intercept
+            excess = correlations - 1
+            excess[master.columns] = 0.0
+            columns = _unlike(task.gram, _worst(excess, 1000))
+            # A column leaves at most once, so the rounds cannot cycle.
+            idle = np.where((answer.coef == 0) & (correlations < 0.99), idle + 1, 0)
+            unwanted = np.flatnonzero((idle[master.columns] >= 3) & ~dropped[master.columns])
+            dropped[master.columns[unwanted]] = True
+            master.drop_columns(unwanted)

@@ -1,0 +1,71 @@
+"""The "smo" solver: descend, check exactly, tighten, repeat."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dualgap.arrays import EPSILON, Floats, largest
+from dualgap.solvers.base import BoxSolver
+from dualgap.solvers.smo.descent import Descent
+from dualgap.solvers.smo.live import Live
+from dualgap.solvers.smo.merging import Merged
+from dualgap.task import Answer, Stop, Task
+
+# Stopping a little inside `tol` makes the answer at least as accurate as LIBSVM's at the same tol.
+_TOL_SHARE = 0.5
+_FRUITLESS_CHECKS = 4
+
+
+@dataclass(frozen=True)
+class SMO(BoxSolver):
+    """Two-level SMO on the box QP, with Newton steps where pairs would crawl."""
+
+    shrinking: bool = True
+
+    @property
+    def name(self) -> str:
+        return "smo"
+
+    def __call__(self, task: Task) -> Answer:
+        return self.minimise(task)[1]
+
+    def minimise(self, task: Task) -> tuple[Floats, Answer]:
+        """The box QP's variables, and the answer that they give."""
+        original, goal = task.box_qp, task.goal
+        merged = Merged(original, task.certifier.outputs.twins)
+        qp, z = merged.qp, merged.merge(original.start(task.start))
+        descent = Descent(task, shrinking=self.shrinking)
+        target, stop = math.inf, Stop.SOLVED
+        least_violation, least_objective, fruitless = math.inf, math.inf, 0
+        while True:
+            split = merged.split(z)
+            coef = original.coef(split)
+            gradient = qp.gradient(z, task.outputs(coef))
+            live, objective = Live(qp, z, gradient), qp.objective(z, gradient)
+            scale = max(largest(gradient), largest(qp.linear)) if not qp.linear.any() else np.ptp(qp.linear) / 2
+            floor = 8 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
+            if goal.gap is None:
+                target = (goal.tol or 0.0) * min(scale or 1.0, 1.0) * _TOL_SHARE
+            elif target == math.inf:
+                target = min(max(10 * goal.gap, 1e-5), 1e-2) * (scale or 1.0)
+
+            progressed = live.violation < least_violation / 2 or objective < least_objective - 1e-10 * abs(objective)
+            fruitless = 0 if progressed else fruitless + 1
+            least_violation, least_objective = min(least_violation, live.violation), min(least_objective, objective)
+            if stop != Stop.ITERATIONS:
+                stop = Stop.ROUNDING if live.violation <= floor else Stop.STALLED if fruitless >= _FRUITLESS_CHECKS else Stop.SOLVED
+
+            close = live.violation <= 1.5 * target or (goal.gap is not None and z.any())
+            if close or stop != Stop.SOLVED:
+                answer = task.answer(split, iterations=descent.steps)
+                if task.reached(answer):
+                    return split, answer
+                if stop != Stop.SOLVED:
+                    return split, replace(answer, stop=stop)
+                certificate = task.assess(answer).certificate
+                # The gap falls about in proportion to the violation.
+                shortfall = (goal.gap or 0.0) / max(abs(certificate.relative_gap), 1e-300)
+                target = min(target, live.violation * min(max(shortfall / 2, 1e-6), 0.5))
+            stop = descent.run(live, objective, max(target, floor / 2))
+            z = live.whole_z()

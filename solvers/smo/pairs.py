@@ -1,0 +1,96 @@
+"""The inner loop: SMO with second-order pair selection on one dense block."""
+
+import numpy as np
+
+from dualgap.arrays import Floats, Indices
+from dualgap.compiled.jit import compiled
+from dualgap.compiled.simd import (
+    NARROW_BYTES,
+    fma,
+    full_narrow,
+    lane_max,
+    lane_numbers,
+    load_narrow,
+    maximum,
+    store,
+    where,
+)
+
+
+@compiled
+def step_pairs(
+    block: Floats, gradient: Floats, unit: float, z: Floats, lower: Floats, upper: Floats,
+    group: Indices, groups: int, tolerance: float, most_steps: int, flattest: float,
+) -> tuple[int, bool]:  # fmt: skip
+    """Move pairs of z until no pair's gradients differ by `tolerance`. Returns (steps, finished).
+
+    `gradient` and `tolerance` are in multiples of `unit`, so float32 serves at any stage.
+    The size is a whole number of vectors. Curvature is taken to be at least `flattest`.
+    """
+    size, lanes = z.size, NARROW_BYTES // block.itemsize
+    # Adding 0 or −inf to a score leaves out a variable with no branch in the scan.
+    can_rise = np.zeros(groups * size, block.dtype)
+    can_fall = np.zeros(groups * size, block.dtype)
+    diagonal = np.zeros(size, block.dtype)
+    for k in range(size):
+        diagonal[k] = block[k, k]
+        for g in range(groups):
+            can_rise[g * size + k] = 0.0 if group[k] == g and z[k] < upper[k] else -np.inf
+            can_fall[g * size + k] = 0.0 if group[k] == g and z[k] > lower[k] else -np.inf
+    nothing, zero = full_narrow(block, -np.inf), full_narrow(block, 0.0)
+    i = j = steps = 0
+    pending = 0.0
+    while True:
+        violation, best_gain, next_i, next_j = 0.0, -1.0, 0, 0
+        for g in range(groups):
+            # Apply the last step to the gradient while looking for the steepest way up.
+            best, best_at, at = nothing, zero, lane_numbers(zero)
+            for k in range(0, size, lanes):
+                change = load_narrow(block, i * size + k) - load_narrow(block, j * size + k)
+                slope = fma(change, pending, load_narrow(gradient, k))
+                store(gradient, k, slope)
+                score = load_narrow(can_rise, g * size + k) - slope
+                best_at = where(score > best, at, best_at)
+                best = maximum(score, best)
+                at = at + lanes
+            pending = 0.0
+            steepest = lane_max(best)
+            if steepest == -np.inf:
+                continue
+            riser = int(lane_max(where(best < steepest, -1.0, best_at)))
+
+            best, best_at, at, widest = nothing, zero, lane_numbers(zero), zero
+            own = diagonal[riser]
+            for k in range(0, size, lanes):
+                spread = load_narrow(gradient, k) + load_narrow(can_fall, g * size + k) + steepest
+                spread = maximum(spread, 0.0)
+                both = load_narrow(diagonal, k) + own
+                curvature = fma(load_narrow(block, riser * size + k), -2.0, both)
+                score = spread * spread / maximum(curvature, flattest)
+                best_at = where(score > best, at, best_at)
+                best = maximum(score, best)
+                widest = maximum(spread, widest)
+                at = at + lanes
+            gain, width = lane_max(best), lane_max(widest)
+            violation = width if width > violation else violation
+            if gain > best_gain:
+                best_gain, next_i = gain, riser
+                next_j = int(lane_max(where(best < gain, -1.0, best_at)))
+        finished = violation <= tolerance or best_gain <= 0
+        if finished or steps == most_steps:
+            return steps, finished
+
+        i, j = next_i, next_j
+        bend = np.float64(diagonal[i]) + diagonal[j] - 2.0 * block[i, j]
+        move = unit * (np.float64(gradient[j]) - gradient[i]) / (bend if bend > flattest else flattest)
+        room_i, room_j = upper[i] - z[i], z[j] - lower[j]
+        move = room_i if room_i < move else move
+        move = room_j if room_j < move else move
+        # Land exactly on a bound that only rounding would leave open.
+        z[i] = upper[i] if room_i <= move * (1 + 1e-15) else z[i] + move
+        z[j] = lower[j] if room_j <= move * (1 + 1e-15) else z[j] - move
+        for k in (i, j):
+            can_rise[group[k] * size + k] = 0.0 if z[k] < upper[k] else -np.inf
+            can_fall[group[k] * size + k] = 0.0 if z[k] > lower[k] else -np.inf
+        pending = move / unit
+        steps += 1

@@ -1,0 +1,97 @@
+"""SMO in a page of NumPy: for reading, for teaching, and as a second witness."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dualgap.arrays import EPSILON, Floats, largest
+from dualgap.errors import InputError
+from dualgap.instance import Instance
+from dualgap.problems import BoxQP
+from dualgap.solvers.base import BoxSolver
+from dualgap.task import Answer, Stop, Task
+
+PairRule = Literal["second-order", "first-order", "random"]
+
+
+class PairStep(NamedTuple):
+    """Variable i rose and variable j fell by `length`, to give `z`. `violation` is from before."""
+
+    i: int
+    j: int
+    length: float
+    violation: float
+    z: Floats
+
+
+def smo_steps(
+    K: Floats, qp: BoxQP, rule: PairRule = "second-order", start: Floats | None = None
+) -> Iterator[PairStep]:
+    """Yield each step of SMO, until the KKT conditions hold to rounding error.
+
+    The variable that most wants to rise is paired with the one that most wants to fall
+    ("first-order"), the one that lowers the objective most ("second-order"), or any that helps.
+    """
+    if rule not in ("second-order", "first-order", "random"):
+        raise InputError(f'rule must be "second-order", "first-order" or "random", got {rule!r}')
+    Q = K[np.ix_(qp.row, qp.row)] + np.diag(qp.ridge)
+    z, diagonal = qp.start(start), Q.diagonal().copy()
+    gradient = Q @ z + qp.linear
+    groups = [qp.group == group for group in range(len(qp.totals))]
+    flattest, random = 1e-12 * (largest(diagonal) or 1.0), np.random.default_rng(0)
+    while True:
+        # Optimal means: within a group, no variable that can rise has a smaller gradient than
+        # one that can fall.
+        rising = [np.where(members & (z < qp.upper), gradient, np.inf) for members in groups]
+        falling = [np.where(members & (z > qp.lower), gradient, -np.inf) for members in groups]
+        violations = [fall.max() - rise.min() for rise, fall in zip(rising, falling, strict=True)]
+        violation = max(violations)
+        if violation <= 16 * EPSILON * (largest(gradient) + largest(qp.linear)):
+            return
+        group = violations.index(violation)
+        i = int(rising[group].argmin())
+        slope = np.maximum(falling[group] - gradient[i], 0.0)
+        curvature = np.maximum(diagonal[i] + diagonal - 2 * Q[i], flattest)
+        if rule == "random":
+            j = int(random.choice(np.flatnonzero(slope)))
+        else:
+            j = int((slope if rule == "first-order" else slope**2 / curvature).argmax())
+
+        # The minimum along z[i] += t, z[j] -= t, cut short by the box.
+        room_i, room_j = qp.upper[i] - z[i], z[j] - qp.lower[j]
+        length = min(slope[j] / curvature[j], room_i, room_j)
+        z = z.copy()
+        z[i] = qp.upper[i] if length == room_i else z[i] + length
+        z[j] = qp.lower[j] if length == room_j else z[j] - length
+        gradient += length * (Q[i] - Q[j])
+        yield PairStep(i, j, float(length), float(violation), z)
+
+
+@dataclass(frozen=True)
+class TextbookSMO(BoxSolver):
+    """Runs `smo_steps` until the certificate is good enough, or for 500,000 steps by default."""
+
+    rule: PairRule = "second-order"
+    practical_rows = 2000
+
+    @property
+    def name(self) -> str:
+        return "smo-textbook"
+
+    def bytes_needed(self, instance: Instance) -> float:
+        return 32.0 * (len(instance.box_qp.row) if instance.box_qp else 0) ** 2
+
+    def __call__(self, task: Task) -> Answer:
+        limit = 500_000 if task.goal.max_iter is None else task.goal.max_iter
+        z, count, next_check = task.box_qp.start(task.start), 0, 1
+        for step in smo_steps(task.gram.matrix(), task.box_qp, self.rule, task.start):
+            if count >= limit:
+                return task.answer(z, Stop.ITERATIONS, count)
+            z, count = step.z, count + 1
+            if count == next_check:
+                next_check += 1 + count // 20
+                if task.reached(answer := task.answer(z, iterations=count)):
+                    return answer
+        return task.answer(z, Stop.ROUNDING, count)

@@ -1,0 +1,64 @@
+"""Support vector machines as convex programs, each answer with its duality gap."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from dualgap.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    InfeasibleError,
+    InputError,
+    SolverError,
+    TooLargeError,
+)
+
+if TYPE_CHECKING:
+    from dualgap.certificate import Certificate
+    from dualgap.crosscheck import cross_check
+    from dualgap.report import Report
+    from dualgap.solution import Solution
+    from dualgap.solvers.general import constraints
+    from dualgap.solving import certify, program, solve
+
+__version__ = "0.1.0"
+__all__ = [
+    "Certificate",
+    "ConvergenceWarning",
+    "DataWarning",
+    "InfeasibleError",
+    "InputError",
+    "Report",
+    "Solution",
+    "SolverError",
+    "TooLargeError",
+    "certify",
+    "constraints",
+    "cross_check",
+    "program",
+    "solve",
+]
+
+# Imported on first use, so that `import dualgap` and `dualgap --help` are immediate.
+_HOMES = {
+    "Certificate": "certificate",
+    "Report": "report",
+    "Solution": "solution",
+    "certify": "solving",
+    "constraints": "solvers.general",
+    "cross_check": "crosscheck",
+    "program": "solving",
+    "solve": "solving",
+}
+_SUBMODULES = ("formulations", "kernels", "solvers")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"dualgap.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"dualgap.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'dualgap' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

@@ -1,0 +1,87 @@
+"""How far an answer is from optimal."""
+
+import math
+from dataclasses import dataclass
+
+from dualgap.gram import Definiteness
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Bounds dual ≤ optimum ≤ primal, computed in float64 from the data and the coefficients.
+
+    Attributes:
+        primal: The primal objective of the model as returned.
+        dual: The dual objective at the returned dual point, after repair if it was infeasible.
+        infeasibility: How far repair moved that point, relative to its largest entry.
+        kkt_violation: The worst violation of the optimality conditions, in units of f.
+        rounding: The size of the float64 rounding error to expect in primal − dual.
+        definiteness: What is known of the Gram matrix being positive semidefinite.
+        convex: False if the kernel is indefinite, when a zero gap shows only a stationary point.
+    """
+
+    primal: float
+    dual: float
+    infeasibility: float
+    kkt_violation: float
+    rounding: float
+    definiteness: Definiteness
+    convex: bool
+
+    @property
+    def gap(self) -> float:
+        return self.primal - self.dual
+
+    @property
+    def scale(self) -> float:
+        return max(abs(self.primal), abs(self.dual))
+
+    @property
+    def relative_gap(self) -> float:
+        """(primal − dual) / max(|primal|, |dual|). Rounding can make it slightly negative."""
+        if not math.isfinite(self.gap):
+            return math.inf
+        return self.gap / self.scale if self.scale else 0.0
+
+    @property
+    def rounding_floor(self) -> float:
+        """The relative gap below which float64 proves nothing."""
+        return self.rounding / self.scale if self.scale else 0.0
+
+    @property
+    def feasible(self) -> bool:
+        """Whether the dual point needed no repair beyond 1e-9."""
+        return self.infeasibility <= 1e-9
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Labelled values, for display."""
+        if not self.convex:
+            meaning = "the kernel is indefinite, so the point is at best stationary"
+        elif self.definiteness == Definiteness.INDEFINITE:
+            meaning = "a proof: a linear program is convex for any kernel"
+        elif self.definiteness == Definiteness.ASSUMED:
+            meaning = "a proof if the kernel is positive semidefinite, which is assumed"
+        else:
+            meaning = f"a proof: the kernel is positive semidefinite ({self.definiteness})"
+        return [
+            ("primal", f"{self.primal:.12g}"),
+            ("dual", f"{self.dual:.12g}"),
+            ("relative gap", f"{self.relative_gap:.2e}"),
+            ("infeasibility", f"{self.infeasibility:.2e}"),
+            ("KKT violation", f"{self.kkt_violation:.2e}"),
+            ("meaning", meaning),
+        ]
+
+    def __str__(self) -> str:
+        return "\n".join(f"{label:<14} {value}" for label, value in self.rows())
+
+    def _repr_html_(self) -> str:
+        return labelled_table(self.rows())
+
+
+def labelled_table(rows: list[tuple[str, str]]) -> str:
+    from html import escape
+
+    cell = '<{0} style="text-align:left">{1}</{0}>'.format
+    body = (f"<tr>{cell('th', escape(label))}{cell('td', escape(text))}</tr>" for label, text in rows)
+    return f"<table>{''.join(body)}</table>"

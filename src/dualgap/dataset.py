@@ -1,0 +1,46 @@
+"""Checked training rows with their kernel, shared by every problem posed on them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import largest
+from dualgap.errors import InputError
+from dualgap.gram import Definiteness, Gram
+from dualgap.gram.general import is_semidefinite
+from dualgap.inputs import LARGEST_VALUE
+from dualgap.kernels import as_kernel
+
+# A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
+CHECKED_ROWS = 2000
+_SAMPLED_ROWS = 300
+
+
+class Dataset:
+    def __init__(self, X: Any, kernel: Any) -> None:
+        self.kernel = as_kernel(kernel)
+        self.rows = self.kernel.rows(X)
+        self.size: int = self.rows.shape[0]
+        if self.size == 0:
+            raise InputError("X has no rows")
+
+    @cached_property
+    def gram(self) -> Gram:
+        gram = self.kernel.gram(self.rows)
+        if not largest(gram.diagonal) < LARGEST_VALUE:
+            raise InputError("kernel values exceed 1e100 and would overflow: scale the features")
+        return gram
+
+    @cached_property
+    def definiteness(self) -> Definiteness:
+        known = self.kernel.definiteness
+        if known == Definiteness.CONSTRUCTION:
+            return known
+        if self.size > _SAMPLED_ROWS:
+            sample = np.linspace(0, self.size - 1, _SAMPLED_ROWS).astype(np.int64)
+            if not is_semidefinite(self.gram.block(sample, sample)):
+                return Definiteness.INDEFINITE
+        if self.size > CHECKED_ROWS:
+            return known
+        return Definiteness.CHECKED if is_semidefinite(self.gram.matrix()) else Definiteness.INDEFINITE

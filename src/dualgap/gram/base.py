@@ -1,0 +1,96 @@
+"""The Gram matrix as an operator: solvers ask for blocks and products, never for storage."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from dualgap.arrays import Floats, Indices, Precision
+
+TILE_VALUES = 1 << 20
+
+
+class Definiteness(StrEnum):
+    """What is known of the Gram matrix being positive semidefinite."""
+
+    CONSTRUCTION = "by construction"
+    CHECKED = "checked"
+    ASSUMED = "assumed"
+    INDEFINITE = "indefinite"
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    size = max(size, 1)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+class Gram(ABC):
+    """K[i, j] = k(xᵢ, xⱼ) for `size` rows.
+
+    `precision` is the least that the caller needs. An operator may work in float64 regardless.
+    """
+
+    size: int
+    #: Rough cost of one kernel value, in multiply-adds; solvers weigh their options with it.
+    cost: float = 100.0
+
+    @abstractmethod
+    def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
+        """K[rows, cols], as a new array of type `precision`."""
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        every = np.arange(self.size)
+        parts = [self.block(every[part], every[part]).diagonal() for part in slices(self.size, 64)]
+        return np.concatenate(parts)
+
+    def product(
+        self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
+    ) -> Floats:
+        """K[rows, cols] @ weights, in float64, without holding the whole block."""
+        result = np.zeros(len(rows))
+        for right in slices(len(cols), 1024):
+            for left in slices(len(rows), TILE_VALUES // (right.stop - right.start)):
+                result[left] += self.block(rows[left], cols[right]) @ weights[right]
+        return result
+
+    @cached_property
+    def twins(self) -> Indices | None:
+        """For each row the first row equal to it, or None if no duplicates are known."""
+        return None
+
+    def matrix(self) -> Floats:
+        every = np.arange(self.size)
+        return self.block(every, every)
+
+    def subset(self, rows: Indices) -> "Gram":
+        return _Subset(self, rows)
+
+
+class _Subset(Gram):
+    def __init__(self, whole: Gram, rows: Indices) -> None:
+        self._whole, self._rows = whole, rows
+        self.size, self.cost = len(rows), whole.cost
+
+    def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
+        return self._whole.block(self._rows[rows], self._rows[cols], precision)
+
+    def product(
+        self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
+    ) -> Floats:
+        return self._whole.product(self._rows[rows], self._rows[cols], weights, precision)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self._whole.diagonal[self._rows]
+
+    @cached_property
+    def twins(self) -> Indices | None:
+        if self._whole.twins is None:
+            return None
+        originals = self._whole.twins[self._rows]
+        first = np.empty(self._whole.size, np.int64)
+        first[originals[::-1]] = np.arange(self.size)[::-1]
+        return first[originals]

@@ -1,0 +1,100 @@
+"""Operators for stored matrices, Python callables and combinations of kernels."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from dualgap.arrays import EPSILON, Floats, Indices, Precision, Rows
+from dualgap.gram.base import TILE_VALUES, Gram, slices
+
+
+class StoredGram(Gram):
+    """A symmetric matrix that is already in memory."""
+
+    cost = 30.0
+
+    def __init__(self, matrix: Floats) -> None:
+        self._matrix, self.size = matrix, len(matrix)
+
+    def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
+        result = np.empty((len(rows), len(cols)), precision)
+        for part in slices(len(rows), TILE_VALUES // self.size):
+            result[part] = self._matrix[rows[part]].take(cols, axis=1)
+        return result
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self._matrix.diagonal().copy()
+
+    def product(
+        self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
+    ) -> Floats:
+        whole = np.zeros(self.size)
+        for part in slices(len(cols), TILE_VALUES // self.size):
+            whole += weights[part] @ self._matrix[cols[part]]  # by symmetry; rows are contiguous
+        return whole[rows]
+
+
+class CallableGram(Gram):
+    """Blocks computed on demand by `function(A, B)`."""
+
+    cost = 400.0
+
+    def __init__(self, function: Callable[[Rows, Rows], Floats], rows: Rows) -> None:
+        self._function, self._rows, self.size = function, rows, rows.shape[0]
+
+    def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
+        return np.array(self._function(self._rows[rows], self._rows[cols]), precision, order="C")
+
+
+class SumGram(Gram):
+    """Σ factor · K over the terms."""
+
+    def __init__(self, *terms: tuple[float, Gram]) -> None:
+        self._terms, self.size = terms, terms[0][1].size
+        self.cost = sum(gram.cost for _, gram in terms)
+
+    def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
+        result = np.zeros((len(rows), len(cols)), precision)
+        for factor, gram in self._terms:
+            result += factor * gram.block(rows, cols, precision)
+        return result
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return np.sum([factor * gram.diagonal for factor, gram in self._terms], axis=0)
+
+    def product(
+        self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
+    ) -> Floats:
+        parts = [gram.product(rows, cols, by * weights, precision) for by, gram in self._terms]
+        return np.sum(parts, axis=0)
+
+
+class ProductGram(Gram):
+    """The elementwise product of two Gram matrices."""
+
+    def __init__(self, left: Gram, right: Gram) -> None:
+        self._left, self._right, self.size = left, right, left.size
+        self.cost = 2 * (left.cost + right.cost)
+
+    def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
+        product = self._left.block(rows, cols) * self._right.block(rows, cols)
+        return product.astype(precision, copy=False)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self._left.diagonal * self._right.diagonal
+
+
+def is_semidefinite(matrix: Floats) -> bool:
+    """Whether the matrix is positive semidefinite, up to the rounding of its entries."""
+    in_float32 = np.array_equal(matrix, matrix.astype(np.float32)) and (matrix % 1).any()
+    rounding = float(np.finfo(np.float32).eps) if in_float32 else 100 * EPSILON
+    allowance = rounding * len(matrix) * max(float(np.abs(matrix).max()), 1e-300)
+    try:
+        np.linalg.cholesky(matrix + allowance * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        return False
+    return True

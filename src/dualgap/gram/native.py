@@ -1,0 +1,151 @@
+"""Operators for the built-in kernels, on the compiled loop and on threads."""
+
+from functools import cached_property
+
+import numpy as np
+
+from dualgap.arrays import Floats, Indices, Precision, Rows
+from dualgap.compiled.simd import WIDE_BYTES
+from dualgap.gram.base import Gram, slices
+from dualgap.gram.packed import Layout, Packed
+from dualgap.gram.tiles import EXP, INNER, POWER, Recipe, sweep
+from dualgap.gram.twins import distinct
+from dualgap.threads import parallel_map, thread_count
+
+# In multiply-adds: the least work that repays waking a thread, and the most between two chances
+# to notice Ctrl-C.
+_THREAD_WORK, _SLICE_WORK = 6e6, 5e8
+_SHAPE_COST = 14.0
+_GATHERED_VALUES = 1 << 19
+_PANEL_ROWS = WIDE_BYTES // 4
+_NOTHING = np.zeros(0)
+_NO_BLOCK = {np.float32: np.zeros((0, 0), np.float32), np.float64: np.zeros((0, 0))}
+
+
+class NativeGram(Gram):
+    def __init__(self, recipe: Recipe, rows: Rows) -> None:
+        self._recipe = recipe
+        self._plain_recipe = tuple(recipe)  # Numba dispatches on a plain tuple far faster
+        self._layout = Layout(rows, recipe.measure)
+        self._own = self._layout.own
+        self.size = self._own.count
+        self.cost = self._layout.cost + _SHAPE_COST
+        self._linear = recipe == Recipe(INNER, POWER, 1.0)
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        _, shape, gamma, coef0, degree = self._recipe
+        if shape == EXP:
+            return np.ones(self.size)
+        matrix = self._own.matrix
+        norms = self._own.arrays[3] if self._layout.sparse else np.einsum("ij,ij->i", matrix, matrix)
+        with np.errstate(over="ignore"):
+            argument = gamma * norms + coef0
+            return argument**degree if shape == POWER else np.tanh(argument)
+
+    @cached_property
+    def twins(self) -> Indices | None:
+        first = self._own.twins()
+        return first if (first != np.arange(self.size)).any() else None
+
+    @cached_property
+    def _fits_float32(self) -> bool:
+        """Whether rounding the centred rows to float32 leaves the kernel good to about 1e-5."""
+        values = self._own.arrays[0]
+        if not values.size:
+            return True
+        reach = float(values.max() - values.min())
+        if self._recipe.shape != EXP:
+            return 1e-6 < max(reach, abs(values[0])) < 1e6
+        if not self._layout.sparse:
+            reach = float(np.ptp(self._own.matrix, axis=0).max()) if reach > 100 else reach
+            return 1e-12 < reach < 1e12 and -self._recipe.gamma * reach**2 < 1e6
+        return 1e-12 < reach < 1e12 and -self._recipe.gamma * self._own.arrays[3].max() < 100
+
+    def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
+        if precision is np.float32 and not self._fits_float32:
+            return self.block(rows, cols).astype(np.float32)
+        return self._block(self._own, rows, self._own, cols, precision)
+
+    def product(
+        self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
+    ) -> Floats:
+        if self._linear:
+            return self._through_normal(self._own.matrix, rows, cols, weights)
+        working = precision if precision is np.float32 and self._fits_float32 else np.float64
+        return self._product(self._own, rows, cols, weights, working)
+
+    def against(self, new: Rows) -> Floats:
+        """k(newᵢ, xⱼ) for rows from outside."""
+        packed = self._layout.pack(new)
+        own, other = np.arange(self.size), np.arange(packed.count)
+        return self._block(packed, other, self._own, own, np.float64)
+
+    def expand(self, new: Rows, weights: Floats) -> Floats:
+        """Σⱼ weightsⱼ k(newᵢ, xⱼ) for rows from outside."""
+        if new.shape[0] < 4:  # too few rows to fill a panel: let the stored rows fill it
+            return (self.against(new) * weights).sum(axis=1)
+        packed = self._layout.pack(new)
+        own = np.arange(self.size)
+        if self._linear:
+            return self._through_normal(packed.matrix, np.arange(packed.count), own, weights)
+        if self.twins is not None:
+            own, position = distinct(self.twins)
+            weights = np.bincount(position, weights)
+        if self._layout.sparse and self._recipe.measure != INNER:
+            # Features unseen in training may have been dropped, so equal values prove nothing.
+            twins = packed.twins()
+            twins = np.where(packed.arrays[3] == packed.arrays[3][twins], twins, np.arange(len(twins)))
+        else:
+            twins = packed.twins()
+        rows, position = distinct(twins)
+        return self._product(packed, rows, own, weights, np.float64)[position]
+
+    def _through_normal(self, left: Rows, rows: Indices, cols: Indices, weights: Floats) -> Floats:
+        """The linear kernel needs no kernel values: K v = X (Xᵀv)."""
+        right = self._own.matrix[cols]
+        if self._layout.sparse:
+            return (left @ (right.T @ weights))[rows]
+        normal = np.einsum("ij,i->j", right, weights)
+        if 4 * len(rows) < len(left):
+            return np.einsum("ij,j->i", left[rows], normal)
+        return np.einsum("ij,j->i", left, normal)[rows]
+
+    def _product(
+        self, left: Packed, rows: Indices, cols: Indices, weights: Floats, precision: Precision
+    ) -> Floats:
+        sums = np.zeros(len(rows))
+        for run in slices(len(cols), int(_GATHERED_VALUES / self.cost)):
+
+            def add(part: slice, run: slice = run) -> None:
+                sweep(
+                    self._plain_recipe, self._layout.centre, left.arrays, rows[part],
+                    self._own.arrays, cols[run], weights[run], sums[part], _NO_BLOCK[precision], 0,
+                )  # fmt: skip
+
+            parallel_map(add, self._shares(len(rows), run.stop - run.start))
+        return sums
+
+    def _block(
+        self, left: Packed, rows: Indices, right: Packed, cols: Indices, precision: Precision
+    ) -> Floats:
+        padded = np.empty((len(rows), -(-len(cols) // _PANEL_ROWS) * _PANEL_ROWS), precision)
+        for run in slices(len(rows), int(_GATHERED_VALUES / self.cost)):
+
+            def fill(part: slice, run: slice = run) -> None:
+                sweep(
+                    self._plain_recipe, self._layout.centre, right.arrays, cols[part],
+                    left.arrays, rows[run], _NOTHING, _NOTHING, padded[run], part.start,
+                )  # fmt: skip
+
+            parallel_map(fill, self._shares(len(cols), run.stop - run.start))
+        return padded[:, : len(cols)]
+
+    def _shares(self, rows: int, cols: int) -> list[slice]:
+        """Whole panels of rows for each call. No result depends on how they are shared out."""
+        work = rows * cols * self.cost
+        if work < _THREAD_WORK:
+            return [slice(0, rows)]
+        threads = min(thread_count(), int(2 * work / _THREAD_WORK))
+        parts = threads * (1 + int(work / threads / _SLICE_WORK))
+        return list(slices(rows, -(-rows // (parts * _PANEL_ROWS)) * _PANEL_ROWS))

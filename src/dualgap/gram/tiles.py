@@ -1,0 +1,185 @@
+"""The compiled loop behind the built-in kernels.
+
+A *panel* is one vector's worth of rows, stored feature by feature, so that each lane follows one
+row. Against a short run of columns it is measured (an inner product or a distance), shaped (exp,
+power or tanh) and then summed or stored. The kernel values of a product never leave the L1 cache.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dualgap.arrays import Floats, Indices
+from dualgap.compiled.jit import compiled, helper
+from dualgap.compiled.simd import (
+    WIDE_BYTES,
+    absolute,
+    element,
+    exp,
+    fma,
+    full_wide,
+    load_wide,
+    maximum,
+    store,
+    where,
+)
+
+INNER, SQUARED, MANHATTAN = 0, 1, 2
+POWER, EXP, TANH = 0, 1, 2
+_RUN = 64
+
+
+class Recipe(NamedTuple):
+    """k(x, z) = shape(gamma * measure(x, z) + coef0)."""
+
+    measure: int
+    shape: int
+    gamma: float
+    coef0: float = 0.0
+    degree: int = 1
+
+
+@helper
+def _measure_dense(panel: Floats, columns: Floats, first: int, count: int, kind: int, out: Floats) -> None:
+    """Two columns at a time share each load. Distances come from differences, which cannot cancel."""
+    lanes = WIDE_BYTES // panel.itemsize
+    width = panel.size // lanes
+    for j in range(0, count, 2):
+        at = (first + j) * width
+        a = b = full_wide(panel, 0.0)
+        if kind == INNER:
+            for k in range(width):
+                x = load_wide(panel, k * lanes)
+                a = fma(x, element(columns, at + k), a)
+                b = fma(x, element(columns, at + width + k), b)
+        elif kind == SQUARED:
+            for k in range(width):
+                x = load_wide(panel, k * lanes)
+                u, v = x - element(columns, at + k), x - element(columns, at + width + k)
+                a, b = fma(u, u, a), fma(v, v, b)
+        else:
+            for k in range(width):
+                x = load_wide(panel, k * lanes)
+                a = a + absolute(x - element(columns, at + k))
+                b = b + absolute(x - element(columns, at + width + k))
+        store(out, j * lanes, a)
+        store(out, (j + 1) * lanes, b)
+
+
+@helper
+def _measure_sparse(
+    panel: Floats, norms: Floats, columns: Floats, features: Indices, starts: Indices,
+    column_norms: Floats, first: int, count: int, kind: int, out: Floats,
+) -> None:  # fmt: skip
+    """Visits only the columns' non-zeros; the rest of a distance is in the norms."""
+    lanes = WIDE_BYTES // panel.itemsize
+    for j in range(count):
+        total = full_wide(panel, 0.0)
+        begin, end = element(starts, first + j), element(starts, first + j + 1)
+        if kind == MANHATTAN:
+            for k in range(begin, end):
+                x = load_wide(panel, element(features, k))
+                total = total + (absolute(x - element(columns, k)) - absolute(x))
+            total = maximum(total + load_wide(norms, 0), 0.0)
+        else:
+            for k in range(begin, end):
+                total = fma(load_wide(panel, element(features, k)), element(columns, k), total)
+            if kind == SQUARED:
+                both = load_wide(norms, 0) + element(column_norms, first + j)
+                total = maximum(fma(total, -2.0, both), 0.0)
+        store(out, j * lanes, total)
+
+
+@helper
+def _shape(values: Floats, count: int, shape: int, gamma: float, coef0: float, degree: int) -> None:
+    lanes = WIDE_BYTES // values.itemsize
+    if shape == EXP:
+        for j in range(count):
+            store(values, j * lanes, exp(load_wide(values, j * lanes) * gamma))
+        return
+    for j in range(count):
+        x = fma(load_wide(values, j * lanes), gamma, coef0)
+        if shape == TANH:
+            decay = exp(absolute(x) * -2.0)
+            result = where(x < 0.0, decay - 1.0, 1.0 - decay) / (decay + 1.0)
+        else:
+            result = full_wide(values, 1.0)
+            for _ in range(degree):
+                result = result * x
+        store(values, j * lanes, result)
+
+
+@compiled
+def sweep(
+    recipe: Any, centre: Floats, left: Any, rows: Indices, right: Any, cols: Indices,
+    weights: Floats, sums: Floats, block: Floats, offset: int,
+) -> None:  # fmt: skip
+    """Kernel values of `left[rows]` with `right[cols]`, in the precision of `block`.
+
+    With weights, adds K @ weights to `sums`. Without, writes K.T to `block[:, offset:]`, whose
+    width must be padded to whole panels. `left` and `right` are `Packed.arrays`.
+    """
+    measure, shape, gamma, coef0, degree = recipe
+    values, indices, indptr, row_norms = left
+    right_values, right_indices, right_indptr, right_norms = right
+    lanes, width, sparse = WIDE_BYTES // block.itemsize, centre.size, indptr.size > 0
+    panel = np.zeros(width * lanes, block.dtype)
+    norms = np.zeros(lanes, block.dtype)
+    run = np.zeros(_RUN * lanes, block.dtype)
+
+    # Gather the columns once: contiguous, and in the working precision.
+    starts = np.zeros(cols.size + 1, np.int64)
+    for j in range(cols.size):
+        size = right_indptr[cols[j] + 1] - right_indptr[cols[j]] if sparse else width
+        starts[j + 1] = starts[j] + size
+    columns = np.zeros(starts[cols.size] + (0 if sparse else width), block.dtype)
+    features = np.zeros(columns.size if sparse else 0, np.int64)
+    column_norms = np.zeros(cols.size, block.dtype)
+    for j in range(cols.size):
+        at = starts[j]
+        if sparse:
+            source = right_indptr[cols[j]]
+            column_norms[j] = right_norms[cols[j]]
+            for k in range(starts[j + 1] - at):
+                columns[at + k] = element(right_values, source + k)
+                features[at + k] = element(right_indices, source + k) * lanes
+        else:
+            source = cols[j] * width
+            for k in range(width):
+                columns[np.uint64(at + k)] = element(right_values, source + k) - element(centre, k)
+
+    for top in range(0, rows.size, lanes):
+        filled = lanes if top + lanes <= rows.size else rows.size - top
+        for lane in range(filled):
+            row = rows[top + lane]
+            if sparse:
+                norms[lane] = row_norms[row]
+                for k in range(indptr[row], indptr[row + 1]):
+                    panel[np.uint64(element(indices, k) * lanes + lane)] = element(values, k)
+            else:
+                for k in range(width):
+                    centred = element(values, row * width + k) - element(centre, k)
+                    panel[np.uint64(k * lanes + lane)] = centred
+        for first in range(0, cols.size, _RUN):
+            count = _RUN if first + _RUN <= cols.size else cols.size - first
+            if sparse:
+                _measure_sparse(
+                    panel, norms, columns, features, starts, column_norms, first, count, measure, run
+                )
+            else:
+                _measure_dense(panel, columns, first, count, measure, run)
+            _shape(run, count, shape, gamma, coef0, degree)
+            if weights.size:
+                total = full_wide(run, 0.0)
+                for j in range(count):
+                    total = fma(load_wide(run, j * lanes), element(weights, first + j), total)
+                store(run, 0, total)
+                for lane in range(filled):
+                    sums[np.uint64(top + lane)] += element(run, lane)
+            else:
+                for j in range(count):
+                    store(block, (first + j) * block.shape[1] + offset + top, load_wide(run, j * lanes))
+        if sparse:
+            for lane in range(filled):
+                for k in range(indptr[rows[top + lane]], indptr[rows[top + lane] + 1]):
+                    panel[np.uint64(element(indices, k) * lanes + lane)] = 0.0

@@ -1,0 +1,145 @@
+"""Checks on what users pass in."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualgap.arrays import Floats, Rows
+from dualgap.errors import InputError, TooLargeError
+
+# Squares and products of larger values overflow float64 on the way to an objective.
+LARGEST_VALUE = 1e100
+
+
+def check_number(
+    name: str, value: Any, low: float = 0.0, high: float = math.inf, *, closed: str = ""
+) -> None:
+    """Require low < value < high; `closed` holds "[" or "]" for an end that is allowed."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not (
+        (low <= value if "[" in closed else low < value)
+        and (value <= high if "]" in closed else value < high)
+    ):
+        left, right = "[" if "[" in closed else "(", "]" if "]" in closed else ")"
+        raise InputError(f"{name} must be a number in {left}{low:g}, {high:g}{right}, got {value!r}")
+
+
+def _floats(name: str, values: Any) -> Floats:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("complex numbers are not supported")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of real numbers: {error}") from error
+
+
+def _check_finite(name: str, values: Floats, indptr: Any = None) -> None:
+    if not values.size or (-LARGEST_VALUE < values.min() and values.max() < LARGEST_VALUE):
+        return
+    place = np.argwhere(~(np.abs(values) < LARGEST_VALUE))[0]
+    value = values[tuple(place)]
+    row = place[0] if indptr is None else np.searchsorted(indptr, place[0], side="right") - 1
+    what = "NaN" if np.isnan(value) else "infinity" if np.isinf(value) else "a value above 1e100"
+    raise InputError(f"{name} contains {what}, first in row {row} (counting from 0)")
+
+
+def as_rows(X: Any, *, objects: bool = False) -> Rows:
+    """A finite float64 matrix, dense or canonical CSR. With `objects`, a list of anything too."""
+    if sparse.issparse(X):
+        rows = sparse.csr_array(X)
+        rows = sparse.csr_array((_floats("X", rows.data), rows.indices, rows.indptr), rows.shape)
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+        _check_finite("X", rows.data, rows.indptr)
+    elif objects and _holds_objects(X):
+        return np.fromiter(X, object, len(X))
+    else:
+        rows = _floats("X", X)
+    if rows.ndim != 2:
+        raise InputError(
+            f"X must have shape (rows, features), got {rows.shape}; "
+            "use X.reshape(-1, 1) for one feature or X.reshape(1, -1) for one row"
+        )
+    if rows.shape[1] == 0:
+        raise InputError("X has no features")
+    if not sparse.issparse(rows):
+        _check_finite("X", rows)
+    return rows
+
+
+def _holds_objects(X: Any) -> bool:
+    try:
+        array = np.asarray(X)
+    except ValueError:  # ragged sequences
+        return True
+    return array.ndim == 1 and array.dtype.kind in "OUS"
+
+
+def _one_per_row(name: str, values: Any, count: int) -> Any:
+    array = np.asarray(values)
+    if array.shape == (count, 1):
+        array = array[:, 0]
+    if array.shape != (count,):
+        raise InputError(f"{name} must have one entry for each of the {count} rows of X, got shape {array.shape}")
+    return array
+
+
+def as_vector(name: str, values: Any, count: int) -> Floats:
+    vector = np.ascontiguousarray(_floats(name, _one_per_row(name, values, count)))
+    _check_finite(name, vector)
+    return vector
+
+
+def as_weights(sample_weight: Any, count: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(count)
+    if np.ndim(sample_weight) == 0:
+        sample_weight = np.full(count, sample_weight)
+    weights = as_vector("sample_weight", sample_weight, count)
+    if weights.min() < 0:
+        raise InputError(f"sample_weight is negative in row {weights.argmin()} (counting from 0)")
+    if not weights.any():
+        raise InputError("every sample weight is zero; at least one must be positive")
+    return weights
+
+
+def as_signs(y: Any, count: int) -> tuple[Floats, Any]:
+    """Labels as ±1, where +1 is the larger, and the two labels in order."""
+    labels = _one_per_row("y", y, count)
+    if labels.dtype.kind == "f":
+        _check_finite("y", labels.astype(np.float64, copy=False))
+    try:
+        classes = np.unique(labels)
+    except TypeError as error:
+        raise InputError(f"y has missing labels, or labels of mixed types: {error}") from error
+    if len(classes) == 1:
+        raise InputError(f"y has only one class, {classes[0]}; a classifier needs two")
+    if len(classes) > 2:
+        raise InputError(
+            f"y has {len(classes)} classes but this formulation takes two; "
+            "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"
+        )
+    return np.where(labels == classes[1], 1.0, -1.0), classes
+
+
+def require_memory(needed: float, what: str, alternative: str) -> None:
+    """Refuse work that needs more bytes than the machine has free."""
+    if needed < 2**27:
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        limit = process.rlimit(psutil.RLIMIT_AS)[0]
+        if limit != psutil.RLIM_INFINITY:
+            free = min(free, limit - process.memory_info().vms)
+    if needed > free:
+        raise TooLargeError(
+            f"{what} needs about {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free; {alternative}"
+        )

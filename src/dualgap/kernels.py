@@ -1,0 +1,340 @@
+"""Kernels, parameterised as in scikit-learn. They compose with `+`, `*` and positive multiples."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from dualgap.arrays import Floats, Indices, Rows, largest
+from dualgap.errors import InputError
+from dualgap.gram.base import TILE_VALUES, Definiteness, Gram, slices
+from dualgap.gram.general import CallableGram, ProductGram, StoredGram, SumGram
+from dualgap.gram.native import NativeGram
+from dualgap.gram.tiles import EXP, INNER, MANHATTAN, POWER, SQUARED, TANH, Recipe
+from dualgap.inputs import as_rows, check_number
+
+__all__ = [
+    "RBF",
+    "Function",
+    "Kernel",
+    "Laplacian",
+    "Linear",
+    "Polynomial",
+    "Precomputed",
+    "Product",
+    "Scaled",
+    "Sigmoid",
+    "Sum",
+]
+
+# A callable's matrix is computed once and kept, up to this many rows (72 MB).
+_STORED_ROWS = 3000
+
+
+class Basis(Protocol):
+    """The functions k(·, cⱼ) for fixed centres c, ready to evaluate on new rows."""
+
+    def against(self, new: Rows) -> Floats: ...
+
+    def expand(self, new: Rows, weights: Floats) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class _PlainBasis:
+    kernel: "Kernel"
+    centres: Rows
+
+    def against(self, new: Rows) -> Floats:
+        return self.kernel.matrix(new, self.centres)
+
+    def expand(self, new: Rows, weights: Floats) -> Floats:
+        result = np.zeros(new.shape[0])
+        for part in slices(len(result), TILE_VALUES // len(weights)):
+            result[part] = self.against(new[part]) @ weights
+        return result
+
+
+class Kernel(ABC):
+    """Call a kernel on two sets of rows for the matrix k(aᵢ, bⱼ). A subclass defines `matrix`."""
+
+    #: Whether X may be a list of arbitrary objects, such as strings.
+    takes_objects: ClassVar[bool] = False
+
+    def __call__(self, A: Any, B: Any = None) -> Floats:
+        left = self.rows(A)
+        right = left if B is None else self.rows(B)
+        if left.shape[1:] != right.shape[1:]:
+            raise InputError(f"the rows have different shapes: {left.shape} and {right.shape}")
+        return self.matrix(left, right)
+
+    @abstractmethod
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        """k(aᵢ, bⱼ) for rows that are already checked."""
+
+    @property
+    def definiteness(self) -> Definiteness:
+        """What is known before seeing data. Anything short of a construction gets checked."""
+        return Definiteness.ASSUMED
+
+    def rows(self, X: Any) -> Rows:
+        return as_rows(X, objects=self.takes_objects)
+
+    def gram(self, rows: Rows) -> Gram:
+        if rows.shape[0] <= _STORED_ROWS:
+            return _symmetric(self.matrix(rows, rows), "the kernel function")
+        _symmetric(self.matrix(rows[:500], rows[:500]), "the kernel function")
+        return CallableGram(self.matrix, rows)
+
+    def centres(self, rows: Rows, chosen: Indices) -> Rows:
+        """What a model must keep of the chosen training rows."""
+        return rows[chosen]
+
+    def basis(self, centres: Rows) -> Basis:
+        return _PlainBasis(self, centres)
+
+    def __add__(self, other: Any) -> "Kernel":
+        return Sum(self, as_kernel(other)) if callable(other) else NotImplemented
+
+    def __radd__(self, other: Any) -> "Kernel":
+        return self if other == 0 else self + other  # 0 is where sum() starts
+
+    def __mul__(self, other: Any) -> "Kernel":
+        if isinstance(other, Real):
+            return Scaled(float(other), self)
+        return Product(self, as_kernel(other)) if callable(other) else NotImplemented
+
+    __rmul__ = __mul__
+
+
+def _symmetric(matrix: Floats, source: str) -> StoredGram:
+    allowed = 1e-6 * max(float(matrix.max()), -float(matrix.min()))
+    exact = True
+    for part in slices(len(matrix), 256):
+        difference = np.abs(matrix[part, part.start :] - matrix[part.start :, part].T)
+        if (worst := largest(difference)) > allowed:
+            i, j = np.add(np.unravel_index(difference.argmax(), difference.shape), part.start)
+            raise InputError(
+                f"the Gram matrix from {source} is not symmetric: "
+                f"K[{i}, {j}] = {matrix[i, j]:g} but K[{j}, {i}] = {matrix[j, i]:g}"
+            )
+        exact = exact and worst <= 1e-8 * allowed
+    return StoredGram(np.ascontiguousarray(matrix) if exact else (matrix + matrix.T) / 2)
+
+
+class _Compiled(Kernel):
+    @abstractmethod
+    def _recipe(self) -> Recipe: ...
+
+    @property
+    def definiteness(self) -> Definiteness:
+        return Definiteness.CONSTRUCTION
+
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        return np.ascontiguousarray(self.gram(B).against(A))
+
+    def gram(self, rows: Rows) -> NativeGram:
+        return NativeGram(self._recipe(), rows)
+
+    def basis(self, centres: Rows) -> Basis:
+        return self.gram(centres)
+
+
+@dataclass(frozen=True)
+class Linear(_Compiled):
+    """xᵀz"""
+
+    def _recipe(self) -> Recipe:
+        return Recipe(INNER, POWER, 1.0)
+
+
+@dataclass(frozen=True)
+class Polynomial(_Compiled):
+    """(gamma xᵀz + coef0) ** degree"""
+
+    degree: int = 3
+    gamma: float = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("degree", self.degree, 0, 1000, closed="[]")
+        if self.degree != int(self.degree):
+            raise InputError(f"degree must be a whole number, got {self.degree!r}")
+        check_number("gamma", self.gamma, closed="[")
+        check_number("coef0", self.coef0, -math.inf)
+
+    @property
+    def definiteness(self) -> Definiteness:
+        return Definiteness.CONSTRUCTION if self.coef0 >= 0 else Definiteness.INDEFINITE
+
+    def _recipe(self) -> Recipe:
+        return Recipe(INNER, POWER, float(self.gamma), float(self.coef0), int(self.degree))
+
+
+@dataclass(frozen=True)
+class RBF(_Compiled):
+    """exp(−gamma ‖x − z‖²)"""
+
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("gamma", self.gamma, closed="[")
+
+    def _recipe(self) -> Recipe:
+        return Recipe(SQUARED, EXP, -float(self.gamma))
+
+
+@dataclass(frozen=True)
+class Laplacian(_Compiled):
+    """exp(−gamma ‖x − z‖₁)"""
+
+    gamma: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("gamma", self.gamma, closed="[")
+
+    def _recipe(self) -> Recipe:
+        return Recipe(MANHATTAN, EXP, -float(self.gamma))
+
+
+@dataclass(frozen=True)
+class Sigmoid(_Compiled):
+    """tanh(gamma xᵀz + coef0), which is not positive semidefinite in general."""
+
+    gamma: float = 1.0
+    coef0: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("gamma", self.gamma, closed="[")
+        check_number("coef0", self.coef0, -math.inf)
+
+    @property
+    def definiteness(self) -> Definiteness:
+        return Definiteness.INDEFINITE
+
+    def _recipe(self) -> Recipe:
+        return Recipe(INNER, TANH, float(self.gamma), float(self.coef0))
+
+
+@dataclass(frozen=True)
+class Precomputed(Kernel):
+    """X is the Gram matrix. To predict, pass k(new row, training row) for every training row."""
+
+    def __call__(self, A: Any, B: Any = None) -> Floats:
+        return self.rows(A)
+
+    def rows(self, X: Any) -> Rows:
+        rows = as_rows(X)
+        return rows.toarray() if sparse.issparse(rows) else rows
+
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        return A[:, B]
+
+    def gram(self, rows: Rows) -> Gram:
+        if rows.shape[0] != rows.shape[1]:
+            raise InputError(f"a precomputed Gram matrix must be square, got shape {rows.shape}")
+        return _symmetric(rows, "X")
+
+    def centres(self, rows: Rows, chosen: Indices) -> Rows:
+        return chosen
+
+
+@dataclass(frozen=True)
+class Function(Kernel):
+    """Any `function(A, B)` that returns the matrix k(aᵢ, bⱼ). Callables are wrapped for you."""
+
+    function: Callable[[Any, Any], Any]
+    takes_objects = True
+
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        values = self.function(A, B)
+        values = np.asarray(values.toarray() if sparse.issparse(values) else values, np.float64)
+        if values.shape != (A.shape[0], B.shape[0]):
+            raise InputError(
+                f"the kernel function must return a matrix of shape {(A.shape[0], B.shape[0])} "
+                f"for two sets of rows, got shape {values.shape}"
+            )
+        if not np.isfinite(values).all():
+            raise InputError("the kernel function returned NaN or infinity")
+        return values
+
+
+class _Combination(Kernel):
+    @property
+    def _parts(self) -> list[Kernel]:
+        return [part for part in vars(self).values() if isinstance(part, Kernel)]
+
+    def __post_init__(self) -> None:
+        if any(isinstance(part, Precomputed) for part in self._parts):
+            raise InputError("Precomputed cannot be combined: combine the matrices instead")
+
+    @property
+    def definiteness(self) -> Definiteness:
+        return max((part.definiteness for part in self._parts), key=list(Definiteness).index)
+
+    def rows(self, X: Any) -> Rows:
+        for part in self._parts:
+            X = part.rows(X)
+        return X
+
+
+@dataclass(frozen=True)
+class Sum(_Combination):
+    """left + right"""
+
+    left: Kernel
+    right: Kernel
+
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        return self.left.matrix(A, B) + self.right.matrix(A, B)
+
+    def gram(self, rows: Rows) -> Gram:
+        return SumGram((1.0, self.left.gram(rows)), (1.0, self.right.gram(rows)))
+
+
+@dataclass(frozen=True)
+class Product(_Combination):
+    """left * right, entry by entry"""
+
+    left: Kernel
+    right: Kernel
+
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        return self.left.matrix(A, B) * self.right.matrix(A, B)
+
+    def gram(self, rows: Rows) -> Gram:
+        return ProductGram(self.left.gram(rows), self.right.gram(rows))
+
+
+@dataclass(frozen=True)
+class Scaled(_Combination):
+    """factor * kernel, for a positive factor"""
+
+    factor: float
+    kernel: Kernel
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("a kernel's multiplier", self.factor)
+
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        return self.factor * self.kernel.matrix(A, B)
+
+    def gram(self, rows: Rows) -> Gram:
+        return SumGram((self.factor, self.kernel.gram(rows)))
+
+
+def as_kernel(kernel: Any) -> Kernel:
+    if kernel is None:
+        return Linear()
+    if isinstance(kernel, Kernel):
+        return kernel
+    if callable(kernel) and not isinstance(kernel, type):
+        return Function(kernel)
+    raise InputError(
+        f"kernel must be a kernel object such as RBF(gamma=0.1), or a callable; got {kernel!r}"
+    )

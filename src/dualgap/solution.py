@@ -1,0 +1,75 @@
+"""A solved problem."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, Indices
+from dualgap.certificate import Certificate, labelled_table
+from dualgap.contract import Formulation
+from dualgap.expansion import Expansion
+from dualgap.kernels import Kernel
+from dualgap.task import Step
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """The model f(x) = Σᵢ coef[i] k(X[i], x) + intercept, with its certificate.
+
+    Attributes:
+        coef: One coefficient for each training row.
+        support: The rows that are support vectors, by complementary slackness.
+        bounded: Those of them at their upper bound; `free` is the rest.
+        dual_point: The dual point behind the certificate: `coef` for a QP, u for an LP.
+        converged: Whether the certificate meets the accuracy asked for; `message` says why not.
+        history: The solver's progress, as `Step`s.
+        classes: For a classifier, the labels of −1 and +1.
+    """
+
+    formulation: Formulation
+    kernel: Kernel
+    coef: Floats
+    intercept: float
+    certificate: Certificate
+    support: Indices
+    bounded: Indices
+    dual_point: Floats
+    converged: bool
+    message: str
+    solver: str
+    iterations: int
+    seconds: float
+    history: tuple[Step, ...]
+    classes: Any
+    _expansion: Expansion = field(kw_only=True)
+
+    @property
+    def free(self) -> Indices:
+        return np.setdiff1d(self.support, self.bounded)
+
+    def decision_function(self, X: Any) -> Floats:
+        return self._expansion(X)[:, 0]
+
+    def predict(self, X: Any) -> Any:
+        """Labels, values, or for one class +1 inside and −1 outside."""
+        values = self.decision_function(X)
+        if self.formulation.task == "regression":
+            return values
+        labels = np.array([-1, 1]) if self.classes is None else self.classes
+        return labels[(values >= 0).astype(int)]
+
+    def _rows(self) -> list[tuple[str, str]]:
+        count = f"{len(self.support)} of {len(self.coef)} rows, {len(self.bounded)} at the bound"
+        return [
+            ("problem", f"{self.formulation} with {self.kernel}"),
+            ("solver", f"{self.solver}: {self.message}"),
+            ("support", count),
+            *self.certificate.rows(),
+        ]
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{label:<14} {value}" for label, value in self._rows())
+
+    def _repr_html_(self) -> str:
+        return labelled_table(self._rows())

@@ -1,0 +1,157 @@
+"""What a solver is given and what it gives back."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from dualgap.arrays import Floats
+from dualgap.certificate import Certificate
+from dualgap.certifier import Assessment, Certifier
+from dualgap.contract import QuadraticFormulation
+from dualgap.errors import InputError
+from dualgap.inputs import check_number
+from dualgap.instance import Instance
+from dualgap.problems import BoxQP
+from dualgap.threads import raise_if_cancelled
+
+DEFAULT_GAP = 1e-6
+DEFAULT_MEMORY_MB = 200.0
+
+
+class Step(NamedTuple):
+    """One entry of `solution.history`. Values that the solver did not have then are NaN."""
+
+    iteration: int
+    seconds: float
+    dual: float
+    primal: float
+    violation: float
+
+
+class Stop(StrEnum):
+    """Why a solver returned. The certificate, not this, says how good the answer is."""
+
+    SOLVED = "the solver finished"
+    ITERATIONS = "the iteration limit was reached"
+    ROUNDING = "float64 rounding allows no better"
+    STALLED = "the solver stalled"
+    INACCURATE = "the solver did not reach its own tolerance"
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A solver's result. `objective` is its own account of the optimum, for the cross-check."""
+
+    coef: Floats
+    intercept: float
+    stop: Stop = Stop.SOLVED
+    iterations: int = 0
+    objective: float | None = None
+    dual_point: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When to stop: at a relative `gap` if one is given, else at a KKT violation of `tol`."""
+
+    gap: float | None = None
+    tol: float | None = None
+    max_iter: int | None = None
+    memory_mb: float = DEFAULT_MEMORY_MB
+
+    def __post_init__(self) -> None:
+        if self.gap is None and self.tol is None:
+            vars(self)["gap"] = DEFAULT_GAP
+        for name in ("gap", "tol", "max_iter"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), closed="[")
+        check_number("memory_mb", self.memory_mb)
+
+    def met_by(self, certificate: Certificate) -> bool:
+        if self.gap is not None:
+            return max(abs(certificate.relative_gap), certificate.rounding_floor) <= self.gap
+        if math.isnan(certificate.kkt_violation):
+            return abs(certificate.relative_gap) <= DEFAULT_GAP
+        return certificate.kkt_violation <= (self.tol or 0.0) and certificate.infeasibility <= 1e-6
+
+
+class Task:
+    """One solve in progress. A solver is any callable from a `Task` to an `Answer`.
+
+    Attributes:
+        formulation, gram, y, s: The problem, without its rows of weight zero.
+        start: Coefficients to start from, or None.
+        goal: `gap`, `tol`, `max_iter` and `memory_mb`.
+    """
+
+    def __init__(
+        self,
+        instance: Instance,
+        goal: Goal,
+        start: Floats | None = None,
+        observer: Callable[[Step], None] | None = None,
+    ) -> None:
+        self.instance, self.goal, self.start, self.observer = instance, goal, start, observer
+        self._began = time.perf_counter()
+        self.formulation, self.y, self.s = instance.formulation, instance.y, instance.s
+        self.gram = instance.gram
+        self.certifier = Certifier(instance)
+        self.history: list[Step] = []
+        self._last: tuple[Answer, Assessment] | None = None
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    @property
+    def box_qp(self) -> BoxQP:
+        if self.instance.box_qp is None:
+            raise InputError(f"{self.formulation} has no box QP, which this solver needs")
+        return self.instance.box_qp
+
+    def outputs(self, coef: Floats) -> Floats:
+        """Kβ in float64. The certificate reuses this pass."""
+        return self.certifier.outputs(coef)
+
+    def answer(self, z: Floats, stop: Stop = Stop.SOLVED, iterations: int = 0) -> Answer:
+        """The answer at a point of the box QP, with its intercept worked out."""
+        qp = self.box_qp
+        coef = qp.coef(z)
+        outputs = self.outputs(coef)
+        gradient = qp.gradient(z, outputs)
+        intercept = float(qp.multipliers(z, gradient).mean())
+        if isinstance(self.formulation, QuadraticFormulation):
+            intercept = self.formulation.settle_intercept(intercept, outputs, self.s)
+        return Answer(coef, intercept, stop, iterations, -qp.objective(z, gradient))
+
+    def assess(self, answer: Answer) -> Assessment:
+        if self._last is not None:
+            last, assessment = self._last
+            same = last.intercept == answer.intercept and last.dual_point is answer.dual_point
+            if same and np.array_equal(last.coef, answer.coef):
+                return assessment
+        assessment = self.certifier.assess(answer.coef, answer.intercept, answer.dual_point)
+        kept = Answer(answer.coef.copy(), answer.intercept, dual_point=answer.dual_point)
+        self._last = kept, assessment
+        return assessment
+
+    def reached(self, answer: Answer) -> bool:
+        """Certify an answer, record it in the history, and say whether it meets the goal."""
+        certificate = self.assess(answer).certificate
+        self.record(answer.iterations, certificate.dual, certificate.primal, certificate.kkt_violation)
+        return self.goal.met_by(certificate)
+
+    def record(
+        self, iteration: int, dual: float, primal: float = math.nan, violation: float = math.nan
+    ) -> None:
+        raise_if_cancelled()
+        if isinstance(self.formulation, QuadraticFormulation):
+            self.formulation.check_dual_value(dual, self.certifier.radius)
+        self.history.append(Step(iteration, self.seconds, dual, primal, violation))
+        if self.observer is not None:
+            self.observer(self.history[-1])

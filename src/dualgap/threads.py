@@ -1,0 +1,139 @@
+"""Threads for compiled code that releases the GIL.
+
+An ordinary pool is used, not Numba's, which can abort after a fork or when entered twice.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any, TypeVar
+
+from dualgap.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _ThreadState(threading.local):
+    limit: int | None = None
+    stop: threading.Event | None = None
+
+
+_state = _ThreadState()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_cores(), thread_name_prefix="dualgap")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def thread_count() -> int:
+    """Threads to use now. BLAS's limit is how threadpoolctl, joblib and OMP_NUM_THREADS reach us."""
+    if _state.limit == 1:
+        return 1
+    limits = [library.num_threads for library in _blas().lib_controllers]
+    return min(_cores(), _state.limit or _cores(), *limits)
+
+
+@contextmanager
+def thread_limit(n_jobs: int | None) -> Iterator[None]:
+    """Use at most `n_jobs` threads inside the block. None or -1 is all cores, -2 all but one."""
+    previous = _state.limit
+    if n_jobs == 0:
+        raise InputError("n_jobs must not be 0: use a thread count, or -1 for all cores")
+    if n_jobs is not None:
+        wanted = n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+        _state.limit = min(wanted, previous or wanted)
+    try:
+        yield
+    finally:
+        _state.limit = previous
+
+
+def blas_limit(threads: int | None = None) -> AbstractContextManager[Any]:
+    """Hold BLAS to `threads`, or to our own limit. The setting is global, so workers leave it."""
+    if _state.stop is not None:
+        return nullcontext()
+    return _blas().limit(limits=threads or thread_count())
+
+
+def raise_if_cancelled() -> None:
+    """End a worker's job once another has failed, or the user has pressed Ctrl-C."""
+    if _state.stop is not None and _state.stop.is_set():
+        raise CancelledError
+
+
+def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`work` on each item, in order. The caller works too, and nested calls stay on their thread."""
+    threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    if threads == 1:
+        return [_unless_cancelled(work, item) for item in items]
+    results: list[Any] = [None] * len(items)
+    pending = iter(range(len(items)))
+    stop = threading.Event()
+
+    def drain() -> None:
+        previous = _state.limit, _state.stop
+        _state.limit, _state.stop = 1, stop
+        try:
+            for index in pending:
+                results[index] = _unless_cancelled(work, items[index])
+        except CancelledError:
+            pass
+        except BaseException:
+            stop.set()
+            raise
+        finally:
+            _state.limit, _state.stop = previous
+
+    helpers = [_pool().submit(drain) for _ in range(threads - 1)]
+    try:
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    finally:
+        stop.set()
+    return results
+
+
+def _unless_cancelled(work: Callable[[Item], Result], item: Item) -> Result:
+    raise_if_cancelled()
+    return work(item)
+
+
+def interruptible(work: Callable[[], Result]) -> Result:
+    """Run a long native call so that Ctrl-C returns at once. The call itself runs on, unwatched."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    while thread.is_alive():
+        thread.join(0.1)
+        raise_if_cancelled()
+    return future.result()
