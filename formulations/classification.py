@@ -79,7 +79,11 @@ class CSVM(QuadraticFormulation):
         return self.hard
 
     def check_dual_value(self, dual: float, radius: float) -> None:
-        if self.hard and dual > 0 and 1 / math.sqrt(2 * dual) <= THINNEST_MARGIN * (radius or math.inf):
+        if (
+            self.hard
+            and dual > 0
+            and 1 / math.sqrt(2 * dual) <= THINNEST_MARGIN * (radius or math.inf)
+        ):
             raise InfeasibleError(
                 "the classes are not separable with this kernel: any hard margin is thinner than "
                 f"{THINNEST_MARGIN:g} of the data's radius. Use a finite C, or scale the features"

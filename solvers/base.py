@@ -32,9 +32,18 @@ class Solver(ABC):
         """Whether the route owes nothing to SMO or to the box QP that SMO reads."""
         return False
 
+    def thread_safe(self, instance: Instance) -> bool:
+        """Whether several machines may be trained at once."""
+        return False
+
 
 class BoxSolver(Solver):
     """A solver of the box QP."""
 
     def refusal(self, instance: Instance) -> str | None:
-        return "it needs a box QP, and this formulation has none" if instance.box_qp is None else None
+        qp = instance.box_qp
+        if qp is None:
+            return "it needs a box QP, and this formulation has none"
+        if not instance.convex and (qp.upper - qp.lower).max() == float("inf"):
+            return "the kernel is indefinite and the multipliers unbounded, so there is no optimum"
+        return None

@@ -17,7 +17,9 @@ from dualgap.solvers.smo import SMO
 from dualgap.solvers.textbook import TextbookSMO
 from dualgap.task import Answer, Task
 
-_OWN = {solver.name: solver for solver in (SMO(), TextbookSMO(), Chunking(), Direct(), Generation())}
+_OWN = {
+    solver.name: solver for solver in (SMO(), TextbookSMO(), Chunking(), Direct(), Generation())
+}
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def choose(solver: Any, instance: Instance, side: str | None = None) -> Solver:
     if solver is None:
         if isinstance(instance.formulation, LinearFormulation):
             return Generation()
-        return Cvxpy() if instance.box_qp is None else SMO()
+        return SMO() if instance.has_box_qp else Cvxpy()
     if isinstance(solver, Solver):
         return solver
     if callable(solver) and not isinstance(solver, type):

@@ -39,7 +39,10 @@ class Chunking(BoxSolver):
         best_dual, best_gap, rounds, fruitless = -np.inf, np.inf, 0, 0
         while not task.reached(answer := task.answer(z, iterations=rounds)):
             certificate = task.assess(answer).certificate
-            improved = certificate.dual > best_dual + 1e-10 * abs(certificate.dual) or certificate.gap < best_gap / 2
+            improved = (
+                certificate.dual > best_dual + 1e-10 * abs(certificate.dual)
+                or certificate.gap < best_gap / 2
+            )
             fruitless = 0 if improved else fruitless + 1
             best_dual, best_gap = max(best_dual, certificate.dual), min(best_gap, certificate.gap)
             if rounds >= limit or fruitless == 5:
@@ -49,7 +52,9 @@ class Chunking(BoxSolver):
             rounds += 1
         return answer
 
-    def _choose(self, qp: BoxQP, z: Floats, gradient: Floats, random: np.random.Generator) -> Indices:
+    def _choose(
+        self, qp: BoxQP, z: Floats, gradient: Floats, random: np.random.Generator
+    ) -> Indices:
         free = random.permutation(np.flatnonzero((qp.lower < z) & (z < qp.upper)))
         quota = max(self.size // (8 * len(qp.totals)), 1)
         chosen = []

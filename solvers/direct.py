@@ -1,6 +1,7 @@
 """Direct solves: once the active set is known, the optimum is one linear system."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -8,7 +9,6 @@ from scipy import linalg
 from dualgap.arrays import EPSILON, Floats, Indices, largest
 from dualgap.contract import LinearFormulation, QuadraticFormulation
 from dualgap.errors import SolverError
-from dualgap.gram import Gram
 from dualgap.inputs import require_memory
 from dualgap.instance import Instance
 from dualgap.problems import LinearSystem, TubeLP
@@ -30,23 +30,28 @@ def linear_system_of(instance: Instance) -> LinearSystem | None:
 class Factorisation:
     """One Cholesky factor of K + diag(ridge), for any number of targets."""
 
-    def __init__(self, gram: Gram, ridge: Floats) -> None:
-        matrix = np.ascontiguousarray(gram.matrix())
-        matrix.flat[:: gram.size + 1] += ridge
+    def __init__(self, instance: Instance, ridge: Floats) -> None:
+        what = f"the Cholesky factor for {instance.size:,} rows"
+        require_memory(24.0 * instance.size**2, what, "the default solver never stores the matrix")
+        matrix = np.ascontiguousarray(instance.gram.matrix())
+        matrix.flat[:: len(matrix) + 1] += ridge
         try:
-            with blas_limit():
-                # NumPy's releases the GIL, so Ctrl-C is seen.
-                self._factor = interruptible(lambda: np.linalg.cholesky(matrix)).T, False
+            with blas_limit(1 if len(matrix) < 400 else None):
+                if instance.convex:  # NumPy's releases the GIL, so Ctrl-C is seen
+                    factor = interruptible(lambda: np.linalg.cholesky(matrix)).T, False
+                    self._solve = partial(linalg.cho_solve, factor, check_finite=False)
+                else:
+                    self._solve = partial(np.matmul, interruptible(lambda: np.linalg.inv(matrix)))
         except np.linalg.LinAlgError:
             raise SolverError(
-                "K + I/C has no Cholesky factor: the kernel is indefinite, or C is so large that "
-                "1/C is lost in the rounding of K. Lower C or scale the features"
+                "K + I/C cannot be factorised: C is so large that 1/C is lost in the rounding "
+                "of K. Lower C or scale the features"
             ) from None
-        self._response_to_ones = linalg.cho_solve(self._factor, np.ones(gram.size), check_finite=False)
+        self._response_to_ones = self._solve(np.ones(len(matrix)))
 
     def solve(self, targets: Floats, total: float = 0.0) -> tuple[Floats, float]:
         """β and b with (K + diag(ridge)) β + b = targets and Σβ = total."""
-        response = linalg.cho_solve(self._factor, targets, check_finite=False)
+        response = self._solve(targets)
         intercept = (response.sum() - total) / self._response_to_ones.sum()
         return response - intercept * self._response_to_ones, float(intercept)
 
@@ -70,10 +75,19 @@ class Direct(Solver):
         return SMO().refusal(instance)
 
     def bytes_needed(self, instance: Instance) -> float:
-        return 24.0 * instance.size**2 if linear_system_of(instance) and not self.factorisation else 0.0
+        return (
+            24.0 * instance.size**2
+            if linear_system_of(instance) and not self.factorisation
+            else 0.0
+        )
 
     def independent(self, instance: Instance) -> bool:
-        return isinstance(instance.formulation, LinearFormulation) or bool(linear_system_of(instance))
+        return isinstance(instance.formulation, LinearFormulation) or bool(
+            linear_system_of(instance)
+        )
+
+    def thread_safe(self, instance: Instance) -> bool:
+        return self.bytes_needed(instance) < 1e8
 
     def __call__(self, task: Task) -> Answer:
         if system := linear_system_of(task.instance):
@@ -83,14 +97,16 @@ class Direct(Solver):
         return _solve_support(task)
 
     def _solve_system(self, task: Task, system: LinearSystem) -> Answer:
-        factorisation = self.factorisation or Factorisation(task.gram, system.ridge)
+        factorisation = self.factorisation or Factorisation(task.instance, system.ridge)
         answer = Answer(*factorisation.solve(system.targets), iterations=1)
         while not task.reached(answer):  # iterative refinement, with the same factor
             if answer.iterations == 4:
                 return replace(answer, stop=Stop.ROUNDING)
             fitted = task.outputs(answer.coef) + system.ridge * answer.coef + answer.intercept
             step, shift = factorisation.solve(system.targets - fitted, -answer.coef.sum())
-            answer = Answer(answer.coef + step, answer.intercept + shift, iterations=answer.iterations + 1)
+            answer = Answer(
+                answer.coef + step, answer.intercept + shift, iterations=answer.iterations + 1
+            )
         return answer
 
 
@@ -147,7 +163,9 @@ def _kkt_step(task: Task, z: Floats, free: Indices) -> Floats:
     qp, rows = task.box_qp, task.box_qp.row[free]
     if not len(free):
         return np.zeros(0)
-    require_memory(48.0 * len(free) ** 2, f"a direct solve on {len(free):,} free variables", 'use solver="smo"')
+    require_memory(
+        48.0 * len(free) ** 2, f"a direct solve on {len(free):,} free variables", 'use solver="smo"'
+    )
     gradient = qp.gradient(z, task.outputs(qp.coef(z)))
     reduced = gradient[free] + qp.multipliers(z, gradient)[qp.group[free]]
     curvature = task.gram.block(rows, rows) + np.diag(qp.ridge[free])
@@ -175,5 +193,7 @@ def _solve_vertex(task: Task, lp: TubeLP) -> Answer:
     step = _least_squares(system, np.where(u > 0, lp.lower, lp.upper)[edge] - f)
     coef[support] += step[: len(support)]
     u[edge] += _least_squares(system.T, np.concatenate(wanted))
-    solved = replace(vertex, coef=coef, intercept=vertex.intercept + step[len(support)], dual_point=u)
+    solved = replace(
+        vertex, coef=coef, intercept=vertex.intercept + step[len(support)], dual_point=u
+    )
     return min(solved, vertex, key=lambda answer: abs(task.assess(answer).certificate.gap))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dualgap.arrays import Floats
 from dualgap.contract import LinearFormulation
-from dualgap.errors import InputError, SolverError
+from dualgap.errors import InputError, NoOptimumError, SolverError
 from dualgap.instance import Instance
 from dualgap.lazy import cp
 from dualgap.solvers.base import Solver
@@ -29,12 +29,21 @@ def _settings(solver: str, accuracy: float, max_iter: int | None) -> dict[str, A
         tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
         return {**tolerances, "max_iter": max_iter or 200, "accept_unknown": True}
     if solver == "OSQP":
-        return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": max_iter or 20_000, "polishing": True}
+        return {
+            "eps_abs": accuracy,
+            "eps_rel": accuracy,
+            "max_iter": max_iter or 20_000,
+            "polishing": True,
+        }
     if solver == "SCS":
         return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": max_iter or 20_000}
     if solver == "HIGHS":
-        options = dict.fromkeys(("primal_feasibility_tolerance", "dual_feasibility_tolerance"), max(accuracy, 1e-10))
-        limits = dict.fromkeys(("simplex_iteration_limit", "qp_iteration_limit"), max_iter or 200_000)
+        options = dict.fromkeys(
+            ("primal_feasibility_tolerance", "dual_feasibility_tolerance"), max(accuracy, 1e-10)
+        )
+        limits = dict.fromkeys(
+            ("simplex_iteration_limit", "qp_iteration_limit"), max_iter or 200_000
+        )
         return {"highs_options": {**options, **limits, "small_matrix_value": 1e-12}}
     return {}
 
@@ -42,14 +51,20 @@ def _settings(solver: str, accuracy: float, max_iter: int | None) -> dict[str, A
 def run(problem: cp.Problem, solver: str, accuracy: float, max_iter: int | None = None) -> bool:
     """Solve so that Ctrl-C works. Returns whether there is a point to read."""
     settings = _settings(solver, accuracy, max_iter)
+
+    def solve() -> None:
+        data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
+        result = chain.solve_via_data(problem, data, False, False, settings)
+        # OSQP takes the Ctrl-C signal for itself, and CVXPY would report a mere failure.
+        if solver == "OSQP" and result.info.status == "interrupted":
+            raise KeyboardInterrupt
+        problem.unpack_results(result, chain, inverse)
+
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate judges
         try:
-            interruptible(lambda: problem.solve(solver, warm_start=False, **settings))
-        except cp.SolverError as error:
-            # OSQP catches Ctrl-C itself and reports it as a failure.
-            if getattr(error, "__context__", None) is KeyboardInterrupt:
-                raise KeyboardInterrupt from error
+            interruptible(solve)
+        except cp.SolverError:
             return False
     values = [variable.value for variable in problem.variables()]
     return all(value is not None and np.isfinite(value).all() for value in values)
@@ -98,11 +113,14 @@ class Cvxpy(Solver):
             if answer.stop == Stop.ITERATIONS and task.goal.max_iter is not None:
                 break
         if best is None:
-            raise SolverError(
+            raise (NoOptimumError if status in (cp.INFEASIBLE, cp.UNBOUNDED) else SolverError)(
                 f"{self.name} returned no point (status: {status or 'failed'}); "
                 'scale the features, or try solver="clarabel" or the default'
             )
-        return best[1]
+        gap, answer = best
+        # Past this, a solver that reports an optimum has most likely solved another problem.
+        explicable = gap < 1e-3 and answer.stop == Stop.SOLVED
+        return replace(answer, stop=Stop.IMPRECISE) if explicable else answer
 
     def _attempts(self, task: Task) -> Iterator[tuple[float, float]]:
         """(scale, tolerance) in turn. A solver's tolerance is not our gap, so the certificate decides.

@@ -54,12 +54,16 @@ class _Master:
         lp = self._lp
         values = np.column_stack([np.ones(len(rows)), sides, self._gram.block(rows, self.columns)])
         costs = np.where(sides > 0, -lp.lower[rows], lp.upper[rows])
-        self._highs.addCols(len(rows), costs, 0 * costs, lp.cost[rows], *_packed(values * sides[:, None]))
+        self._highs.addCols(
+            len(rows), costs, 0 * costs, lp.cost[rows], *_packed(values * sides[:, None])
+        )
         self.rows, self.sides = np.append(self.rows, rows), np.append(self.sides, sides)
 
     def add_columns(self, columns: Indices) -> None:
         count = len(columns) + len(self.columns)
-        require_memory(100.0 * count * len(self.rows), "the restricted LP", "lower C, or use EpsilonSVR")
+        require_memory(
+            100.0 * count * len(self.rows), "the restricted LP", "lower C, or use EpsilonSVR"
+        )
         values, ones = self._gram.block(columns, self.rows) * self.sides, np.ones(len(columns))
         self._highs.addRows(len(columns), -ones, ones, *_packed(values))
         self.columns = np.append(self.columns, columns)
@@ -83,7 +87,9 @@ class _Master:
         coef[self.columns] = multipliers[_FIXED:]
         u = np.bincount(self.rows, self.sides * solution.col_value, self._gram.size)
         objective = -self._highs.getObjectiveValue()
-        return Answer(coef, float(multipliers[0]), objective=objective, dual_point=u), multipliers[1]
+        return Answer(coef, float(multipliers[0]), objective=objective, dual_point=u), multipliers[
+            1
+        ]
 
 
 def _packed(values: Floats) -> tuple[int, Any, Any, Floats]:
@@ -103,7 +109,7 @@ def _unlike(gram: Gram, candidates: Indices) -> Indices:
     norms = np.sqrt(np.abs(block.diagonal()))
     alike = np.abs(block) > 0.9 * np.outer(norms, norms)
     open_, chosen = np.ones(len(candidates), bool), []
-    while open_.any() and len(chosen) < max(_NEW_COLUMNS, 0):
+    while open_.any() and len(chosen) < _NEW_COLUMNS:
         chosen.append(first := int(open_.argmax()))
         open_ &= ~alike[first]
         open_[first] = False
@@ -119,7 +125,11 @@ class Generation(Solver):
         return "generation"
 
     def refusal(self, instance: Instance) -> str | None:
-        return None if isinstance(instance.formulation, LinearFormulation) else "it solves only the linear programs"
+        return (
+            None
+            if isinstance(instance.formulation, LinearFormulation)
+            else "it solves only the linear programs"
+        )
 
     def independent(self, instance: Instance) -> bool:
         return True

@@ -42,9 +42,13 @@ class Descent:
         self._largest_block = max(int(math.sqrt(task.goal.memory_mb * 2**20 / 24)), 2 * _PADDING)
         self._kernel_size = task.certifier.radius**2 or 1.0
         qp = task.box_qp
-        reach = largest(np.where(qp.ridge > 0, 1 / np.maximum(qp.ridge, 1e-100), qp.upper - qp.lower))
+        reach = largest(
+            np.where(qp.ridge > 0, 1 / np.maximum(qp.ridge, 1e-100), qp.upper - qp.lower)
+        )
         in_range = 1e-6 < self._kernel_size < 1e6 and largest(qp.ridge) < 1e6
-        self.precision: Precision = np.float32 if in_range and reach * self._kernel_size < 1e5 else np.float64
+        self.precision: Precision = (
+            np.float32 if in_range and reach * self._kernel_size < 1e5 else np.float64
+        )
         self._held: tuple[Indices, Floats] | None = None
         self._slow_work = 0.0  # spent on pairs since they last made real progress
         self._pair_yield = 0.0
@@ -61,7 +65,11 @@ class Descent:
         for round_number in range(1, 2**62):
             if self.steps >= self._most_steps:
                 return Stop.ITERATIONS
-            if self._shrinking and live.size > _PADDING and round_number % _SHRINK_EVERY == 1 % _SHRINK_EVERY:
+            if (
+                self._shrinking
+                and live.size > _PADDING
+                and round_number % _SHRINK_EVERY == 1 % _SHRINK_EVERY
+            ):
                 keep = live.shrink(_SHRINK_MARGIN * live.violation * (1 + 1e-9))
                 if keep is not None:
                     recent, self._held = (np.cumsum(keep) - 1)[recent[keep[recent]]], None
@@ -90,7 +98,9 @@ class Descent:
             if live.violation < milestone / 4:
                 milestone, self._slow_work = live.violation, 0.0
 
-            drift2 += dot(step, step) * (_FLOAT32_ROUNDING if precision is np.float32 else EPSILON) ** 2
+            drift2 += (
+                dot(step, step) * (_FLOAT32_ROUNDING if precision is np.float32 else EPSILON) ** 2
+            )
             if self._kernel_size * math.sqrt(drift2) > live.violation / 2:
                 # Rounding now misleads the search. If float32 got little done first, give it up.
                 if live.violation > opening / 30:
@@ -107,13 +117,17 @@ class Descent:
     def _kernel_work(self, values: float, precision: Precision) -> float:
         return values * self._gram.cost * _NS_KERNEL_TERM * (1 if precision is np.float32 else 2)
 
-    def _block(self, live: Live, members: Indices, precision: Precision, padding: int = 0) -> Floats:
+    def _block(
+        self, live: Live, members: Indices, precision: Precision, padding: int = 0
+    ) -> Floats:
         rows = live.row[np.concatenate([members, np.zeros(padding, np.int64)])]
         block = np.ascontiguousarray(self._gram.block(rows, rows, precision))
         block.flat[: len(members) * (len(rows) + 1) : len(rows) + 1] += live.ridge[members]
         return block
 
-    def _pair_round(self, live: Live, recent: Indices, target: float) -> tuple[Indices, Floats, float, bool]:
+    def _pair_round(
+        self, live: Live, recent: Indices, target: float
+    ) -> tuple[Indices, Floats, float, bool]:
         whole = live.size <= min(_SINGLE_BLOCK, self._largest_block)
         work = _NS_ROUND
         if whole and self._held is not None:
@@ -128,7 +142,11 @@ class Descent:
         count, group = len(members), np.zeros(len(block), np.int64)
         group[:count] = live.group[members]
         z, lower, upper = np.zeros((3, len(block)))  # the padding is fixed at zero
-        z[:count], lower[:count], upper[:count] = live.z[members], live.lower[members], live.upper[members]
+        z[:count], lower[:count], upper[:count] = (
+            live.z[members],
+            live.lower[members],
+            live.upper[members],
+        )
         gradient = np.zeros(len(block), self.precision)
         reduced = (live.gradient[members] - live.level[group[:count]]) / live.violation
         gradient[:count] = np.clip(reduced, -1e12, 1e12)
@@ -150,20 +168,32 @@ class Descent:
         size = self._newton_size(live, free)
         basis = min(free, size)
         factorising = basis**3 * _NS_FACTOR_TERM + 30 * basis * (size + 2 * basis) * _NS_PIVOT_TERM
-        return _NS_NEWTON_ROUND + factorising + self._kernel_work((size + live.size) * size, np.float64)
+        return (
+            _NS_NEWTON_ROUND
+            + factorising
+            + self._kernel_work((size + live.size) * size, np.float64)
+        )
 
     def _newton_pays(self, live: Live) -> bool:
         """Newton gets a turn once pairs have spent its price with little to show."""
-        if not self._task.instance.convex or self._slow_work < _NS_NEWTON_ROUND and not self._newton_next:
+        if (
+            not self._task.instance.convex
+            or self._slow_work < _NS_NEWTON_ROUND
+            and not self._newton_next
+        ):
             return False
         price = self._newton_cost(live, int(np.count_nonzero(live.free())))
-        return self._slow_work > (0 if self._newton_next else _NEWTON_PATIENCE * price * self._newton_allowance)
+        return self._slow_work > (
+            0 if self._newton_next else _NEWTON_PATIENCE * price * self._newton_allowance
+        )
 
     def _account(self, newton: bool, gain: float, work: float) -> None:
         """Whichever method lowers the objective faster gets the larger share of the work."""
         if newton:
             self._newton_next = gain / work > self._pair_yield
-            self._newton_allowance = 1.0 if self._newton_next else min(2 * self._newton_allowance, 8)
+            self._newton_allowance = (
+                1.0 if self._newton_next else min(2 * self._newton_allowance, 8)
+            )
             self._slow_work = 0.0
         else:
             self._pair_yield = gain / work
@@ -177,7 +207,9 @@ class Descent:
         members = np.arange(size) if size == live.size else live.working_set(free, size)
         self._held = None
         block = self._block(live, members, np.float64)
-        active = ActiveSet(block, np.flatnonzero(live.free(members)), live.group[members], live.groups)
+        active = ActiveSet(
+            block, np.flatnonzero(live.free(members)), live.group[members], live.groups
+        )
         z, gradient = live.z[members], live.gradient[members]
         bounds = live.lower[members], live.upper[members]
         tolerance = 0.5 * target if size == live.size else max(0.5 * target, 1e-3 * live.violation)
@@ -186,7 +218,20 @@ class Descent:
         while not finished and spent < allowed and steps_left > 0:
             raise_if_cancelled()
             stint = min(allowed - spent, _NS_BETWEEN_CHECKS / _NS_PIVOT_TERM)
-            steps, terms, finished = active.advance(gradient, z, *bounds, tolerance, steps_left, stint)
+            steps, terms, finished = active.advance(
+                gradient, z, *bounds, tolerance, steps_left, stint
+            )
             self.steps, steps_left, spent = self.steps + steps, steps_left - steps, spent + terms
-        if os.environ.get("TR"): print("newton", live.size, len(free), size, active.rank, 10*size-steps_left, finished, live.violation, self._task.seconds)
+        if os.environ.get("TR"):
+            print(
+                "newton",
+                live.size,
+                len(free),
+                size,
+                active.rank,
+                10 * size - steps_left,
+                finished,
+                live.violation,
+                self._task.seconds,
+            )
         return members, z, work + spent * _NS_PIVOT_TERM, finished and size == live.size

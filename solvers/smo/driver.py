@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dualgap.arrays import EPSILON, Floats, largest
+from dualgap.instance import Instance
 from dualgap.solvers.base import BoxSolver
 from dualgap.solvers.smo.descent import Descent
 from dualgap.solvers.smo.live import Live
@@ -27,6 +28,9 @@ class SMO(BoxSolver):
     def name(self) -> str:
         return "smo"
 
+    def thread_safe(self, instance: Instance) -> bool:
+        return True
+
     def __call__(self, task: Task) -> Answer:
         return self.minimise(task)[1]
 
@@ -43,18 +47,34 @@ class SMO(BoxSolver):
             coef = original.coef(split)
             gradient = qp.gradient(z, task.outputs(coef))
             live, objective = Live(qp, z, gradient), qp.objective(z, gradient)
-            scale = max(largest(gradient), largest(qp.linear)) if not qp.linear.any() else np.ptp(qp.linear) / 2
-            floor = 8 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
+            scale = (
+                max(largest(gradient), largest(qp.linear))
+                if not qp.linear.any()
+                else np.ptp(qp.linear) / 2
+            )
+            floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
             if goal.gap is None:
                 target = (goal.tol or 0.0) * min(scale or 1.0, 1.0) * _TOL_SHARE
             elif target == math.inf:
                 target = min(max(10 * goal.gap, 1e-5), 1e-2) * (scale or 1.0)
 
-            progressed = live.violation < least_violation / 2 or objective < least_objective - 1e-10 * abs(objective)
+            progressed = (
+                live.violation < least_violation / 2
+                or objective < least_objective - 1e-10 * abs(objective)
+            )
             fruitless = 0 if progressed else fruitless + 1
-            least_violation, least_objective = min(least_violation, live.violation), min(least_objective, objective)
+            least_violation, least_objective = (
+                min(least_violation, live.violation),
+                min(least_objective, objective),
+            )
             if stop != Stop.ITERATIONS:
-                stop = Stop.ROUNDING if live.violation <= floor else Stop.STALLED if fruitless >= _FRUITLESS_CHECKS else Stop.SOLVED
+                stop = (
+                    Stop.ROUNDING
+                    if live.violation <= floor
+                    else Stop.STALLED
+                    if fruitless >= _FRUITLESS_CHECKS
+                    else Stop.SOLVED
+                )
 
             close = live.violation <= 1.5 * target or (goal.gap is not None and z.any())
             if close or stop != Stop.SOLVED:

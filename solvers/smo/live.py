@@ -10,7 +10,13 @@ from dualgap.problems import BoxQP
 
 @compiled
 def _extremes(
-    gradient: Floats, z: Floats, lower: Floats, upper: Floats, group: Indices, low: Floats, high: Floats
+    gradient: Floats,
+    z: Floats,
+    lower: Floats,
+    upper: Floats,
+    group: Indices,
+    low: Floats,
+    high: Floats,
 ) -> None:
     for g in range(low.size):
         least, most = np.inf, -np.inf
@@ -23,7 +29,9 @@ def _extremes(
 
 
 @helper
-def _replace_least(keys: Floats, items: Indices, heap: int, size: int, key: float, item: int) -> None:
+def _replace_least(
+    keys: Floats, items: Indices, heap: int, size: int, key: float, item: int
+) -> None:
     at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
@@ -97,7 +105,9 @@ class Live:
         )  # fmt: skip
         return np.flatnonzero(chosen)
 
-    def move(self, gram: Gram, members: Indices, z: Floats, precision: Precision) -> tuple[float, Floats]:
+    def move(
+        self, gram: Gram, members: Indices, z: Floats, precision: Precision
+    ) -> tuple[float, Floats]:
         """Set the members to z and update the gradient. Returns the objective's fall and the steps."""
         changed = z != self.z[members]
         moved = members[changed]
@@ -117,7 +127,9 @@ class Live:
     def shrink(self, margin: float) -> Mask | None:
         """Set aside variables held on a bound by more than `margin`, if enough are. Returns the rest."""
         reduced = self.gradient - self.level[self.group]
-        keep = ((self.z < self.upper) & (reduced < margin)) | ((self.z > self.lower) & (reduced > -margin))
+        keep = ((self.z < self.upper) & (reduced < margin)) | (
+            (self.z > self.lower) & (reduced > -margin)
+        )
         if np.count_nonzero(keep) > 0.9 * self.size:
             return None
         self._whole_z[self.index] = self.z

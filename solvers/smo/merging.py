@@ -9,7 +9,9 @@ from dualgap.problems import BoxQP
 
 
 @compiled
-def _fill_in_turn(remaining: Floats, owner: Indices, lower: Floats, upper: Floats, z: Floats) -> None:
+def _fill_in_turn(
+    remaining: Floats, owner: Indices, lower: Floats, upper: Floats, z: Floats
+) -> None:
     for k in range(z.size):
         share = remaining[owner[k]]
         z[k] = upper[k] if share > upper[k] else lower[k] if share < lower[k] else share
@@ -29,7 +31,9 @@ class Merged:
         # A variable with a ridge, or one that cannot be zero, has to stay itself.
         apart = (original.ridge > 0) | (original.lower > 0) | (original.upper < 0)
         kind = np.where(apart, -1.0 - np.arange(len(row)), 4 * original.group + side)
-        first, owner = distinct(first_twins(len(row), np.column_stack([row, original.linear, kind])))
+        first, owner = distinct(
+            first_twins(len(row), np.column_stack([row, original.linear, kind]))
+        )
         self._owner = owner
         self.qp = BoxQP(
             original.linear[first],

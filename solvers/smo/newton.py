@@ -57,7 +57,9 @@ class ActiveSet:
 
 
 @summing_helper
-def _add_multiple(target: Floats, at: int, factor: float, source: Floats, start: int, count: int) -> None:
+def _add_multiple(
+    target: Floats, at: int, factor: float, source: Floats, start: int, count: int
+) -> None:
     for k in range(count):
         target[np.uint64(at + k)] += factor * source[np.uint64(start + k)]
 

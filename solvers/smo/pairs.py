@@ -82,7 +82,9 @@ def step_pairs(
 
         i, j = next_i, next_j
         bend = np.float64(diagonal[i]) + diagonal[j] - 2.0 * block[i, j]
-        move = unit * (np.float64(gradient[j]) - gradient[i]) / (bend if bend > flattest else flattest)
+        move = (
+            unit * (np.float64(gradient[j]) - gradient[i]) / (bend if bend > flattest else flattest)
+        )
         room_i, room_j = upper[i] - z[i], z[j] - lower[j]
         move = room_i if room_i < move else move
         move = room_j if room_j < move else move

@@ -13,8 +13,10 @@ from dualgap.errors import (
 )
 
 if TYPE_CHECKING:
+    from dualgap.auditing import audit
     from dualgap.certificate import Certificate
     from dualgap.crosscheck import cross_check
+    from dualgap.files.models import load, save
     from dualgap.report import Report
     from dualgap.solution import Solution
     from dualgap.solvers.general import constraints
@@ -31,10 +33,13 @@ __all__ = [
     "Solution",
     "SolverError",
     "TooLargeError",
+    "audit",
     "certify",
     "constraints",
     "cross_check",
+    "load",
     "program",
+    "save",
     "solve",
 ]
 
@@ -43,13 +48,16 @@ _HOMES = {
     "Certificate": "certificate",
     "Report": "report",
     "Solution": "solution",
+    "audit": "auditing",
     "certify": "solving",
     "constraints": "solvers.general",
     "cross_check": "crosscheck",
+    "load": "files.models",
     "program": "solving",
+    "save": "files.models",
     "solve": "solving",
 }
-_SUBMODULES = ("formulations", "kernels", "solvers")
+_SUBMODULES = ("formulations", "kernels", "solvers", "svm")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,8 @@
 """How far an answer is from optimal."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from dualgap.gram import Definiteness
 
@@ -18,6 +19,7 @@ class Certificate:
         rounding: The size of the float64 rounding error to expect in primal − dual.
         definiteness: What is known of the Gram matrix being positive semidefinite.
         convex: False if the kernel is indefinite, when a zero gap shows only a stationary point.
+        machines: For a model of several machines this is the worst certificate, and these are all.
     """
 
     primal: float
@@ -27,6 +29,7 @@ class Certificate:
     rounding: float
     definiteness: Definiteness
     convex: bool
+    machines: tuple["Certificate", ...] = field(default=(), repr=False)
 
     @property
     def gap(self) -> float:
@@ -79,9 +82,17 @@ class Certificate:
         return labelled_table(self.rows())
 
 
+def worst(certificates: Sequence[Certificate]) -> Certificate:
+    """The certificate with the widest relative gap, carrying all of them as `machines`."""
+    widest = max(certificates, key=lambda certificate: abs(certificate.relative_gap))
+    return replace(widest, machines=tuple(certificates))
+
+
 def labelled_table(rows: list[tuple[str, str]]) -> str:
     from html import escape
 
     cell = '<{0} style="text-align:left">{1}</{0}>'.format
-    body = (f"<tr>{cell('th', escape(label))}{cell('td', escape(text))}</tr>" for label, text in rows)
+    body = (
+        f"<tr>{cell('th', escape(label))}{cell('td', escape(text))}</tr>" for label, text in rows
+    )
     return f"<table>{''.join(body)}</table>"

@@ -67,37 +67,53 @@ class Certifier:
         cancelling = self.radius * math.sqrt(dot(coef * coef, self._diagonal))
         return EPSILON * (cancelling + largest(self._instance.y))
 
-    def assess(self, coef: Floats, intercept: float, dual_point: Floats | None = None) -> Assessment:
+    def assess(
+        self, coef: Floats, intercept: float, dual_point: Floats | None = None
+    ) -> Assessment:
         formulation = self._instance.formulation
         if isinstance(formulation, QuadraticFormulation):
             return self._assess_qp(formulation, coef, intercept)
-        return self._assess_lp(formulation, coef, intercept, 0 * coef if dual_point is None else dual_point)
+        return self._assess_lp(
+            formulation, coef, intercept, 0 * coef if dual_point is None else dual_point
+        )
 
-    def _primal(self, penalty: float, f: Floats, coef: Floats, intercept: float) -> tuple[float, float]:
+    def _primal(
+        self, penalty: float, f: Floats, coef: Floats, intercept: float
+    ) -> tuple[float, float]:
         """The primal value, and how much rounding in f moves it."""
         y, s, formulation = self._instance.y, self._instance.s, self._instance.formulation
         value = formulation.primal_value(penalty, f, y, s)
         if not math.isfinite(value):
             return math.inf, 0.0
-        noise = self.output_noise(coef) + EPSILON * largest(f)
-        jittered = f + noise
-        jittered[::2] -= 2 * noise
-        shift = abs(formulation.primal_value(penalty, jittered, y, s) - value)
+        spread = math.sqrt(dot(coef * coef, self._diagonal))
+        noise = EPSILON * (spread * np.sqrt(self._diagonal) + np.abs(f) + abs(intercept))
+        noise[::2] *= -1
+        shift = abs(formulation.primal_value(penalty, f + noise, y, s) - value)
         return value + formulation.intercept_price(s) * intercept, shift + EPSILON * abs(value)
 
     def _certificate(
-        self, primal: float, dual: float, point: Floats, repaired: Floats, kkt: float, rounding: float
+        self,
+        primal: float,
+        dual: float,
+        point: Floats,
+        repaired: Floats,
+        kkt: float,
+        rounding: float,
     ) -> Certificate:
         moved = largest(point - repaired) / (max(largest(point), largest(repaired)) or 1.0)
         known, convex = self._instance.data.definiteness, self._instance.convex
         return Certificate(float(primal), float(dual), moved, kkt, float(rounding), known, convex)
 
-    def _assess_qp(self, formulation: QuadraticFormulation, coef: Floats, intercept: float) -> Assessment:
+    def _assess_qp(
+        self, formulation: QuadraticFormulation, coef: Floats, intercept: float
+    ) -> Assessment:
         y, s, qp = self._instance.y, self._instance.s, self._instance.box_qp
         outputs = self.outputs(coef)
         norm2 = dot(coef, outputs)
         primal, rounding = self._primal(norm2, outputs + intercept, coef, intercept)
-        rounding += EPSILON * dot(np.abs(coef), np.abs(coef) * self._diagonal + np.abs(y) + abs(intercept))
+        rounding += EPSILON * dot(
+            np.abs(coef), np.abs(coef) * self._diagonal + np.abs(y) + abs(intercept)
+        )
         repaired = formulation.repair(coef, y, s)
         if not np.array_equal(repaired, coef):
             norm2 = dot(repaired, self.outputs(repaired))
@@ -132,7 +148,9 @@ class Certifier:
             _tube_violation(formulation.tube_lp(y, s), repaired, f),
         )
         certificate = self._certificate(primal, dual, point, repaired / excess, kkt, rounding)
-        return Assessment(certificate, outputs, support, np.zeros_like(support), np.array([intercept]))
+        return Assessment(
+            certificate, outputs, support, np.zeros_like(support), np.array([intercept])
+        )
 
 
 def _worst_violation(qp: BoxQP, z: Floats, reduced: Floats) -> float:

@@ -43,4 +43,6 @@ class Dataset:
                 return Definiteness.INDEFINITE
         if self.size > CHECKED_ROWS:
             return known
-        return Definiteness.CHECKED if is_semidefinite(self.gram.matrix()) else Definiteness.INDEFINITE
+        return (
+            Definiteness.CHECKED if is_semidefinite(self.gram.matrix()) else Definiteness.INDEFINITE
+        )

@@ -17,6 +17,10 @@ class SolverError(RuntimeError):
     """An outside solver returned no point at all."""
 
 
+class NoOptimumError(SolverError):
+    """An outside solver found the program infeasible or unbounded, however it was scaled."""
+
+
 class DualgapWarning(UserWarning):
     """Base class of dualgap's warnings."""
 

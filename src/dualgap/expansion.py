@@ -55,5 +55,7 @@ class Expansion:
             def evaluate(part: slice) -> None:
                 values[part] = (self.weights @ basis.against(rows[part]).T).T
 
-            parallel_map(evaluate, list(slices(len(values), max(_SHARED_VALUES // centres // 32, 1) * 32)))
+            parallel_map(
+                evaluate, list(slices(len(values), max(_SHARED_VALUES // centres // 32, 1) * 32))
+            )
         return values + self.intercepts

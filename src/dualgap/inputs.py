@@ -24,7 +24,9 @@ def check_number(
         and (value <= high if "]" in closed else value < high)
     ):
         left, right = "[" if "[" in closed else "(", "]" if "]" in closed else ")"
-        raise InputError(f"{name} must be a number in {left}{low:g}, {high:g}{right}, got {value!r}")
+        raise InputError(
+            f"{name} must be a number in {left}{low:g}, {high:g}{right}, got {value!r}"
+        )
 
 
 def _floats(name: str, values: Any) -> Floats:
@@ -85,7 +87,9 @@ def _one_per_row(name: str, values: Any, count: int) -> Any:
     if array.shape == (count, 1):
         array = array[:, 0]
     if array.shape != (count,):
-        raise InputError(f"{name} must have one entry for each of the {count} rows of X, got shape {array.shape}")
+        raise InputError(
+            f"{name} must have one entry for each of the {count} rows of X, got shape {array.shape}"
+        )
     return array
 
 

@@ -1,12 +1,13 @@
 """One formulation on one set of data."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import EPSILON, Floats, Indices
+from dualgap.arrays import EPSILON, Floats, Indices, Mask
 from dualgap.contract import Formulation, LinearFormulation, QuadraticFormulation
 from dualgap.dataset import Dataset
 from dualgap.errors import InputError
@@ -17,34 +18,75 @@ from dualgap.lazy import cp
 from dualgap.problems import BoxQP
 
 
-class Instance:
-    """Rows of weight zero take no part: `y`, `s` and `gram` cover only the rows in `kept`."""
+def checked_formulation(formulation: Any, task: str | None = None) -> Formulation:
+    if not isinstance(formulation, QuadraticFormulation | LinearFormulation):
+        raise InputError(f"expected a formulation such as CSVM(C=1.0), got {formulation!r}")
+    if task not in (None, formulation.task):
+        raise InputError(f"{formulation} is for {formulation.task}, not {task}")
+    return formulation
 
-    def __init__(self, formulation: Formulation, data: Dataset, y: Any, sample_weight: Any) -> None:
-        if not isinstance(formulation, QuadraticFormulation | LinearFormulation):
-            raise InputError(f"expected a formulation such as CSVM(C=1.0), got {formulation!r}")
-        self.formulation, self.data = formulation, data
-        weights = as_weights(sample_weight, data.size)
-        self.kept: Indices = np.flatnonzero(weights)
-        self.classes: Any = None
+
+class Instance:
+    """Only the rows in `kept` take part: `y`, `s` and `gram` cover those, and s is positive."""
+
+    def __init__(
+        self,
+        formulation: Formulation,
+        data: Dataset,
+        kept: Indices,
+        y: Floats,
+        s: Floats,
+        classes: Any = None,
+    ) -> None:
+        self.formulation, self.data, self.kept, self.size = formulation, data, kept, len(kept)
+        self.y, self.s, self.classes = y, s, classes
+        formulation.check_data(y, s)
+
+    @classmethod
+    def from_user(
+        cls, formulation: Formulation, data: Dataset, y: Any, sample_weight: Any
+    ) -> "Instance":
+        checked_formulation(formulation)
+        weights, classes = as_weights(sample_weight, data.size), None
         if formulation.task == "novelty":
             targets = np.zeros(data.size)
         elif y is None:
             raise InputError(f"{type(formulation).__name__} needs targets y")
         elif formulation.task == "classification":
-            targets, self.classes = as_signs(y, data.size)
+            targets, classes = as_signs(y, data.size)
         else:
             targets = as_vector("y", y, data.size)
-        self.y: Floats = targets[self.kept]
-        self.s: Floats = weights[self.kept]
-        self.size = len(self.kept)
-        if self.classes is not None and self.y.min() == self.y.max():
+        kept = np.flatnonzero(weights)
+        if classes is not None and np.ptp(targets[kept]) == 0:
             raise InputError("only one class has a positive sample weight; a classifier needs two")
-        formulation.check_data(self.y, self.s)
+        return cls(formulation, data, kept, targets[kept], weights[kept], classes)
+
+    def part(self, chosen: Mask | slice) -> "Instance":
+        """The same problem on some of the rows."""
+        return Instance(
+            self.formulation,
+            self.data,
+            self.kept[chosen],
+            self.y[chosen],
+            self.s[chosen],
+            self.classes,
+        )
+
+    def fresh(self) -> "Instance":
+        """A copy to solve and discard, so that a long list of instances stays small."""
+        return copy.copy(self)
 
     @cached_property
     def gram(self) -> Gram:
         return self.data.gram if self.size == self.data.size else self.data.gram.subset(self.kept)
+
+    @property
+    def has_box_qp(self) -> bool:
+        """Found without building it."""
+        return getattr(type(self.formulation), "box_qp", None) not in (
+            None,
+            QuadraticFormulation.box_qp,
+        )
 
     @cached_property
     def box_qp(self) -> BoxQP | None:
@@ -85,7 +127,11 @@ class Instance:
         """F with FFᵀ = K."""
         if isinstance(self.data.kernel, Linear):
             rows = self.data.rows[self.kept]
-            return rows[:, np.unique(rows.indices)] if sparse.issparse(rows) and rows.shape[1] > max(rows.nnz, 1000) else rows
+            return (
+                rows[:, np.unique(rows.indices)]
+                if sparse.issparse(rows) and rows.shape[1] > max(rows.nnz, 1000)
+                else rows
+            )
         values, vectors = np.linalg.eigh(self.gram.matrix())
         keep = values >= min(4 * EPSILON * values[-1], values[-1])
         return vectors[:, keep] * np.sqrt(np.abs(values[keep]))

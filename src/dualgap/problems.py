@@ -121,7 +121,10 @@ class BoxQP:
             if free.max(initial=0.0) > 0.5:
                 result[group] = -dot(free, slope) / free.sum()
             else:
-                ends = slope[rise > fall].min(initial=np.inf), slope[fall > rise].max(initial=-np.inf)
+                ends = (
+                    slope[rise > fall].min(initial=np.inf),
+                    slope[fall > rise].max(initial=-np.inf),
+                )
                 finite = [end for end in ends if np.isfinite(end)]
                 result[group] = -sum(finite) / max(len(finite), 1)
         return result

@@ -2,16 +2,30 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from dualgap.task import Step
 
 
-def bar(description: str, total: int | None = None, *, show: bool = True, **options: Any) -> Any:
+class _Hidden(nullcontext[Any]):
+    """Stands in for a bar without importing tqdm, which starts a thread and takes a lock."""
+
+    def __enter__(self) -> "_Hidden":
+        return self
+
+    def update(self, *_: Any, **__: Any) -> None:
+        """Nothing is shown."""
+
+    set_postfix_str = update
+
+
+def bar(description: str, total: int | None = None, *, show: bool = True, unit: str = "it") -> Any:
+    if not show:
+        return _Hidden()
     from tqdm import tqdm
 
-    return tqdm(desc=description, total=total, disable=not show, delay=1.0, leave=False, **options)
+    return tqdm(desc=description, total=total, unit=unit, delay=1.0, leave=False)
 
 
 @contextmanager
@@ -24,7 +38,9 @@ def gap_display(show: bool) -> Iterator[Callable[[Step], None] | None]:
 
         def observe(step: Step) -> None:
             if math.isfinite(step.primal) and (scale := max(abs(step.primal), abs(step.dual))):
-                display.set_postfix_str(f"gap {(step.primal - step.dual) / scale:.1e}", refresh=False)
+                display.set_postfix_str(
+                    f"gap {(step.primal - step.dual) / scale:.1e}", refresh=False
+                )
             display.update(step.iteration - display.n)
 
         yield observe

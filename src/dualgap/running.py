@@ -43,7 +43,11 @@ class Outcome:
         """The formulation's explanation, if ‖w‖ is lost among the terms that cancel to give it."""
         formulation = self.task.formulation
         vanishes = abs(self.certificate.dual) <= 1e3 * self.certificate.rounding
-        return formulation.zero_optimum if isinstance(formulation, QuadraticFormulation) and vanishes else ""
+        return (
+            formulation.zero_optimum
+            if isinstance(formulation, QuadraticFormulation) and vanishes
+            else ""
+        )
 
     @property
     def complaint(self) -> str | None:
@@ -54,11 +58,17 @@ class Outcome:
             return None if self.certificate.convex else STATIONARY
         goal, certificate = self.task.goal, self.certificate
         if goal.gap is None:
-            shortfall = f"KKT violation {certificate.kkt_violation:.1e}, not the {goal.tol:g} asked for"
+            shortfall = (
+                f"KKT violation {certificate.kkt_violation:.1e}, not the {goal.tol:g} asked for"
+            )
         else:
             shortfall = f"relative gap {certificate.relative_gap:.1e}, not certain to be within {goal.gap:g}"
         stop = Stop.ROUNDING if abs(certificate.gap) <= certificate.rounding else self.answer.stop
-        reason = f"{stop} (the floor is about {certificate.rounding_floor:.0e})" if stop == Stop.ROUNDING else stop
+        reason = (
+            f"{stop} (the floor is about {certificate.rounding_floor:.0e})"
+            if stop == Stop.ROUNDING
+            else stop
+        )
         if stop == Stop.ITERATIONS:
             advice = ". Raise max_iter"
         elif certificate.rounding_floor > 1e-12:
@@ -73,7 +83,13 @@ class Outcome:
         data, coef = instance.data, instance.on_all_rows(answer.coef)
         used = np.flatnonzero(coef)
         centres = data.kernel.centres(data.rows, used)
-        expansion = Expansion(data.kernel, centres, coef[None, used], np.array([answer.intercept]), data.rows.shape[1:])
+        expansion = Expansion(
+            data.kernel,
+            centres,
+            coef[None, used],
+            np.array([answer.intercept]),
+            data.rows.shape[1:],
+        )
         return Solution(
             instance.formulation,
             data.kernel,
@@ -82,7 +98,9 @@ class Outcome:
             self.certificate,
             support=instance.kept[self.assessment.support],
             bounded=instance.kept[self.assessment.bounded],
-            dual_point=coef if answer.dual_point is None else instance.on_all_rows(answer.dual_point),
+            dual_point=coef
+            if answer.dual_point is None
+            else instance.on_all_rows(answer.dual_point),
             converged=self.converged,
             message=self.complaint or "converged",
             solver=self.solver,
@@ -94,7 +112,7 @@ class Outcome:
         )
 
 
-def check_fit(solver: Solver, instance: Instance) -> None:
+def _check_fit(solver: Solver, instance: Instance) -> None:
     """Raise if the solver cannot take this problem, before it allocates anything."""
     if reason := solver.refusal(instance):
         raise InputError(f'solver "{solver.name}" cannot solve {instance.formulation}: {reason}')
@@ -113,7 +131,7 @@ def run(
     observer: Callable[[Step], None] | None = None,
 ) -> Outcome:
     """`start` has one coefficient for each row of the data."""
-    check_fit(solver, instance)
+    _check_fit(solver, instance)
     formulation = instance.formulation
     unbounded = isinstance(formulation, QuadraticFormulation) and formulation.may_be_unbounded
     if unbounded and instance.box_qp is not None and not isinstance(solver, SMO):

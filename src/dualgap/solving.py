@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dualgap.arrays import Floats
 from dualgap.certificate import Certificate
 from dualgap.certifier import Certifier
 from dualgap.contract import Formulation, LinearFormulation
 from dualgap.dataset import Dataset
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.inputs import as_vector, check_number, require_memory
-from dualgap.instance import Instance
+from dualgap.instance import Instance, checked_formulation
 from dualgap.lazy import cp
 from dualgap.progress import gap_display
 from dualgap.running import run
@@ -26,8 +26,9 @@ from dualgap.threads import thread_limit
 
 
 def pose(formulation: Formulation, X: Any, y: Any, kernel: Any, sample_weight: Any) -> Instance:
-    numeric = formulation.numeric() if isinstance(formulation, Formulation) else formulation
-    return Instance(numeric, Dataset(X, kernel), y, sample_weight)
+    return Instance.from_user(
+        checked_formulation(formulation).numeric(), Dataset(X, kernel), y, sample_weight
+    )
 
 
 def solve(
@@ -93,21 +94,29 @@ def certify(
     An LP's dual point is not its `coef`. If none is given, one is found by solving the LP.
     """
     instance = pose(formulation, X, y, kernel, sample_weight)
-    every = as_vector("coef", coef, instance.data.size)
-    if np.count_nonzero(every) > np.count_nonzero(every[instance.kept]):
-        raise InputError("coef is not zero on a row whose sample weight is zero")
     if np.shape(intercept) == (1,):
         intercept = np.asarray(intercept).item()
     check_number("intercept", intercept, -np.inf)
+    return certify_instance(
+        instance, as_vector("coef", coef, instance.data.size), float(intercept), dual_point
+    )
+
+
+def certify_instance(
+    instance: Instance, coef: Floats, intercept: float, dual_point: Any = None
+) -> Certificate:
+    """`coef` and `dual_point` have an entry for each row of the data."""
+    kept = coef[instance.kept]
+    if np.count_nonzero(coef) > np.count_nonzero(kept):
+        raise InputError("a row whose sample weight is zero has a coefficient that is not")
     if not isinstance(instance.formulation, LinearFormulation):
         if dual_point is not None:
             raise InputError("dual_point applies only to the linear programs; here it is coef")
     elif dual_point is None:
-        task = Task(instance, replace(Goal(), gap=1e-12), every[instance.kept])
-        dual_point = Generation()(task).dual_point
+        dual_point = Generation()(Task(instance, Goal(gap=1e-12), kept)).dual_point
     else:
         dual_point = as_vector("dual_point", dual_point, instance.data.size)[instance.kept]
-    return Certifier(instance).assess(every[instance.kept], float(intercept), dual_point).certificate
+    return Certifier(instance).assess(kept, intercept, dual_point).certificate
 
 
 def program(
@@ -124,7 +133,7 @@ def program(
     Variables are in `problem.var_dict`, and constraints in `dualgap.constraints(problem)`.
     Any `cp.Parameter` in the formulation stays one. Rows of weight zero are left out.
     """
-    instance = Instance(formulation, Dataset(X, kernel), y, sample_weight)
+    instance = Instance.from_user(formulation, Dataset(X, kernel), y, sample_weight)
     what = f"a CVXPY problem on {instance.size:,} rows"
     require_memory(Cvxpy().bytes_needed(instance), what, "use solve(), or fewer rows")
     return instance.program(side)

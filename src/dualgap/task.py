@@ -41,6 +41,7 @@ class Stop(StrEnum):
     ROUNDING = "float64 rounding allows no better"
     STALLED = "the solver stalled"
     INACCURATE = "the solver did not reach its own tolerance"
+    IMPRECISE = "the solver's tightest tolerance is not enough for this gap"
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +144,9 @@ class Task:
     def reached(self, answer: Answer) -> bool:
         """Certify an answer, record it in the history, and say whether it meets the goal."""
         certificate = self.assess(answer).certificate
-        self.record(answer.iterations, certificate.dual, certificate.primal, certificate.kkt_violation)
+        self.record(
+            answer.iterations, certificate.dual, certificate.primal, certificate.kkt_violation
+        )
         return self.goal.met_by(certificate)
 
     def record(

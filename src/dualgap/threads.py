@@ -82,9 +82,11 @@ def raise_if_cancelled() -> None:
         raise CancelledError
 
 
-def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map(
+    work: Callable[[Item], Result], items: Sequence[Item], *, threaded: bool = True
+) -> list[Result]:
     """`work` on each item, in order. The caller works too, and nested calls stay on their thread."""
-    threads = min(thread_count(), len(items)) if len(items) > 1 else 1
+    threads = min(thread_count(), len(items)) if threaded and len(items) > 1 else 1
     if threads == 1:
         return [_unless_cancelled(work, item) for item in items]
     results: list[Any] = [None] * len(items)

@@ -38,7 +38,9 @@ class NativeGram(Gram):
         if shape == EXP:
             return np.ones(self.size)
         matrix = self._own.matrix
-        norms = self._own.arrays[3] if self._layout.sparse else np.einsum("ij,ij->i", matrix, matrix)
+        norms = (
+            self._own.arrays[3] if self._layout.sparse else np.einsum("ij,ij->i", matrix, matrix)
+        )
         with np.errstate(over="ignore"):
             argument = gamma * norms + coef0
             return argument**degree if shape == POWER else np.tanh(argument)
@@ -95,7 +97,9 @@ class NativeGram(Gram):
         if self._layout.sparse and self._recipe.measure != INNER:
             # Features unseen in training may have been dropped, so equal values prove nothing.
             twins = packed.twins()
-            twins = np.where(packed.arrays[3] == packed.arrays[3][twins], twins, np.arange(len(twins)))
+            twins = np.where(
+                packed.arrays[3] == packed.arrays[3][twins], twins, np.arange(len(twins))
+            )
         else:
             twins = packed.twins()
         rows, position = distinct(twins)

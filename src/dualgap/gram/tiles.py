@@ -40,7 +40,9 @@ class Recipe(NamedTuple):
 
 
 @helper
-def _measure_dense(panel: Floats, columns: Floats, first: int, count: int, kind: int, out: Floats) -> None:
+def _measure_dense(
+    panel: Floats, columns: Floats, first: int, count: int, kind: int, out: Floats
+) -> None:
     """Two columns at a time share each load. Distances come from differences, which cannot cancel."""
     lanes = WIDE_BYTES // panel.itemsize
     width = panel.size // lanes
@@ -164,7 +166,16 @@ def sweep(
             count = _RUN if first + _RUN <= cols.size else cols.size - first
             if sparse:
                 _measure_sparse(
-                    panel, norms, columns, features, starts, column_norms, first, count, measure, run
+                    panel,
+                    norms,
+                    columns,
+                    features,
+                    starts,
+                    column_norms,
+                    first,
+                    count,
+                    measure,
+                    run,
                 )
             else:
                 _measure_dense(panel, columns, first, count, measure, run)
@@ -178,7 +189,11 @@ def sweep(
                     sums[np.uint64(top + lane)] += element(run, lane)
             else:
                 for j in range(count):
-                    store(block, (first + j) * block.shape[1] + offset + top, load_wide(run, j * lanes))
+                    store(
+                        block,
+                        (first + j) * block.shape[1] + offset + top,
+                        load_wide(run, j * lanes),
+                    )
         if sparse:
             for lane in range(filled):
                 for k in range(indptr[rows[top + lane]], indptr[rows[top + lane] + 1]):

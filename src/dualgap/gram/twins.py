@@ -9,7 +9,9 @@ _NO_INDICES, _NO_INDPTR = np.zeros(0, np.int32), np.zeros(0, np.int64)
 
 
 @compiled
-def _first_equal(bits: Indices, indices: Indices, indptr: Indices, table: Indices, first: Indices) -> None:
+def _first_equal(
+    bits: Indices, indices: Indices, indptr: Indices, table: Indices, first: Indices
+) -> None:
     sparse, width, mask = indptr.size > 0, bits.size // first.size, table.size - 1
     for row in range(first.size):
         begin = indptr[row] if sparse else row * width

@@ -1,0 +1,3 @@
+from dualgap.cli import main
+
+main(prog_name="dualgap")

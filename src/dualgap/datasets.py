@@ -1,0 +1,29 @@
+"""Real data that come with the install, scaled and ready to solve."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import datasets
+
+from dualgap.arrays import Floats
+from dualgap.svm import RangeScaler
+
+
+def breast_cancer() -> tuple[Floats, Any]:
+    """569 tumours with 30 features on [−1, 1]; two classes (Wolberg, Street and Mangasarian)."""
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    return RangeScaler().fit_transform(X), y
+
+
+def diabetes() -> tuple[Floats, Floats]:
+    """442 patients with 10 features on [−1, 1]; a standardised target (Efron and others)."""
+    X, y = datasets.load_diabetes(return_X_y=True)
+    return RangeScaler().fit_transform(X), (y - y.mean()) / y.std()
+
+
+def for_task(task: str, rows: int | None = None) -> tuple[str, Floats, Any]:
+    """The name, X and y of the set for a formulation's task, or a seeded sample of it."""
+    load = diabetes if task == "regression" else breast_cancer
+    X, y = load()
+    chosen = np.sort(np.random.default_rng(0).permutation(len(y))[:rows])
+    return load.__name__.replace("_", " "), X[chosen], y[chosen]

@@ -1,0 +1,183 @@
+"""dualgap's model file: a zip of one JSON manifest and NumPy arrays. See docs/files.md."""
+
+import dataclasses
+import json
+import math
+import zipfile
+import zlib
+from typing import Any, BinaryIO
+
+import numpy as np
+from scipy import sparse
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+
+from dualgap import __version__, formulations, kernels, solvers, svm
+from dualgap.certificate import Certificate
+from dualgap.errors import InputError
+from dualgap.files.storage import PathLike
+from dualgap.gram import Definiteness
+from dualgap.machines.labelling import Labelling
+from dualgap.machines.model import Model
+
+FORMAT, VERSION = "dualgap-model", 1
+_MANIFEST = "model.json"
+
+# Only these are ever constructed from a file. Their names and fields are part of the format.
+_RECORDS: dict[str, Any] = {
+    "Model": Model,
+    "Labelling": Labelling,
+    "Certificate": Certificate,
+    **{
+        f"kernels.{name}": getattr(kernels, name)
+        for name in kernels.__all__
+        if name not in ("Kernel", "Function")
+    },
+    **{
+        f"{module.__name__.removeprefix('dualgap.')}.{name}": getattr(module, name)
+        for module in (formulations, solvers)
+        for name in module.__all__
+        if dataclasses.is_dataclass(getattr(module, name)) and name != "Answer"
+    },
+}
+_ESTIMATORS: dict[str, Any] = {
+    **{name: getattr(svm, name) for name in svm.__all__},
+    **{
+        kind.__name__: kind
+        for kind in (Pipeline, MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
+    },
+}
+_NAMES = {kind: name for name, kind in (_RECORDS | _ESTIMATORS).items()}
+
+
+def _encode(value: Any, arrays: list[Any]) -> Any:
+    def fields(items: Any) -> dict[str, Any]:
+        return {name: _encode(item, arrays) for name, item in items}
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Definiteness):
+        return {"definiteness": str(value)}
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list | tuple | range):
+        items = [_encode(item, arrays) for item in value]
+        return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, dict):
+        return {
+            "dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]
+        }
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind == "O":
+            return {"objects": _encode(value.tolist(), arrays)}
+        arrays.append(value)
+        return {"array": f"{len(arrays) - 1}.npy"}
+    if sparse.issparse(value):
+        csr = sparse.csr_array(value)
+        return {"csr": _encode([csr.data, csr.indices, csr.indptr, csr.shape], arrays)}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": _encode(value.get_state(), arrays)}
+    name = _NAMES.get(type(value))
+    if name in _RECORDS:
+        stored = ((f.name, getattr(value, f.name)) for f in dataclasses.fields(value) if f.init)
+        return {"record": name, "fields": fields(stored)}
+    if name in _ESTIMATORS:
+        learned = (
+            (k, v)
+            for k, v in vars(value).items()
+            if k == "_fitted" or (k.endswith("_") and k[0] != "_")
+        )
+        return {
+            "estimator": name,
+            "params": fields(value.get_params(deep=False).items()),
+            "fitted": fields(learned),
+        }
+    raise InputError(
+        f"{value!r} cannot be saved: a model file holds no code, so it takes only dualgap's own "
+        "kernels, formulations and estimators, and scikit-learn's scalers. Use pickle for this model"
+    )
+
+
+def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+    def fields(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: _decode(item, archive) for name, item in items.items()}
+
+    match value:
+        case list():
+            return [_decode(item, archive) for item in value]
+        case {"definiteness": name}:
+            return Definiteness(name)
+        case {"float": text}:
+            return float(text)
+        case {"tuple": items}:
+            return tuple(_decode(items, archive))
+        case {"dict": pairs}:
+            return dict(_decode(pairs, archive))
+        case {"objects": items}:
+            return np.fromiter(_decode(items, archive), object, len(items))
+        case {"array": name}:
+            with archive.open(name) as file:
+                return np.lib.format.read_array(file, allow_pickle=False)
+        case {"csr": parts}:
+            *arrays, shape = _decode(parts, archive)
+            matrix = sparse.csr_array(tuple(arrays), shape)
+            matrix.check_format()  # the compiled loops trust these indices
+            return matrix
+        case {"random_state": state}:
+            random = np.random.RandomState()
+            random.set_state(_decode(state, archive))
+            return random
+        case {"record": name, "fields": stored}:
+            return _RECORDS[name](**fields(stored))
+        case {"estimator": name, "params": params, "fitted": learned}:
+            estimator = _ESTIMATORS[name](**fields(params))
+            vars(estimator).update(fields(learned))
+            return estimator
+        case dict():
+            raise ValueError(f"unknown entry {sorted(value)}")
+    return value
+
+
+def write(estimator: Any, file: BinaryIO) -> None:
+    arrays: list[Any] = []
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "model": _encode(estimator, arrays),
+    }
+    with zipfile.ZipFile(file, "w") as archive:
+        # A bare ZipInfo has a fixed date, so the same model gives the same bytes.
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest), zipfile.ZIP_DEFLATED)
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read(path: PathLike) -> Any:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if damaged := archive.testzip():
+                raise ValueError(f"the checksum of {damaged} is wrong")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] != FORMAT:
+                raise ValueError("it has another format's manifest")
+            if manifest["version"] <= VERSION:
+                return _decode(manifest["model"], archive)
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        RuntimeError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise InputError(f"{path} is damaged, or is not a dualgap model: {error}") from None
+    raise InputError(
+        f"{path} has format version {manifest['version']}, from dualgap {manifest.get('written_by')}; "
+        f"this release reads up to version {VERSION}, so upgrade dualgap"
+    )

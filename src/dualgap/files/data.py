@@ -1,0 +1,134 @@
+"""Reads a data file of either format."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Rows
+from dualgap.errors import InputError
+from dualgap.files import libsvm_data
+from dualgap.files.storage import PathLike, inner_suffix, read_text
+from dualgap.files.tables import Table, read_table
+
+_TARGET_NAMES = ("label", "target", "class", "y")
+_LIBSVM_ROW = re.compile(r"^[ \t]*\S+[ \t]+(qid|-?\d+):[^\s:]+(\s|$)", re.MULTILINE)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """`y` is None for a table without labels. The names are known only for a table."""
+
+    X: Rows
+    y: Any
+    features: list[str] | None = None
+    target: str | None = None
+
+
+def _is_table(path: PathLike, text: str) -> bool:
+    if inner_suffix(path) in (".csv", ".tsv"):
+        return True
+    opening = re.sub("#.*", "", text[:100_000])
+    return not _LIBSVM_ROW.search(opening) and any(mark in opening for mark in ",;\t|")
+
+
+def read_data(
+    path: PathLike,
+    *,
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    decimal: str | None = None,
+    features: Sequence[str] | None = None,
+    labelled: bool | None = True,
+    precomputed: bool = False,
+) -> Samples:
+    """Read LIBSVM text or a CSV/TSV table, plain or compressed.
+
+    Args:
+        target: A table's label column, by name or by number from 1. By default it is the column
+            called label, target, class or y, or else the last.
+        ignore: Columns that are neither features nor the label.
+        decimal: "." or ",", for a table whose numbers can be read either way.
+        features: Take exactly these columns, by name and in this order.
+        labelled: Whether a table has labels. None means that it does if `target` is there.
+        precomputed: The rows are kernel values, which LIBSVM text precedes with `0:serial`.
+    """
+    text = read_text(path)
+    if _is_table(path, text):
+        table = read_table(text, str(path), target, decimal)
+        return _from_table(table, target, ignore, features, labelled)
+    if ignore or (target is not None and labelled):
+        raise InputError(f"{path} is LIBSVM text, which has no columns to name")
+    rows, labels = libsvm_data.parse(text, str(path), first_index=0 if precomputed else 1)
+    if not len(labels):
+        raise InputError(f"{path} has no data")
+    return Samples(rows, labels)
+
+
+def _column(table: Table, name: str) -> int:
+    found = table.find(name)
+    if found is None and name.isdecimal() and 1 <= int(name) <= len(table.names):
+        found = int(name) - 1
+    if found is None:
+        shown = ", ".join(table.names[:30]) if table.named else "unnamed, as there is no header"
+        raise InputError(f"{table.source} has no column {name!r}; its columns are {shown}")
+    return found
+
+
+def _label_column(table: Table, target: str | None, candidates: list[int]) -> int:
+    if target is not None:
+        return _column(table, target)
+    usual = [n for n in candidates if table.names[n].casefold() in _TARGET_NAMES]
+    usual = [n for n in usual if table.names[n].casefold() != "y"] or usual
+    if len(usual) > 1:
+        names = " and ".join(repr(table.names[n]) for n in usual)
+        raise InputError(
+            f"{table.source}: either of {names} could be the label; say which with --target"
+        )
+    if (
+        usual
+        and table.names[usual[0]].casefold() == "y"
+        and table.find("x") is not None
+        and usual[0] != candidates[-1]
+    ):
+        raise InputError(
+            f"{table.source}: 'y' could be the label or a coordinate; name the label with --target"
+        )
+    return usual[0] if usual else candidates[-1]
+
+
+def _from_table(
+    table: Table,
+    target: str | None,
+    ignore: Sequence[str],
+    features: Sequence[str] | None,
+    labelled: bool | None,
+) -> Samples:
+    ignored = {_column(table, name) for name in ignore}
+    candidates = [n for n in range(len(table.names)) if n not in ignored]
+    label = None
+    if labelled and candidates:
+        label = _label_column(table, target, candidates)
+    elif target is not None:
+        label = _column(table, target) if labelled is False else table.find(target)
+    if features is None:
+        chosen = [n for n in candidates if n != label]
+    else:
+        if missing := [name for name in features if table.find(name) is None]:
+            header = "" if table.named else " (it has no header)"
+            raise InputError(
+                f"{table.source} lacks the model's columns {', '.join(missing[:10])}{header}"
+            )
+        chosen = [_column(table, name) for name in features]
+    if not chosen:
+        raise InputError(
+            f"{table.source} has no feature columns; separate columns with commas, semicolons or tabs"
+        )
+    return Samples(
+        np.column_stack([table.numbers(n) for n in chosen]),
+        None if label is None else table.labels(label),
+        [table.names[n] for n in chosen] if table.named else None,
+        None if label is None else table.names[label],
+    )

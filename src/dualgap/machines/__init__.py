@@ -1,0 +1,1 @@
+"""Models made of one or more machines: training, decoding and probabilities."""

@@ -1,0 +1,108 @@
+"""Everything that fitting leaves behind."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualgap.arrays import Floats, Indices, Rows
+from dualgap.certificate import Certificate
+from dualgap.errors import InputError
+from dualgap.expansion import Expansion
+from dualgap.kernels import Kernel, Precomputed
+from dualgap.machines.labelling import Labelling
+from dualgap.machines.machine import Machine
+
+
+def with_width(rows: Rows, width: int) -> Rows:
+    """The rows as CSR with `width` features, cut or padded with zeros."""
+    csr = sparse.csr_array(rows)
+    csr = csr[:, :width] if width < csr.shape[1] else csr
+    return sparse.csr_array((csr.data, csr.indices, csr.indptr), (csr.shape[0], width))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Machine m computes Σⱼ weights[m, j] kernels[m](centres[j], x) + intercepts[m].
+
+    Attributes:
+        support: The training row behind each centre.
+        weights: CSR, with a row for each machine.
+        training_shape: The shape of X. None if, as in a LIBSVM file, any width is accepted.
+        margins: What each machine's solution was divided by: ρ for the ν-SVM, otherwise 1.
+        bounded: How many of each machine's support vectors are at their bound.
+        noise_scale: The Laplace scale of a regression's held-out errors, if it was measured.
+    """
+
+    kernels: list[Kernel]
+    support: Indices
+    centres: Rows
+    weights: Any
+    intercepts: Floats
+    training_shape: tuple[int, ...] | None
+    labelling: Labelling | None = None
+    certificate: Certificate | None = None
+    converged: bool = True
+    iterations: Indices | None = None
+    margins: Floats | None = None
+    bounded: Indices | None = None
+    noise_scale: float | None = None
+    _prepared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_prepared": {}}
+
+    def machine(self, number: int) -> Machine:
+        entries = slice(*self.weights.indptr[number : number + 2])
+        rows, coef = self.support[self.weights.indices[entries]], self.weights.data[entries]
+        margin = 1.0 if self.margins is None else self.margins[number]
+        return Machine(self.kernels[number], rows, coef, self.intercepts[number], margin)
+
+    def values(self, X: Any) -> Floats:
+        """Every machine's value on every row."""
+        shape = None if self.training_shape is None else self.training_shape[1:]
+        if shape is None:
+            X, shape = self._fit_widths(self.kernels[0].rows(X))
+        groups = self._prepared.get(shape)
+        if groups is None:
+            groups = self._expansions(shape)
+            self._prepared.clear()
+            self._prepared[shape] = groups
+        if len(groups) == 1:
+            return groups[0][1](X)
+        order = np.argsort(np.concatenate([machines for machines, _ in groups]))
+        return np.hstack([expansion(X) for _, expansion in groups])[:, order]
+
+    def _fit_widths(self, rows: Rows) -> tuple[Rows, tuple[int, ...]]:
+        """A feature that one side lacks is zero there."""
+        if isinstance(self.kernels[0], Precomputed):
+            if rows.shape[1] <= self.support.max(initial=0):
+                raise InputError(
+                    f"the model needs the kernel value for training row {self.support.max() + 1}, "
+                    f"but X has only {rows.shape[1]}"
+                )
+            return rows, rows.shape[1:]
+        width = max(rows.shape[1], self.centres.shape[1])
+        return (rows if rows.shape[1] == width else with_width(rows, width)), (width,)
+
+    def _expansions(self, shape: tuple[int, ...]) -> list[tuple[Indices, Expansion]]:
+        """Machines with the same kernel share its values."""
+        centres = self.centres
+        if centres.ndim == 2 and centres.shape[1:] != shape:
+            centres = with_width(centres, shape[0])
+        first = np.array([self.kernels.index(kernel) for kernel in self.kernels])
+        groups = []
+        for leader in np.unique(first):
+            machines = np.flatnonzero(first == leader)
+            weights, used = self.weights, centres
+            if len(machines) < len(first):
+                columns = np.unique(weights[machines].indices)
+                weights, used = weights[machines][:, columns], centres[columns]
+            if len(machines) == 1 or weights.nnz > 0.3 * np.prod(weights.shape):
+                weights = weights.toarray()
+            expansion = Expansion(
+                self.kernels[leader], used, weights, self.intercepts[machines], shape
+            )
+            groups.append((machines, expansion))
+        return groups

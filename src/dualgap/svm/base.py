@@ -1,0 +1,244 @@
+"""What all estimators share: kernel and solver parameters, validation, and fitted attributes."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import exceptions
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from dualgap import errors
+from dualgap.arrays import Floats, Indices, Rows, dot
+from dualgap.certificate import Certificate
+from dualgap.contract import Formulation
+from dualgap.dataset import Dataset
+from dualgap.errors import DataWarning, InputError
+from dualgap.inputs import check_number
+from dualgap.kernels import (
+    RBF,
+    Kernel,
+    Laplacian,
+    Linear,
+    Polynomial,
+    Precomputed,
+    Sigmoid,
+    as_kernel,
+)
+from dualgap.machines.machine import Machine
+from dualgap.machines.model import Model
+from dualgap.machines.training import Trainer
+from dualgap.solvers import SMO
+from dualgap.svm.advice import advice
+from dualgap.task import Goal
+from dualgap.threads import thread_limit
+
+KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed", "laplacian")
+_FLAGS = ("shrinking", "warm_start", "probability", "break_ties")
+
+
+class FitWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+    """Caught by filters written for either library."""
+
+
+def _variance(rows: Rows) -> float:
+    if not sparse.issparse(rows):
+        return float(rows.var())
+    count = rows.shape[0] * rows.shape[1]
+    mean = rows.data.sum() / count
+    return (dot(rows.data - mean, rows.data - mean) + (count - rows.nnz) * mean**2) / count
+
+
+def named_kernel(kernel: Any, gamma: Any, degree: int, coef0: float, rows: Rows) -> Kernel:
+    """The kernel that scikit-learn's parameters describe on these rows."""
+    if not isinstance(kernel, str):
+        return as_kernel(kernel)
+    if kernel not in KERNEL_NAMES:
+        raise InputError(
+            f"kernel must be one of {', '.join(KERNEL_NAMES)}, a kernel object or a callable; got {kernel!r}"
+        )
+    if kernel in ("linear", "precomputed"):
+        return Linear() if kernel == "linear" else Precomputed()
+    if isinstance(gamma, str):
+        if gamma not in ("scale", "auto"):
+            raise InputError(f'gamma must be "scale", "auto" or a number, got {gamma!r}')
+        spread = rows.shape[1] * (_variance(rows) if gamma == "scale" else 1.0)
+        gamma = 1 / spread if spread else 1.0
+    if kernel == "poly":
+        return Polynomial(degree, gamma, coef0)
+    if kernel == "sigmoid":
+        return Sigmoid(gamma, coef0)
+    return RBF(gamma) if kernel == "rbf" else Laplacian(gamma)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class KernelMachine(BaseEstimator):  # type: ignore[misc]
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: Any = "scale"
+    coef0: float = 0.0
+    tol: float = 1e-3
+    shrinking: bool = True
+    cache_size: float = 200
+    verbose: bool = False
+    max_iter: int = -1
+    solver: Any = None
+    gap: float | None = None
+    warm_start: bool = False
+    n_jobs: int | None = None
+
+    def _formulation(self) -> Formulation:
+        raise NotImplementedError
+
+    def _kernel(self, rows: Rows) -> Kernel:
+        return named_kernel(self.kernel, self.gamma, self.degree, self.coef0, rows)
+
+    def _trainer(self) -> Trainer:
+        for flag in _FLAGS:
+            if getattr(self, flag, False) not in (True, False):
+                raise InputError(f"{flag} must be True or False, got {getattr(self, flag)!r}")
+        check_number("tol", self.tol)
+        check_number("cache_size", self.cache_size)
+        check_number("max_iter", self.max_iter, -1, closed="[")
+        goal = Goal(
+            self.gap, self.tol, None if self.max_iter == -1 else self.max_iter, self.cache_size
+        )
+        plain_smo = (
+            not self.shrinking
+            and self.solver in (None, "smo")
+            and hasattr(self._formulation(), "box_qp")
+        )
+        return Trainer(SMO(shrinking=False) if plain_smo else self.solver, goal, bool(self.verbose))
+
+    def _takes_anything(self, X: Any) -> bool:
+        """Whether X is a list of objects, such as strings, for a kernel that compares them."""
+        return (
+            callable(self.kernel)
+            and as_kernel(self.kernel).takes_objects
+            and as_kernel(self.kernel).rows(X).ndim == 1
+        )
+
+    def _training_data(
+        self, X: Any, y: Any = "no_validation", **checks: Any
+    ) -> tuple[Dataset, Any]:
+        if self._takes_anything(X):
+            return Dataset(X, self.kernel), np.asarray(y)
+        checked = validate_data(
+            self, X, y, accept_sparse="csr", dtype=np.float64, order="C", **checks
+        )
+        rows, y = checked if isinstance(checked, tuple) else (checked, None)
+        data = Dataset(rows, self._kernel(rows))
+        if message := advice(data):
+            warnings.warn(message, DataWarning, stacklevel=3)
+        return data, y
+
+    def _previous(self, data: Dataset, machines: int) -> Model | None:
+        """The last fit, if it is to be started from and has the same rows and machines."""
+        model: Model | None = getattr(self, "_fitted", None) if self.warm_start else None
+        if model is None or model.training_shape is None:
+            return None
+        return (
+            model
+            if (model.training_shape[0], len(model.kernels)) == (data.size, machines)
+            else None
+        )
+
+    def _warn_of(self, machines: list[Machine]) -> None:
+        if complaints := [machine.complaint for machine in machines if machine.complaint]:
+            share = f"{len(complaints)} of {len(machines)} machines: " if len(machines) > 1 else ""
+            warnings.warn(share + complaints[0], FitWarning, stacklevel=3)
+
+    def _values(self, X: Any) -> Floats:
+        model = self._model
+        plain = (
+            type(X) is np.ndarray
+            and X.dtype == np.float64
+            and X.size > 0
+            and X.shape[1:] == (model.training_shape or (0, 0))[1:]
+            and not hasattr(self, "feature_names_in_")
+        )  # scikit-learn's validation would take longer than predicting a row
+        if not plain and not self._takes_anything(X):
+            X = validate_data(
+                self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=False
+            )
+        with thread_limit(self.n_jobs):
+            return model.values(X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed" or isinstance(
+            self.kernel, Precomputed
+        )
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _model(self) -> Model:
+        if not hasattr(self, "_fitted"):
+            raise exceptions.NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self._fitted
+
+    def _adopt(self, model: Model) -> None:
+        self._fitted = model
+
+    def _like_input(self, matrix: Any) -> Any:
+        """Sparse after a sparse fit, as in scikit-learn."""
+        if sparse.issparse(self._model.centres):
+            return sparse.csr_matrix(matrix)
+        return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+    @property
+    def certificate_(self) -> Certificate | None:
+        """The worst machine's certificate, with all of them in `.machines`.
+
+        None for a model read from a LIBSVM file: use `dualgap.audit`.
+        """
+        return self._model.certificate
+
+    @property
+    def support_(self) -> Indices:
+        return self._model.support.astype(np.int32)
+
+    @property
+    def support_vectors_(self) -> Any:
+        if isinstance(self._model.kernels[0], Precomputed):
+            return np.empty((0, 0))
+        return self._like_input(self._model.centres)
+
+    @property
+    def n_support_(self) -> Indices:
+        return np.array([len(self._model.support)], np.int32)
+
+    @property
+    def dual_coef_(self) -> Any:
+        return self._like_input(self._model.weights)
+
+    @property
+    def intercept_(self) -> Floats:
+        return self._model.intercepts
+
+    @property
+    def coef_(self) -> Any:
+        if not all(isinstance(kernel, Linear) for kernel in self._model.kernels):
+            raise AttributeError("coef_ is only available when using a linear kernel")
+        return self._like_input(self._model.weights @ self._model.centres)
+
+    @property
+    def fit_status_(self) -> int:
+        return int(not self._model.converged)
+
+    @property
+    def shape_fit_(self) -> tuple[int, ...] | None:
+        return self._model.training_shape
+
+    @property
+    def n_iter_(self) -> Any:
+        iterations = self._model.iterations
+        return iterations if iterations is None or self._model.labelling else int(iterations[0])

@@ -1,0 +1,330 @@
+"""Classifiers, for two classes or many."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+
+from dualgap.arrays import Floats, Indices
+from dualgap.contract import Formulation
+from dualgap.dataset import Dataset
+from dualgap.errors import InfeasibleError, InputError
+from dualgap.formulations import CSVM, LSSVM, NuSVM
+from dualgap.inputs import as_weights
+from dualgap.instance import Instance, checked_formulation
+from dualgap.machines.codes import code_matrix
+from dualgap.machines.labelling import Labelling
+from dualgap.machines.machine import Machine
+from dualgap.machines.pair_layout import PairLayout
+from dualgap.machines.probability import fit_sigmoid
+from dualgap.machines.training import Trainer, gather
+from dualgap.svm.base import KernelMachine
+from dualgap.threads import parallel_map, thread_limit
+
+_MACHINE_PARAMETERS = ("C", "nu", "formulation", "kernel", "gamma", "degree", "coef0")
+
+
+def _has_probabilities(estimator: "Classifier") -> bool:
+    if not estimator.probability:
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
+    probability: bool = False
+    class_weight: Any = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    random_state: Any = None
+    multiclass: str = "ovo"
+    code: Any = None
+    decoding: str = "loss"
+    machine_params: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        trainer = self._trainer()
+        with thread_limit(self.n_jobs):
+            data, y = self._training_data(X, y)
+            labelling, row_class, weights = self._labelling(y, as_weights(sample_weight, data.size))
+            posed = self._instances(
+                data, labelling, row_class, weights * labelling.class_weight[row_class]
+            )
+            instances = {n: each for n, each in enumerate(posed) if isinstance(each, Instance)}
+            previous = self._previous(data, len(posed)) if len(instances) == len(posed) else None
+            trained = iter(trainer.train(list(instances.values()), previous))
+            machines = [each if isinstance(each, Machine) else next(trained) for each in posed]
+            sigmoids = (
+                self._sigmoids(trainer, instances, machines, weights) if self.probability else None
+            )
+        model = gather(machines, data, row_class)
+        labelling = replace(labelling, support_class=row_class[model.support], sigmoids=sigmoids)
+        self._adopt(replace(model, labelling=labelling))
+        self._warn_of(machines)
+        return self
+
+    def _random(self) -> np.random.Generator:
+        """Without a `random_state` the seed is fixed, so the same input gives the same model."""
+        if self.random_state is None:
+            return np.random.default_rng(0)
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+    def _labelling(self, y: Any, weights: Floats) -> tuple[Labelling, Indices, Floats]:
+        if y.dtype.kind not in "iubU" and not (y.dtype.kind == "f" and (y == np.rint(y)).all()):
+            check_classification_targets(y)
+        if y.shape != weights.shape:
+            raise InputError(f"y must have one label for each of the {len(weights)} rows of X")
+        classes, row_class = np.unique(y, return_inverse=True)
+        if len(classes) < 2:
+            raise InputError("The number of classes has to be greater than one; got 1 class")
+        class_weight = np.ones(len(classes))
+        if self.class_weight is not None:
+            class_weight = compute_class_weight(self.class_weight, classes=classes, y=y)
+            if not (np.isfinite(class_weight) & (class_weight >= 0)).all():
+                raise InputError(
+                    f"class weights must be finite and not negative, got {self.class_weight}"
+                )
+        present = np.bincount(row_class, weights) * class_weight > 0
+        if present.sum() < 2:
+            raise InputError(
+                "fewer than two classes have a positive weight; a classifier needs two"
+            )
+        if self.decoding not in ("loss", "hamming"):
+            raise InputError(f'decoding must be "loss" or "hamming", got {self.decoding!r}')
+        if self.decision_function_shape not in ("ovo", "ovr"):
+            raise InputError(
+                f'decision_function_shape must be "ovo" or "ovr", got {self.decision_function_shape!r}'
+            )
+        code = code_matrix(len(classes), self.multiclass, self.code, self._random)
+        plain_pair = len(classes) == 2 and code.tolist() == [[-1], [1]]
+        rule = (
+            "vote"
+            if plain_pair
+            else {"ovo": "vote", "ovr": "winner"}.get(self.multiclass, self.decoding)
+        )
+        order = np.arange(len(classes))
+        return (
+            Labelling(classes, code, rule, present, order, order[:0], class_weight),
+            row_class,
+            weights,
+        )
+
+    def _machine_settings(self, labelling: Labelling) -> list["Classifier"]:
+        """For each machine, this estimator with that machine's own parameters."""
+        count, given = labelling.code.shape[1], self.machine_params
+        if given is None:
+            return [self] * count
+        if isinstance(given, Mapping):
+            names = _machine_names(labelling)
+            given = {
+                frozenset(key) if isinstance(key, tuple) else key: value
+                for key, value in given.items()
+            }
+            if unknown := [key for key in given if key not in names]:
+                raise InputError(
+                    f"machine_params names no machine with {unknown[0]!r}; use a pair of labels "
+                    'for "ovo", a label for "ovr" and a column number for "ecoc"'
+                )
+            given = [given.get(name, {}) for name in names]
+        if len(given) != count:
+            raise InputError(
+                f"machine_params must have {count} entries, one for each machine, got {len(given)}"
+            )
+        settings = [copy.copy(self) for _ in given]
+        for setting, own in zip(settings, given, strict=True):
+            allowed = [name for name in _MACHINE_PARAMETERS if hasattr(self, name)]
+            if refused := set(own) - set(allowed):
+                raise InputError(
+                    f"a machine may have its own {', '.join(allowed)}; not {refused.pop()!r}"
+                )
+            vars(setting).update(own)
+        return settings
+
+    def _instances(
+        self, data: Dataset, labelling: Labelling, row_class: Indices, weights: Floats
+    ) -> list[Instance | Machine]:
+        """Each machine's problem, or a constant machine where a side has no weight."""
+        weighted = np.flatnonzero(weights)
+        members = [weighted[row_class[weighted] == c] for c in range(len(labelling.classes))]
+        datasets, posed = [data], list[Instance | Machine]()
+        for sides, setting in zip(labelling.code.T, self._machine_settings(labelling), strict=True):
+            own = data
+            if setting is not self:
+                kernel = setting._kernel(data.rows)
+                own = next((each for each in datasets if each.kernel == kernel), None) or Dataset(
+                    data.rows, kernel
+                )
+                datasets.append(own)
+            positive, negative = (bool(labelling.present[sides == side].any()) for side in (1, -1))
+            if not (positive and negative):
+                posed.append(Machine.constant(own.kernel, float(positive) - negative))
+                continue
+            kept = np.sort(np.concatenate([members[c] for c in np.flatnonzero(sides)]))
+            try:
+                posed.append(
+                    Instance(
+                        setting._formulation(),
+                        own,
+                        kept,
+                        sides[row_class[kept]].astype(float),
+                        weights[kept],
+                    )
+                )
+            except InfeasibleError as error:
+                split = (", ".join(map(str, labelling.classes[sides == side])) for side in (1, -1))
+                raise InfeasibleError(f"{error} (classes {' against '.join(split)})") from None
+        if not any(isinstance(each, Instance) for each in posed):
+            raise InputError("no machine has weight on both its sides")
+        return posed
+
+    def _sigmoids(
+        self,
+        trainer: Trainer,
+        instances: dict[int, Instance],
+        machines: list[Machine],
+        weights: Floats,
+    ) -> Floats:
+        seeds, sigmoids = (
+            self._random().integers(2**31, size=len(machines)),
+            np.zeros((len(machines), 2)),
+        )
+
+        def calibrate(number: int) -> None:
+            instance = instances[number]
+            values = trainer.held_out(instance, machines[number], seeds[number])
+            sigmoids[number] = fit_sigmoid(values, instance.y, weights[instance.kept])
+
+        parallel_map(
+            calibrate, list(instances), threaded=trainer.thread_safe(list(instances.values()))
+        )
+        return sigmoids
+
+    @property
+    def _labels(self) -> Labelling:
+        labelling = self._model.labelling
+        assert labelling is not None
+        return labelling
+
+    def decision_function(self, X: Any) -> Floats:
+        """One value for two classes. For more, a score for each class; or, with
+        `decision_function_shape="ovo"`, each machine's value.
+        """
+        values = self._values(X)
+        if len(self.classes_) == 2:
+            return (
+                values[:, 0]
+                if self._labels.rule == "vote"
+                else np.diff(self._labels.scores(values))[:, 0]
+            )
+        return values if self.decision_function_shape == "ovo" else self._labels.scores(values)
+
+    def predict(self, X: Any) -> Any:
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
+        return self._labels.predict(self._values(X), break_ties=self.break_ties)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """One column for each of `classes_`. The likeliest class can differ from `predict`."""
+        if self._labels.sigmoids is None:
+            raise InputError("the model was fitted with probability=False; fit it again")
+        return self._labels.probabilities(self._values(X))
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    @property
+    def classes_(self) -> Any:
+        return self._labels.classes
+
+    @property
+    def class_weight_(self) -> Floats:
+        return self._labels.class_weight
+
+    @property
+    def code_(self) -> Indices:
+        """The side, +1, −1 or 0, of each class (row) in each machine (column)."""
+        return self._labels.code
+
+    @property
+    def n_support_(self) -> Indices:
+        return np.bincount(self._labels.support_class, minlength=len(self.classes_)).astype(
+            np.int32
+        )
+
+    @property
+    def dual_coef_(self) -> Any:
+        """In LIBSVM's layout for one against one; otherwise a row for each machine."""
+        if self._labels.rule != "vote" or len(self.classes_) == 2:
+            return super().dual_coef_
+        layout = PairLayout(self._labels, np.arange(len(self.classes_)))
+        return self._like_input(layout.pack(self._model.weights))
+
+    @property
+    def probA_(self) -> Floats:
+        return np.empty(0) if self._labels.sigmoids is None else self._labels.sigmoids[:, 0]
+
+    @property
+    def probB_(self) -> Floats:
+        """With two classes this keeps LIBSVM's sign, which is for the first class."""
+        sign = -1 if len(self.classes_) == 2 else 1
+        return np.empty(0) if self._labels.sigmoids is None else sign * self._labels.sigmoids[:, 1]
+
+
+def _machine_names(labelling: Labelling) -> list[Any]:
+    if labelling.rule == "vote":
+        return [frozenset(labelling.classes[sides != 0].tolist()) for sides in labelling.code.T]
+    return (
+        labelling.classes.tolist()
+        if labelling.rule == "winner"
+        else list(range(labelling.code.shape[1]))
+    )
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SVC(Classifier):
+    """The C-SVM, with the parameters and attributes of `sklearn.svm.SVC`."""
+
+    C: float = 1.0
+
+    def _formulation(self) -> Formulation:
+        return CSVM(self.C)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class NuSVC(Classifier):
+    """The ν-SVM, with the parameters and attributes of `sklearn.svm.NuSVC`."""
+
+    nu: float = 0.5
+
+    def _formulation(self) -> Formulation:
+        return NuSVM(self.nu)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LSSVC(Classifier):
+    """The least-squares SVM, with the parameters of `SVC`."""
+
+    C: float = 1.0
+
+    def _formulation(self) -> Formulation:
+        return LSSVM(self.C)
+
+
+@dataclass(repr=False, eq=False)
+class FormulationClassifier(Classifier):
+    """Any classification formulation, your own included, with the other parameters of `SVC`."""
+
+    formulation: Any = None
+
+    def _formulation(self) -> Formulation:
+        return checked_formulation(self.formulation or CSVM(), "classification")

@@ -1,0 +1,125 @@
+"""Estimators with one machine: regressors and the one-class SVM."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin, RegressorMixin
+
+from dualgap import formulations
+from dualgap.arrays import Floats
+from dualgap.contract import Formulation
+from dualgap.dataset import Dataset
+from dualgap.instance import Instance, checked_formulation
+from dualgap.machines.training import gather
+from dualgap.svm.base import KernelMachine
+from dualgap.threads import thread_limit
+
+
+class _SingleMachine(KernelMachine):
+    def _train(self, data: Dataset, y: Any, sample_weight: Any) -> Self:
+        instance = Instance.from_user(self._formulation(), data, y, sample_weight)
+        machines = self._trainer().train([instance], self._previous(data, 1))
+        self._adopt(gather(machines, data))
+        self._warn_of(machines)
+        return self
+
+
+class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        with thread_limit(self.n_jobs):
+            return self._train(*self._training_data(X, y, y_numeric=True), sample_weight)
+
+    def predict(self, X: Any) -> Floats:
+        return self._values(X)[:, 0]
+
+    def _measure_noise(self, X: Any, y: Any) -> None:
+        """LIBSVM's Laplace model of the errors: their mean held-out size, without wild ones."""
+        model = self._model
+        instance = Instance.from_user(self._formulation(), Dataset(X, model.kernels[0]), y, None)
+        errors = np.abs(instance.y - self._trainer().held_out(instance, model.machine(0), seed=0))
+        tame = errors[errors <= 5 * np.sqrt(2) * errors.mean()]
+        self._adopt(replace(model, noise_scale=float(tame.mean())))
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class SVR(Regressor):
+    """ε-SVR, with the parameters and attributes of `sklearn.svm.SVR`."""
+
+    C: float = 1.0
+    epsilon: float = 0.1
+
+    def _formulation(self) -> Formulation:
+        return formulations.EpsilonSVR(self.C, self.epsilon)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class NuSVR(Regressor):
+    """ν-SVR, with the parameters and attributes of `sklearn.svm.NuSVR`."""
+
+    nu: float = 0.5
+    C: float = 1.0
+
+    def _formulation(self) -> Formulation:
+        return formulations.NuSVR(self.C, self.nu)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LSSVR(Regressor):
+    """Least-squares SVR, with the parameters of `SVR` except `epsilon`."""
+
+    C: float = 1.0
+
+    def _formulation(self) -> Formulation:
+        return formulations.LSSVR(self.C)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class LPSVR(Regressor):
+    """Linear-programming SVR, with the parameters of `SVR`. Give `nu` to have ε chosen."""
+
+    C: float = 1.0
+    epsilon: float = 0.1
+    nu: float | None = None
+
+    def _formulation(self) -> Formulation:
+        if self.nu is None:
+            return formulations.LPSVR(self.C, self.epsilon)
+        return formulations.NuLPSVR(self.C, self.nu)
+
+
+@dataclass(repr=False, eq=False)
+class FormulationRegressor(Regressor):
+    """Any regression formulation, your own included, with the other parameters of `SVR`."""
+
+    formulation: Any = None
+
+    def _formulation(self) -> Formulation:
+        return checked_formulation(self.formulation or formulations.EpsilonSVR(), "regression")
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class OneClassSVM(OutlierMixin, _SingleMachine):  # type: ignore[misc]
+    """The one-class SVM, with the parameters and attributes of `sklearn.svm.OneClassSVM`."""
+
+    nu: float = 0.5
+
+    def _formulation(self) -> Formulation:
+        return formulations.OneClass(self.nu)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        with thread_limit(self.n_jobs):
+            return self._train(self._training_data(X)[0], None, sample_weight)
+
+    def decision_function(self, X: Any) -> Floats:
+        return self._values(X)[:, 0]
+
+    def score_samples(self, X: Any) -> Floats:
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Any:
+        return np.where(self.decision_function(X) >= 0, 1, -1)
+
+    @property
+    def offset_(self) -> Floats:
+        return -self.intercept_

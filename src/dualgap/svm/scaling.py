@@ -1,0 +1,70 @@
+"""Feature scaling by the training data's range, as `svm-scale` does it."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dualgap.arrays import Floats, Rows
+from dualgap.errors import InputError
+from dualgap.inputs import as_rows, require_memory
+
+
+def column_ranges(rows: Rows) -> tuple[Floats, Floats]:
+    """Each feature's least and greatest value, counting the zeros that sparse rows leave out."""
+    if not sparse.issparse(rows):
+        return rows.min(axis=0), rows.max(axis=0)
+    require_memory(
+        32.0 * rows.shape[1], f"the ranges of {rows.shape[1]:,} features", "renumber them"
+    )
+    full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
+    least, greatest = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
+    np.minimum.at(least, rows.indices, rows.data)
+    np.maximum.at(greatest, rows.indices, rows.data)
+    return least, greatest
+
+
+class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Maps each feature's training range onto [lower, upper]. A constant feature becomes 0.
+
+    Sparse rows stay sparse if zero maps to zero, as it does with `lower=0` on non-negative data.
+    """
+
+    def __init__(self, lower: float = -1.0, upper: float = 1.0) -> None:
+        self.lower, self.upper = lower, upper
+
+    def _rows(self, X: Any, *, reset: bool) -> Rows:
+        return as_rows(validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset))
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        if not self.lower < self.upper:
+            raise InputError(f"lower must be below upper, got {self.lower} and {self.upper}")
+        self.data_min_, self.data_max_ = column_ranges(self._rows(X, reset=True))
+        return self
+
+    def _scaled(self, values: Floats, features: Any) -> Floats:
+        least, greatest = self.data_min_[features], self.data_max_[features]
+        span = np.where(least < greatest, greatest - least, np.inf)
+        scaled = self.lower + (self.upper - self.lower) * (values - least) / span
+        return np.where(values == greatest, self.upper, scaled) * (least < greatest)
+
+    def transform(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        rows, every = self._rows(X, reset=False), slice(None)
+        if sparse.issparse(rows):
+            if not self._scaled(np.zeros(rows.shape[1]), every).any():
+                values = self._scaled(rows.data, rows.indices)
+                return sparse.csr_array((values, rows.indices, rows.indptr), rows.shape)
+            what = f"scaling {rows.shape[0]:,} x {rows.shape[1]:,} sparse values into dense ones"
+            require_memory(
+                32.0 * rows.shape[0] * rows.shape[1], what, "a lower limit of 0 keeps them sparse"
+            )
+            rows = rows.toarray()
+        return self._scaled(rows, every)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
