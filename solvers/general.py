@@ -24,17 +24,15 @@ def constraints(problem: cp.Problem) -> dict[str, cp.Constraint]:
     return {rule.label: rule for rule in problem.constraints if rule.label}
 
 
-def _settings(solver: str, accuracy: float, max_iter: int | None) -> dict[str, Any]:
+def _settings(solver: str, accuracy: float, max_iter: int | None, fixed_step: bool) -> dict[str, Any]:
     if solver == "CLARABEL":
         tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
         return {**tolerances, "max_iter": max_iter or 200, "accept_unknown": True}
     if solver == "OSQP":
-        return {
-            "eps_abs": accuracy,
-            "eps_rel": accuracy,
-            "max_iter": max_iter or 20_000,
-            "polishing": True,
-        }
+        # Its own scaling and adaptive step stall on Gram matrices of low rank; a fixed step does not.
+        step = {"rho": 1.0, "adaptive_rho": False, "scaling": 0} if fixed_step else {}
+        polish = {"polishing": True, "polish_refine_iter": 10}
+        return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": max_iter or 15_000, **step, **polish}
     if solver == "SCS":
         return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": max_iter or 20_000}
     if solver == "HIGHS":
@@ -48,9 +46,9 @@ def _settings(solver: str, accuracy: float, max_iter: int | None) -> dict[str, A
     return {}
 
 
-def run(problem: cp.Problem, solver: str, accuracy: float, max_iter: int | None = None) -> bool:
+def run(problem: cp.Problem, solver: str, accuracy: float, max_iter: int | None = None, fixed_step: bool = True) -> bool:
     """Solve so that Ctrl-C works. Returns whether there is a point to read."""
-    settings = _settings(solver, accuracy, max_iter)
+    settings = _settings(solver, accuracy, max_iter, fixed_step)
 
     def solve() -> None:
         data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
@@ -98,9 +96,9 @@ class Cvxpy(Solver):
     def __call__(self, task: Task) -> Answer:
         best: tuple[float, Answer] | None = None
         status = None
-        for scale, accuracy in self._attempts(task):
+        for scale, accuracy, fixed_step in self._attempts(task):
             problem = interruptible(lambda scale=scale: task.instance.program(self.side, scale))  # type: ignore[misc]
-            found = run(problem, self.solver.upper(), accuracy, task.goal.max_iter)
+            found = run(problem, self.solver.upper(), accuracy, task.goal.max_iter, fixed_step)
             status = problem.status
             if not found:
                 continue
@@ -122,18 +120,22 @@ class Cvxpy(Solver):
         explicable = gap < 1e-3 and answer.stop == Stop.SOLVED
         return replace(answer, stop=Stop.IMPRECISE) if explicable else answer
 
-    def _attempts(self, task: Task) -> Iterator[tuple[float, float]]:
-        """(scale, tolerance) in turn. A solver's tolerance is not our gap, so the certificate decides.
+    def _attempts(self, task: Task) -> Iterator[tuple[float, float, bool]]:
+        """(scale, tolerance, OSQP's step is fixed) in turn, until the certificate is good enough.
 
         Multipliers as large as C mislead general solvers; rescaling brings them near 1.
         """
         accuracy = max(min(task.goal.gap or DEFAULT_GAP, DEFAULT_GAP) / 1000, 1e-13)
         C = float(getattr(task.formulation, "C", 1.0))
         size = float(task.s.mean()) * (C if np.isfinite(C) else 1.0)
-        yield 1.0, accuracy
+        yield 1.0, accuracy, True
+        if self.solver.upper() == "OSQP":
+            yield size, accuracy, False
+            yield size**0.5 / 3, accuracy, True
+            return
         if size != 1.0:
-            yield size, accuracy
-        yield size**0.5, max(accuracy / 1000, 1e-14)
+            yield size, accuracy, True
+        yield size**0.5, max(accuracy / 1000, 1e-14), True
 
     def _read(self, task: Task, problem: cp.Problem, scale: float) -> Answer:
         values = {variable.name(): variable.value for variable in problem.variables()}

@@ -37,7 +37,7 @@ class Descent:
     def __init__(self, task: Task, *, shrinking: bool) -> None:
         self._task, self._gram, self._shrinking = task, task.gram, shrinking
         self.steps = 0
-        self._most_steps = 2**62 if task.goal.max_iter is None else int(task.goal.max_iter)
+        self._most_steps = int(max(5e6, 1000 * task.gram.size) if task.goal.max_iter is None else task.goal.max_iter)
         # A Newton round holds three float64 blocks at once.
         self._largest_block = max(int(math.sqrt(task.goal.memory_mb * 2**20 / 24)), 2 * _PADDING)
         self._kernel_size = task.certifier.radius**2 or 1.0

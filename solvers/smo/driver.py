@@ -47,11 +47,8 @@ class SMO(BoxSolver):
             coef = original.coef(split)
             gradient = qp.gradient(z, task.outputs(coef))
             live, objective = Live(qp, z, gradient), qp.objective(z, gradient)
-            scale = (
-                max(largest(gradient), largest(qp.linear))
-                if not qp.linear.any()
-                else np.ptp(qp.linear) / 2
-            )
+            # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none.
+            scale = np.ptp(qp.linear) / 2 if qp.linear.any() else max(largest(gradient), 1e-2)
             floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
             if goal.gap is None:
                 target = (goal.tol or 0.0) * min(scale or 1.0, 1.0) * _TOL_SHARE

@@ -102,7 +102,7 @@ def as_vector(name: str, values: Any, count: int) -> Floats:
 def as_weights(sample_weight: Any, count: int) -> Floats:
     if sample_weight is None:
         return np.ones(count)
-    if np.ndim(sample_weight) == 0:
+    if isinstance(sample_weight, Real):
         sample_weight = np.full(count, sample_weight)
     weights = as_vector("sample_weight", sample_weight, count)
     if weights.min() < 0:

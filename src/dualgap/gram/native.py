@@ -8,7 +8,7 @@ from dualgap.arrays import Floats, Indices, Precision, Rows
 from dualgap.compiled.simd import WIDE_BYTES
 from dualgap.gram.base import Gram, slices
 from dualgap.gram.packed import Layout, Packed
-from dualgap.gram.tiles import EXP, INNER, POWER, Recipe, sweep
+from dualgap.gram.tiles import EXP, INNER, POWER, SQUARED, Recipe, sweep
 from dualgap.gram.twins import distinct
 from dualgap.threads import parallel_map, thread_count
 
@@ -25,8 +25,8 @@ _NO_BLOCK = {np.float32: np.zeros((0, 0), np.float32), np.float64: np.zeros((0, 
 class NativeGram(Gram):
     def __init__(self, recipe: Recipe, rows: Rows) -> None:
         self._recipe = recipe
-        self._plain_recipe = tuple(recipe)  # Numba dispatches on a plain tuple far faster
-        self._layout = Layout(rows, recipe.measure)
+        self._layout = Layout(rows, recipe)
+        self._plain_recipe = (*recipe, self._layout.exact)  # Numba is slow to type a named tuple
         self._own = self._layout.own
         self.size = self._own.count
         self.cost = self._layout.cost + _SHAPE_COST
@@ -53,16 +53,17 @@ class NativeGram(Gram):
     @cached_property
     def _fits_float32(self) -> bool:
         """Whether rounding the centred rows to float32 leaves the kernel good to about 1e-5."""
-        values = self._own.arrays[0]
+        values, gamma = self._own.arrays[0], abs(self._recipe.gamma)
         if not values.size:
             return True
-        reach = float(values.max() - values.min())
+        least, greatest = float(values.min()), float(values.max())
+        reach = max(-least, greatest)
         if self._recipe.shape != EXP:
-            return 1e-6 < max(reach, abs(values[0])) < 1e6
-        if not self._layout.sparse:
-            reach = float(np.ptp(self._own.matrix, axis=0).max()) if reach > 100 else reach
-            return 1e-12 < reach < 1e12 and -self._recipe.gamma * reach**2 < 1e6
-        return 1e-12 < reach < 1e12 and -self._recipe.gamma * self._own.arrays[3].max() < 100
+            return 1e-6 < reach < 1e6
+        if self._layout.sparse:
+            return 1e-12 < reach < 1e12 and not self._layout.exact and gamma * self._own.arrays[3].max() < 100
+        reach = float(np.ptp(self._own.matrix, axis=0).max()) if reach > 100 else greatest - least
+        return 1e-12 < reach < 1e12 and gamma * reach ** (2 if self._recipe.measure == SQUARED else 1) < 1e4
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         if precision is np.float32 and not self._fits_float32:
@@ -94,15 +95,7 @@ class NativeGram(Gram):
         if self.twins is not None:
             own, position = distinct(self.twins)
             weights = np.bincount(position, weights)
-        if self._layout.sparse and self._recipe.measure != INNER:
-            # Features unseen in training may have been dropped, so equal values prove nothing.
-            twins = packed.twins()
-            twins = np.where(
-                packed.arrays[3] == packed.arrays[3][twins], twins, np.arange(len(twins))
-            )
-        else:
-            twins = packed.twins()
-        rows, position = distinct(twins)
+        rows, position = distinct(packed.twins())
         return self._product(packed, rows, own, weights, np.float64)[position]
 
     def _through_normal(self, left: Rows, rows: Indices, cols: Indices, weights: Floats) -> Floats:

@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Indices, Rows
-from dualgap.gram.tiles import INNER, MANHATTAN
+from dualgap.arrays import Floats, Indices, Mask, Rows
+from dualgap.gram.tiles import INNER, MANHATTAN, Recipe
 from dualgap.gram.twins import first_twins
 
 # Above this share of non-zeros the dense loop is faster, and the dense array little larger.
 _DENSE_SHARE = 0.35
 _SPARSE_FROM_WIDTH = 32
+# A feature that adds this much to gamma ‖x‖² costs that many ulp when the norms cancel.
+_LARGE_EXPONENT, _MOST_EXACT = 1e3, 64
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,9 @@ class Packed:
         return self.matrix.shape[0]
 
     def twins(self) -> Indices:
-        return first_twins(self.count, *self.arrays[:3])
+        """Norms count too, because they hold the features that packing dropped."""
+        first, norms = first_twins(self.count, *self.arrays[:3]), self.arrays[3]
+        return np.where(norms == norms[first], first, np.arange(self.count)) if norms.size else first
 
 
 def _packed(matrix: Rows, *arrays: Any) -> Packed:
@@ -41,57 +45,67 @@ def _packed(matrix: Rows, *arrays: Any) -> Packed:
 class Layout:
     """How one set of rows, and any rows compared with them, are packed.
 
-    Distances ignore a shift, so rows are centred: otherwise float32, and the sparse loop's
-    ‖x‖² + ‖z‖² − 2xᵀz, would lose features such as timestamps to cancellation.
+    Features such as timestamps need care in a distance. Dense rows are centred, so that float32
+    keeps their differences. In sparse rows the `exact` largest features are stored in full.
     """
 
-    def __init__(self, rows: Rows, measure: int) -> None:
+    def __init__(self, rows: Rows, recipe: Recipe) -> None:
         count, width = rows.shape
-        given_sparse = sparse.issparse(rows)
-        nonzeros = rows.nnz if given_sparse else np.count_nonzero(rows)
+        if sparse.issparse(rows):
+            nonzeros = rows.nnz
+        else:  # a sample is enough to choose a layout
+            sample = rows[:: 1 + count // 1000]
+            nonzeros = np.count_nonzero(sample) * count / max(len(sample), 1)
         self.sparse = nonzeros < _DENSE_SHARE * count * width and width >= _SPARSE_FROM_WIDTH
-        self._measure = measure
+        self._recipe = recipe
         self._used: Indices | None = None
-        self._shift: Any = None
-        self.centre: Floats = np.zeros(width if not self.sparse else 0)
+        self._large: Indices = np.zeros(0, np.int64)
+        self.centre: Floats = np.zeros(0 if self.sparse else width)
         if self.sparse:
-            self._plan_sparse(sparse.csr_array(rows))
+            rows = sparse.csr_array(rows)
+            self._plan_sparse(rows)
+        self.exact = len(self._large)
         self.own = self.pack(rows)
-        if not self.sparse and measure != INNER and count:
+        if not self.sparse and recipe.measure != INNER and count:
             # A row, not the mean: whole numbers stay exact.
             self.centre = np.array(self.own.matrix[count // 2])
-        self.cost = nonzeros / max(count, 1) * 1.5 if self.sparse else float(width)
+        self.cost = 1.5 * nonzeros / max(count, 1) if self.sparse else float(width)
+
+    def _sizes(self, values: Floats) -> Floats:
+        return np.abs(values) if self._recipe.measure == MANHATTAN else values * values
 
     def _plan_sparse(self, rows: Any) -> None:
-        features = rows.indices
         if rows.shape[1] > rows.nnz:  # a panel as wide as hashed features would dwarf the data
-            self._used, features = np.unique(features, return_inverse=True)
-        width = rows.shape[1] if self._used is None else len(self._used)
-        self.centre = np.zeros(max(width, 1))
-        if self._measure != INNER:
-            common = np.bincount(features, minlength=width) > 0.5 * rows.shape[0]
-            chosen = np.flatnonzero(common) if self._used is None else self._used[common]
-            if len(chosen):
-                medians = np.median(rows[:, chosen].toarray(), axis=0)
-                medians[np.abs(medians) <= 1] = 0  # too small to cancel; shifting only adds work
-                shift = sparse.csr_array((medians, chosen, [0, len(chosen)]), (1, rows.shape[1]))
-                shift.eliminate_zeros()
-                self._shift = shift if shift.nnz else None
+            self._used = np.unique(rows.indices)
+        self.centre = np.zeros(rows.shape[1] if self._used is None else len(self._used) + 1)
+        if self._recipe.measure != INNER:
+            exponents = abs(self._recipe.gamma) * self._sizes(rows.data)
+            large = np.flatnonzero(exponents > _LARGE_EXPONENT)
+            features = rows.indices[large[np.argsort(-exponents[large])]]
+            firsts = np.sort(np.unique(features, return_index=True)[1])
+            self._large = features[firsts[:_MOST_EXACT]]
 
     def pack(self, rows: Rows) -> Packed:
         if not self.sparse:
             dense = np.ascontiguousarray(rows.toarray() if sparse.issparse(rows) else rows, float)
             return _packed(dense, dense.ravel(), (), (), ())
         csr = rows if sparse.issparse(rows) else sparse.csr_array(rows)
-        if self._shift is not None:
-            csr = sparse.csr_array(csr) - self._shift[np.zeros(csr.shape[0], int)]
-        values, indices, indptr = csr.data, csr.indices, csr.indptr
-        sizes = np.abs(values) if self._measure == MANHATTAN else values * values
-        owners = np.repeat(np.arange(csr.shape[0]), np.diff(indptr))
-        norms = np.bincount(owners, sizes, csr.shape[0])
-        if self._used is not None:
-            known = np.isin(indices, self._used)
-            values, indices = values[known], np.searchsorted(self._used, indices[known])
-            indptr = np.concatenate([[0], np.cumsum(known)])[indptr]
-            csr = sparse.csr_array((values, indices, indptr), (csr.shape[0], len(self.centre)))
+        count, entries = csr.shape[0], (csr.data, csr.indices, csr.indptr)
+        if self.exact:
+            entries = _only(~np.isin(csr.indices, self._large), *entries)
+        values, indices, indptr = entries
+        norms = np.bincount(np.repeat(np.arange(count), np.diff(indptr)), self._sizes(values), count)
+        if self.exact:
+            starts = np.repeat(indptr[:-1], self.exact)
+            values = np.insert(values, starts, csr[:, self._large].toarray().ravel())
+            indices = np.insert(indices, starts, np.tile(self._large, count))
+            indptr = indptr + self.exact * np.arange(count + 1)
+        if self._used is not None:  # an unseen feature meets only zeros, so its norm is enough
+            values, indices, indptr = _only(np.isin(indices, self._used), values, indices, indptr)
+            indices = np.searchsorted(self._used, indices)
+            csr = sparse.csr_array((values, indices, indptr), (count, len(self.centre)))
         return _packed(csr, values, indices, indptr, norms)
+
+
+def _only(kept: Mask, values: Floats, indices: Indices, indptr: Indices) -> tuple[Any, Any, Any]:
+    return values[kept], indices[kept], np.concatenate([[0], np.cumsum(kept)])[indptr]

@@ -71,24 +71,29 @@ def _measure_dense(
 @helper
 def _measure_sparse(
     panel: Floats, norms: Floats, columns: Floats, features: Indices, starts: Indices,
-    column_norms: Floats, first: int, count: int, kind: int, out: Floats,
+    column_norms: Floats, first: int, count: int, kind: int, exact: int, out: Floats,
 ) -> None:  # fmt: skip
-    """Visits only the columns' non-zeros; the rest of a distance is in the norms."""
+    """Visits only the columns' non-zeros; the rest of a distance is in the norms.
+
+    Norms cancel, so each row begins with its `exact` large features, which are differenced.
+    """
     lanes = WIDE_BYTES // panel.itemsize
     for j in range(count):
         total = full_wide(panel, 0.0)
         begin, end = element(starts, first + j), element(starts, first + j + 1)
         if kind == MANHATTAN:
-            for k in range(begin, end):
-                x = load_wide(panel, element(features, k))
-                total = total + (absolute(x - element(columns, k)) - absolute(x))
-            total = maximum(total + load_wide(norms, 0), 0.0)
+            for k in range(begin + exact, end):
+                x, z = load_wide(panel, element(features, k)), element(columns, k)
+                total = fma(absolute(x) + abs(z) - absolute(x - z), 0.5, total)
         else:
-            for k in range(begin, end):
+            for k in range(begin + exact, end):
                 total = fma(load_wide(panel, element(features, k)), element(columns, k), total)
-            if kind == SQUARED:
-                both = load_wide(norms, 0) + element(column_norms, first + j)
-                total = maximum(fma(total, -2.0, both), 0.0)
+        if kind != INNER:
+            both = load_wide(norms, 0) + element(column_norms, first + j)
+            total = maximum(fma(total, -2.0, both), 0.0)
+            for k in range(begin, begin + exact):
+                u = load_wide(panel, element(features, k)) - element(columns, k)
+                total = fma(u, u, total) if kind == SQUARED else total + absolute(u)
         store(out, j * lanes, total)
 
 
@@ -119,9 +124,10 @@ def sweep(
     """Kernel values of `left[rows]` with `right[cols]`, in the precision of `block`.
 
     With weights, adds K @ weights to `sums`. Without, writes K.T to `block[:, offset:]`, whose
-    width must be padded to whole panels. `left` and `right` are `Packed.arrays`.
+    width must be padded to whole panels. `left` and `right` are `Packed.arrays`, and
+    `recipe` is a `Recipe` followed by `Layout.exact`.
     """
-    measure, shape, gamma, coef0, degree = recipe
+    measure, shape, gamma, coef0, degree, exact = recipe
     values, indices, indptr, row_norms = left
     right_values, right_indices, right_indptr, right_norms = right
     lanes, width, sparse = WIDE_BYTES // block.itemsize, centre.size, indptr.size > 0
@@ -171,11 +177,7 @@ def sweep(
                     columns,
                     features,
                     starts,
-                    column_norms,
-                    first,
-                    count,
-                    measure,
-                    run,
+                    column_norms, first, count, measure, exact, run,
                 )
             else:
                 _measure_dense(panel, columns, first, count, measure, run)

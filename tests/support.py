@@ -1,0 +1,42 @@
+"""Data and helpers that several test files use."""
+
+import lzma
+import shutil
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+from dualgap import formulations as F
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the folder ../shared is absent")
+needs_libsvm = pytest.mark.skipif(not shutil.which("svm-train"), reason="libsvm-tools is not installed")
+
+QUADRATIC = [F.CSVM(2.0), F.NuSVM(0.5), F.OneClass(0.3), F.EpsilonSVR(2.0, 0.1), F.NuSVR(2.0, 0.4), F.LSSVM(2.0), F.LSSVR(2.0)]
+LINEAR = [F.LPSVR(2.0, 0.1), F.NuLPSVR(2.0, 0.4)]
+
+
+def shared_file(name):
+    return SHARED / "data" / f"{name}.xz"
+
+
+@cache
+def shared(name, features=None):
+    """Read by scikit-learn, so that these tests do not depend on our readers."""
+    with lzma.open(shared_file(name)) as file:
+        X, y = load_svmlight_file(file, n_features=features)
+    return X.toarray(), y
+
+
+def sample(task="classification", rows=60, features=4, seed=0, classes=2):
+    """Noisy rows with a smooth signal, and weights that include zeros."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(rows, features))
+    y = np.sin(X[:, 0]) + X[:, -1] / 2 + 0.3 * random.normal(size=rows)
+    if task != "regression":
+        y = np.argsort(np.argsort(y)) * classes // rows
+    return X, y, random.choice([0.0, 0.5, 1.0, 3.0], rows, p=[0.1, 0.3, 0.3, 0.3])
