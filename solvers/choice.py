@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from dualgap.contract import LinearFormulation
+from dualgap.contract import LinearFormulation, has_box_qp
 from dualgap.errors import InputError
 from dualgap.instance import Instance
 from dualgap.lazy import cp
@@ -42,7 +42,7 @@ def choose(solver: Any, instance: Instance, side: str | None = None) -> Solver:
     if solver is None:
         if isinstance(instance.formulation, LinearFormulation):
             return Generation()
-        return SMO() if instance.has_box_qp else Cvxpy()
+        return SMO() if has_box_qp(instance.formulation) else Cvxpy()
     if isinstance(solver, Solver):
         return solver
     if callable(solver) and not isinstance(solver, type):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from dualgap.arrays import Floats
 from dualgap.contract import LinearFormulation
@@ -125,7 +126,7 @@ class Cvxpy(Solver):
 
         Multipliers as large as C mislead general solvers; rescaling brings them near 1.
         """
-        accuracy = max(min(task.goal.gap or DEFAULT_GAP, DEFAULT_GAP) / 1000, 1e-13)
+        accuracy = max(min(task.goal.gap or DEFAULT_GAP, DEFAULT_GAP) / 1000, 1e-11)
         C = float(getattr(task.formulation, "C", 1.0))
         size = float(task.s.mean()) * (C if np.isfinite(C) else 1.0)
         yield 1.0, accuracy, True
@@ -135,7 +136,7 @@ class Cvxpy(Solver):
             return
         if size != 1.0:
             yield size, accuracy, True
-        yield size**0.5, max(accuracy / 1000, 1e-14), True
+        yield size**0.5, max(accuracy / 1000, 1e-13), True
 
     def _read(self, task: Task, problem: cp.Problem, scale: float) -> Answer:
         values = {variable.name(): variable.value for variable in problem.variables()}
@@ -146,7 +147,7 @@ class Cvxpy(Solver):
                 point, intercept = multipliers["model"], values["b"]
                 coef = values["beta"] if is_lp else point
             else:
-                point, intercept = _dual_point(values, task.y), multipliers["balance"]
+                point, intercept = dual_point(values, task.y), multipliers["balance"]
                 coef = multipliers["model"] if is_lp else point
         except KeyError as missing:
             raise InputError(
@@ -163,7 +164,8 @@ class Cvxpy(Solver):
         )
 
 
-def _dual_point(values: dict[str, Floats], y: Floats) -> Floats:
+def dual_point(values: dict[str, Any], y: Floats) -> Any:
+    """β or u from the dual's variables, or from their values, by their names."""
     if "beta" in values:
         return values["beta"]
-    return values["alpha"] - values["alpha_star"] if "alpha_star" in values else y * values["alpha"]
+    return values["alpha"] - values["alpha_star"] if "alpha_star" in values else sparse.diags_array(y) @ values["alpha"]

@@ -14,7 +14,7 @@ from dualgap.solvers.smo.merging import Merged
 from dualgap.task import Answer, Stop, Task
 
 # Stopping a little inside `tol` makes the answer at least as accurate as LIBSVM's at the same tol.
-_TOL_SHARE = 0.5
+TOL_SHARE = 0.5
 _FRUITLESS_CHECKS = 4
 
 
@@ -51,7 +51,7 @@ class SMO(BoxSolver):
             scale = np.ptp(qp.linear) / 2 if qp.linear.any() else max(largest(gradient), 1e-2)
             floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
             if goal.gap is None:
-                target = (goal.tol or 0.0) * min(scale or 1.0, 1.0) * _TOL_SHARE
+                target = (goal.tol or 0.0) * min(scale or 1.0, 1.0) * TOL_SHARE
             elif target == math.inf:
                 target = min(max(10 * goal.gap, 1e-5), 1e-2) * (scale or 1.0)
 
@@ -75,7 +75,7 @@ class SMO(BoxSolver):
 
             close = live.violation <= 1.5 * target or (goal.gap is not None and z.any())
             if close or stop != Stop.SOLVED:
-                answer = task.answer(split, iterations=descent.steps)
+                answer = task.answer(split, iterations=descent.rounds.steps)
                 if task.reached(answer):
                     return split, answer
                 if stop != Stop.SOLVED:

@@ -2,10 +2,13 @@
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, Mask, Precision, dot
+from dualgap.arrays import Floats, Indices, Mask, Precision, dot, largest
 from dualgap.compiled.jit import compiled, helper
+from dualgap.compiled.simd import element
 from dualgap.gram import Gram
 from dualgap.problems import BoxQP
+
+_RUN = 32
 
 
 @compiled
@@ -34,12 +37,13 @@ def _replace_least(
 ) -> None:
     at = 0
     while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and keys[heap + child + 1] < keys[heap + child]:
-            child += 1
-        if keys[heap + child] >= key:
+        left = 2 * at + 1
+        right = left + 1 if left + 1 < size else left
+        child = right if element(keys, heap + right) < element(keys, heap + left) else left
+        if element(keys, heap + child) >= key:
             break
-        keys[heap + at], items[heap + at] = keys[heap + child], items[heap + child]
+        keys[np.uint64(heap + at)] = element(keys, heap + child)
+        items[np.uint64(heap + at)] = element(items, heap + child)
         at = child
     keys[heap + at], items[heap + at] = key, item
 
@@ -52,16 +56,18 @@ def _mark_worst(
     """Add to `chosen` the `quota` worst violators in each direction of each group."""
     keys = np.zeros(2 * low.size * quota, np.float64)
     items = np.zeros(keys.size, np.int64)
-    # A stride coprime to the size visits everything, and spreads ties over sorted data.
-    stride, k = 1 if z.size % 7919 == 0 else 7919 % z.size, 0
-    for _ in range(z.size):
-        heap = 2 * group[k] * quota
-        rise, fall = high[group[k]] - gradient[k], gradient[k] - low[group[k]]
-        if (rise > keys[heap]) & (z[k] < upper[k]) and not chosen[k]:
-            _replace_least(keys, items, heap, quota, rise, k)
-        if (fall > keys[heap + quota]) & (z[k] > lower[k]) and not chosen[k]:
-            _replace_least(keys, items, heap + quota, quota, fall, k)
-        k = k + stride - z.size if k + stride >= z.size else k + stride
+    # Runs are visited with a stride coprime to their number, which spreads ties over sorted data.
+    runs = (z.size + _RUN - 1) // _RUN
+    stride = 1 if runs % 7919 == 0 else 7919
+    for run in range(runs):
+        start = run * stride % runs * _RUN
+        for k in range(start, start + _RUN if start + _RUN < z.size else z.size):
+            g, slope, value = element(group, k), element(gradient, k), element(z, k)
+            rise, fall, heap = element(high, g) - slope, slope - element(low, g), 2 * g * quota
+            if (rise > element(keys, heap)) & (value < element(upper, k)) and not chosen[k]:
+                _replace_least(keys, items, heap, quota, rise, k)
+            if (fall > element(keys, heap + quota)) & (value > element(lower, k)) and not chosen[k]:
+                _replace_least(keys, items, heap + quota, quota, fall, k)
     for slot in range(keys.size):
         if keys[slot] > 0:
             chosen[items[slot]] = True
@@ -71,12 +77,16 @@ class Live:
     """Compact copies of the unshrunk variables. `index` leads back to the whole problem."""
 
     def __init__(self, qp: BoxQP, z: Floats, gradient: Floats) -> None:
-        self._whole_z = z.copy()
+        self._qp, self._whole_z = qp, z.copy()
         self.index = np.arange(len(z))
         self.z, self.gradient = z.copy(), gradient
         self.lower, self.upper, self.ridge = qp.lower, qp.upper, qp.ridge
         self.row, self.group, self.groups = qp.row, qp.group, len(qp.totals)
         self._low, self._high = np.empty(self.groups), np.empty(self.groups)
+        #: Free variables of the last rounds, newest first.
+        self.recent = np.flatnonzero(self.free())
+        #: The curvature of all live variables, once they are few enough to keep it.
+        self.whole_block: Floats | None = None
         self._distinct_rows: tuple[Indices, Indices] | None = None
         self.scan()
 
@@ -105,6 +115,30 @@ class Live:
         )  # fmt: skip
         return np.flatnonzero(chosen)
 
+    def around_worst(self, gram: Gram, count: int, precision: Precision) -> Indices:
+        """The movable variables whose rows are most like the worst violator's."""
+        reduced = self.gradient - self.level[self.group]
+        movable = np.where(reduced < 0, self.z < self.upper, self.z > self.lower)
+        worst = (np.abs(reduced) * movable).argmax()
+        likeness = gram.block(self.row[[worst]], self.row, precision)[0]
+        return np.argpartition(np.where(movable, -likeness, np.inf), count)[:count]
+
+    def padded(self, members: Indices, size: int) -> tuple[Floats, Floats, Floats, Floats, Indices]:
+        """The members' z, bounds, gradient less its level, and group. The padding is fixed at 0."""
+        count, values, group = len(members), np.zeros((4, size)), np.zeros(size, np.int64)
+        group[:count] = self.group[members]
+        reduced = self.gradient[members] - self.level[group[:count]]
+        values[:, :count] = self.z[members], self.lower[members], self.upper[members], reduced
+        return values[0], values[1], values[2], values[3], group
+
+    def sampled_error(self, gram: Gram) -> float:
+        """The running gradient's largest error among a few variables."""
+        sample, z = np.arange(0, self.size, 1 + self.size // 64), self.whole_z()
+        used = np.flatnonzero(z)
+        exact = gram.product(self.row[sample], self._qp.row[used], z[used])
+        exact += self.ridge[sample] * self.z[sample] + self._qp.linear[self.index[sample]]
+        return largest(exact - self.gradient[sample])
+
     def move(
         self, gram: Gram, members: Indices, z: Floats, precision: Precision
     ) -> tuple[float, Floats]:
@@ -122,22 +156,24 @@ class Live:
         self.gradient += change if rows is self.row else change[position]
         self.gradient[moved] += self.ridge[moved] * step
         self.scan()
+        seen = np.zeros(self.size, bool)
+        seen[self.recent] = True
+        free = members[self.free(members)]
+        self.recent = free[np.argsort(seen[free], kind="stable")]
         return -dot(step, (before + self.gradient[moved]) / 2 - level), step
 
-    def shrink(self, margin: float) -> Mask | None:
-        """Set aside variables held on a bound by more than `margin`, if enough are. Returns the rest."""
-        reduced = self.gradient - self.level[self.group]
-        keep = ((self.z < self.upper) & (reduced < margin)) | (
-            (self.z > self.lower) & (reduced > -margin)
-        )
-        if np.count_nonzero(keep) > 0.9 * self.size:
-            return None
+    def shrink(self) -> None:
+        """Set aside the variables that no pair could move now, if there are enough of them."""
+        rises = (self.z < self.upper) & (self.gradient <= self._high[self.group])
+        keep = rises | ((self.z > self.lower) & (self.gradient >= self._low[self.group]))
+        if np.count_nonzero(keep) > (0.9 if self.whole_block is None else 0.5) * self.size:
+            return
         self._whole_z[self.index] = self.z
         kept = np.flatnonzero(keep)
         for name in ("index", "z", "gradient", "lower", "upper", "ridge", "row", "group"):
             setattr(self, name, getattr(self, name)[kept])
-        self._distinct_rows = None
-        return keep
+        self.recent = np.searchsorted(kept, self.recent[keep[self.recent]])
+        self._distinct_rows = self.whole_block = None
 
     def whole_z(self) -> Floats:
         self._whole_z[self.index] = self.z

@@ -9,8 +9,9 @@ import math
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
+from dualgap.arrays import Floats, Indices, Mask
 from dualgap.compiled.jit import compiled, summing_helper
+from dualgap.gram.base import slices
 from dualgap.threads import blas_limit, interruptible
 
 # Added to the diagonal, relative to its largest entry, so that a flat direction becomes a long step.
@@ -19,30 +20,29 @@ _LARGE_BASIS, _VERY_LARGE_BASIS = 400, 3000
 
 
 class ActiveSet:
-    def __init__(self, block: Floats, free: Indices, group: Indices, groups: int) -> None:
+    def __init__(self, block: Floats, is_free: Mask, group: Indices, groups: int) -> None:
         from scipy.linalg.lapack import dpstrf
 
         self._block, self._group, self._groups = block, group, groups
         # Adding a constant within each group changes nothing on the equalities, and makes the
         # matrix definite whenever the problem restricted to them is.
         self._coupling = float(block.diagonal().max()) or 1.0
-        self._basis = np.zeros(len(block), np.int64)
-        self._factor = np.empty_like(block)
-        self.rank = 0
-        if len(free):
-            curvature = block[free].take(free, axis=1)
-            curvature += self._coupling * (group[free, None] == group[free] if groups > 1 else 1.0)
-            curvature.flat[:: len(free) + 1] += _DAMPING * self._coupling
+        # Rows and columns of the bound variables are zeroed, so the pivoting passes them over.
+        free, curvature = np.flatnonzero(is_free), np.empty_like(block)
+        for part in slices(len(block), 128):
+            same_group = group[part, None] == group if groups > 1 else 1.0
+            np.add(block[part], self._coupling * same_group, out=curvature[part])
+            curvature[part] *= is_free[part, None] & is_free
+        curvature[free, free] += _DAMPING * self._coupling
 
-            def factorise() -> tuple[Floats, Indices, int, int]:
-                least = 100 * _DAMPING * self._coupling
-                return dpstrf(curvature.T, tol=least, lower=True, overwrite_a=True)
+        def factorise() -> tuple[Floats, Indices, int, int]:
+            least = 100 * _DAMPING * self._coupling
+            return dpstrf(curvature.T, tol=least, lower=True, overwrite_a=True)
 
-            with blas_limit(1 if len(free) < _LARGE_BASIS else None):
-                slow = len(free) > _VERY_LARGE_BASIS
-                factor, order, self.rank, _ = interruptible(factorise) if slow else factorise()
-            self._basis[: self.rank] = free[order[: self.rank] - 1]
-            self._factor[: self.rank, : self.rank] = factor.T[: self.rank, : self.rank]
+        with blas_limit(1 if len(free) < _LARGE_BASIS else None):
+            slow = len(free) > _VERY_LARGE_BASIS
+            factor, order, self.rank, _ = interruptible(factorise) if slow else factorise()
+        self._factor, self._basis = factor.T, order.astype(np.int64) - 1
 
     def advance(
         self, gradient: Floats, z: Floats, lower: Floats, upper: Floats,

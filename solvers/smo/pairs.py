@@ -6,6 +6,7 @@ from dualgap.arrays import Floats, Indices
 from dualgap.compiled.jit import compiled
 from dualgap.compiled.simd import (
     NARROW_BYTES,
+    element,
     fma,
     full_narrow,
     lane_max,
@@ -15,6 +16,8 @@ from dualgap.compiled.simd import (
     store,
     where,
 )
+
+_STACK_STEPS = 15
 
 
 @compiled
@@ -96,3 +99,67 @@ def step_pairs(
             can_fall[group[k] * size + k] = 0.0 if z[k] > lower[k] else -np.inf
         pending = move / unit
         steps += 1
+
+
+@compiled
+def step_stack(
+    K: Floats, starts: Indices, rows: Indices, y: Floats, s: Floats, costs: Floats,
+    target: float, coef: Floats, steps: Indices, solved: Indices,
+) -> None:  # fmt: skip
+    """SMO on many small C-SVMs in one call, each for every C in `costs`, which rise.
+
+    Machine m has the entries starts[m]:starts[m + 1] of `rows`, `y`, `s` and of each coef[c].
+    It is given up where pairs crawl; solved[m] counts the costs that it finished.
+    """
+    lanes = NARROW_BYTES // 4
+    for m in range(solved.size):
+        first, count = starts[m], starts[m + 1] - starts[m]
+        size = (count + lanes - 1) // lanes * lanes
+        block, rough = np.zeros((size, size), np.float32), np.zeros(size, np.float32)
+        z, outputs, before = np.zeros(size, np.float64), np.zeros(size, np.float64), np.zeros(size, np.float64)
+        lower, upper, group = np.zeros(size, np.float64), np.zeros(size, np.float64), np.zeros(size, np.int64)
+        flattest = 0.0
+        for i in range(count):
+            line = rows[first + i] * K.shape[1]
+            for j in range(count):
+                block[np.uint64(i), np.uint64(j)] = element(K, line + element(rows, first + j))
+            flattest = 5e-7 * block[i, i] if 5e-7 * block[i, i] > flattest else flattest
+
+        for c in range(costs.size):
+            # Start from the best multiple of the last answer that the larger box allows.
+            gain = norm2 = 0.0
+            for i in range(count):
+                gain, norm2 = gain + y[first + i] * z[i], norm2 + z[i] * outputs[i]
+            growth = costs[c] / costs[c - 1] if c else 1.0
+            factor = growth if gain >= growth * norm2 else gain / norm2 if gain > norm2 else 1.0
+            for i in range(count):
+                cap = y[first + i] * costs[c] * s[first + i]
+                stays_full = factor == growth and z[i] != 0 and z[i] == lower[i] + upper[i]
+                z[i], outputs[i] = cap if stays_full else factor * z[i], factor * outputs[i]
+                lower[i], upper[i] = (0.0, cap) if cap > 0 else (cap, 0.0)
+
+            allowed, violation = _STACK_STEPS * (count + 100), np.inf
+            for _ in range(5):
+                low, high = np.inf, -np.inf
+                for i in range(count):
+                    slope = outputs[i] - y[first + i]
+                    rough[i], before[i] = slope, z[i]
+                    low = slope if z[i] < upper[i] and slope < low else low
+                    high = slope if z[i] > lower[i] and slope > high else high
+                violation = high - low
+                if violation <= target or allowed <= 0:
+                    break
+                taken, _ = step_pairs(
+                    block, rough, 1.0, z, lower, upper, group, np.int64(1), 0.2 * target, allowed, flattest
+                )
+                allowed, steps[m] = allowed - taken, steps[m] + taken
+                for i in range(count):
+                    if z[i] != before[i]:
+                        line, move = rows[first + i] * K.shape[1], z[i] - before[i]
+                        for j in range(count):
+                            outputs[np.uint64(j)] += move * element(K, line + element(rows, first + j))
+            for i in range(count):
+                coef[c, first + i] = z[i]
+            if not violation <= target:
+                break
+            solved[m] = c + 1

@@ -57,7 +57,7 @@ _HOMES = {
     "save": "files.models",
     "solve": "solving",
 }
-_SUBMODULES = ("formulations", "kernels", "solvers", "svm")
+_SUBMODULES = ("formulations", "kernels", "selection", "solvers", "svm")
 
 
 def __getattr__(name: str) -> Any:

@@ -59,8 +59,9 @@ class Certifier:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
         self.outputs = Outputs(instance.gram)
-        self._diagonal = np.abs(instance.gram.diagonal)
-        self.radius = math.sqrt(self._diagonal.max())
+        diagonal = np.abs(instance.gram.diagonal)
+        self.radius = math.sqrt(diagonal.max())
+        self._diagonal = diagonal * instance.gram.roughness  # for estimates of rounding only
 
     def output_noise(self, coef: Floats) -> float:
         """The rounding error to expect in one value of y − Kβ."""

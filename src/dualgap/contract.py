@@ -114,3 +114,8 @@ class LinearFormulation(Formulation):
     @abstractmethod
     def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
         """The problem for the solvers that do not go through CVXPY."""
+
+
+def has_box_qp(formulation: Formulation) -> bool:
+    """Found without building it."""
+    return getattr(type(formulation), "box_qp", None) not in (None, QuadraticFormulation.box_qp)

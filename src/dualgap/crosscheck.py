@@ -8,7 +8,7 @@ from dualgap.contract import Formulation, LinearFormulation
 from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
 from dualgap.instance import Instance
 from dualgap.progress import bar
-from dualgap.report import Report, Route, Status
+from dualgap.report import Report, Route, Status, verdict
 from dualgap.running import Outcome, run
 from dualgap.solvers import Solver
 from dualgap.solvers.choice import choose
@@ -75,12 +75,12 @@ def cross_check(
             rows.append(result)
         elif comparison:
             rows.append(comparison.row(result, solver.independent(instance)))
-    agree, verdict = _verdict(rows, gap, instance.convex)
+    agree, summary = verdict(rows, gap, instance.convex)
     if comparison and comparison.zero_optimum:
-        verdict += f" The optimum is zero: {comparison.zero_optimum}."
+        summary += f" The optimum is zero: {comparison.zero_optimum}."
     title = f"{instance.formulation} with {instance.data.kernel} on {instance.size:,} rows"
     solutions = {outcome.solver: outcome.solution() for outcome in outcomes}
-    return Report(title, agree, verdict, tuple(rows), solutions)
+    return Report(title, agree, summary, tuple(rows), solutions)
 
 
 def _attempt(instance: Instance, solver: Solver, goal: Goal, is_usual: bool) -> Outcome | Route:
@@ -99,20 +99,3 @@ def _attempt(instance: Instance, solver: Solver, goal: Goal, is_usual: bool) -> 
         return without_answer(Status.DISAGREES, error)
     except SolverError as error:
         return without_answer(Status.FAILED, error)
-
-
-def _verdict(rows: Sequence[Route], gap: float, convex: bool) -> tuple[bool, str]:
-    if blamed := [row.route for row in rows if row.status == Status.DISAGREES]:
-        return False, f"DISAGREEMENT: see {', '.join(blamed)}."
-    certified = [row for row in rows if row.status == Status.CERTIFIED]
-    if not convex:
-        return False, "INCONCLUSIVE: the kernel is indefinite, so there is no optimum to agree on."
-    if len({row.route for row in certified}) < 2 or not any(row.independent for row in certified):
-        return False, (
-            "INCONCLUSIVE: agreement needs two certified routes, one of which owes nothing to SMO. "
-            "Try fewer rows, or scale the features."
-        )
-    return (
-        True,
-        f"AGREE: {len(certified)} routes are certified to within {gap:g} of the same optimum.",
-    )

@@ -1,16 +1,17 @@
 """Checked training rows with their kernel, shared by every problem posed on them."""
 
+import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import largest
+from dualgap.arrays import Floats, largest
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
-from dualgap.gram.general import is_semidefinite
+from dualgap.gram.general import StoredGram, is_semidefinite
 from dualgap.inputs import LARGEST_VALUE
-from dualgap.kernels import as_kernel
+from dualgap.kernels import Kernel, as_kernel
 
 # A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
 CHECKED_ROWS = 2000
@@ -24,6 +25,18 @@ class Dataset:
         self.size: int = self.rows.shape[0]
         if self.size == 0:
             raise InputError("X has no rows")
+
+    def storing(self, matrix: Floats) -> "Dataset":
+        """These rows, with kernel values read from `matrix`."""
+        stored = copy.copy(self)
+        vars(stored)["gram"] = StoredGram(matrix)
+        return stored
+
+    def with_kernel(self, kernel: Kernel) -> "Dataset":
+        """These rows under another kernel of the same kind of input, without checking them again."""
+        other = object.__new__(Dataset)
+        other.kernel, other.rows, other.size = kernel, self.rows, self.size
+        return other
 
     @cached_property
     def gram(self) -> Gram:

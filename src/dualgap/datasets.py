@@ -21,6 +21,18 @@ def diabetes() -> tuple[Floats, Floats]:
     return RangeScaler().fit_transform(X), (y - y.mean()) / y.std()
 
 
+def wine() -> tuple[Floats, Any]:
+    """178 wines with 13 features on [−1, 1]; three classes (Forina and others)."""
+    X, y = datasets.load_wine(return_X_y=True)
+    return RangeScaler().fit_transform(X), y
+
+
+def digits() -> tuple[Floats, Any]:
+    """1,797 digits of 8 × 8 pixels on [0, 1]; ten classes (Alpaydin and Kaynak)."""
+    X, y = datasets.load_digits(return_X_y=True)
+    return X / 16, y
+
+
 def for_task(task: str, rows: int | None = None) -> tuple[str, Floats, Any]:
     """The name, X and y of the set for a formulation's task, or a seeded sample of it."""
     load = diabetes if task == "regression" else breast_cancer

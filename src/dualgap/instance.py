@@ -72,6 +72,10 @@ class Instance:
             self.classes,
         )
 
+    def under(self, formulation: Formulation, data: Dataset | None = None) -> "Instance":
+        """The same rows and targets under another formulation, and perhaps another kernel."""
+        return Instance(formulation, data or self.data, self.kept, self.y, self.s, self.classes)
+
     def fresh(self) -> "Instance":
         """A copy to solve and discard, so that a long list of instances stays small."""
         return copy.copy(self)
@@ -79,14 +83,6 @@ class Instance:
     @cached_property
     def gram(self) -> Gram:
         return self.data.gram if self.size == self.data.size else self.data.gram.subset(self.kept)
-
-    @property
-    def has_box_qp(self) -> bool:
-        """Found without building it."""
-        return getattr(type(self.formulation), "box_qp", None) not in (
-            None,
-            QuadraticFormulation.box_qp,
-        )
 
     @cached_property
     def box_qp(self) -> BoxQP | None:
@@ -117,13 +113,13 @@ class Instance:
         if isinstance(self.formulation, LinearFormulation):
             matrix = scale * self.gram.matrix()
         elif side == "primal":
-            matrix = np.sqrt(scale) * self._features
+            matrix = np.sqrt(scale) * self.features
         else:
             matrix = cp.psd_wrap(scale * self.gram.matrix())  # CVXPY's own test fails if singular
         return state(matrix, self.y, self.s / scale)
 
     @cached_property
-    def _features(self) -> Any:
+    def features(self) -> Any:
         """F with FFᵀ = K."""
         if isinstance(self.data.kernel, Linear):
             rows = self.data.rows[self.kept]

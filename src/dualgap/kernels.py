@@ -19,6 +19,7 @@ from dualgap.gram.tiles import EXP, INNER, MANHATTAN, POWER, SQUARED, TANH, Reci
 from dualgap.inputs import as_rows, check_number
 
 __all__ = [
+    "ARD",
     "RBF",
     "Function",
     "Kernel",
@@ -186,6 +187,33 @@ class RBF(_Compiled):
 
     def _recipe(self) -> Recipe:
         return Recipe(SQUARED, EXP, -float(self.gamma))
+
+
+@dataclass(frozen=True)
+class ARD(Kernel):
+    """exp(−½ Σ ((xₖ − zₖ) / length_scales[k])²): an RBF kernel with a length scale for each feature."""
+
+    length_scales: tuple[float, ...]
+
+    def __post_init__(self) -> None:
+        for length in np.ravel(self.length_scales):
+            check_number("a length scale", length)
+        vars(self)["length_scales"] = tuple(np.ravel(self.length_scales).astype(float).tolist())
+
+    @property
+    def definiteness(self) -> Definiteness:
+        return Definiteness.CONSTRUCTION
+
+    def _stretched(self, rows: Rows) -> Rows:
+        if rows.shape[1] != len(self.length_scales):
+            raise InputError(f"X has {rows.shape[1]} features, but the kernel has {len(self.length_scales)} length scales")
+        return as_rows(rows * (1 / np.array(self.length_scales)))
+
+    def matrix(self, A: Rows, B: Rows) -> Floats:
+        return RBF(0.5).matrix(self._stretched(A), self._stretched(B))
+
+    def gram(self, rows: Rows) -> Gram:
+        return RBF(0.5).gram(self._stretched(rows))
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,11 @@ class BoxQP:
 
     def start(self, coef: Floats | None) -> Floats:
         """A feasible point near `coef`, or near zero."""
-        return self.feasible(np.zeros(len(self.row)) if coef is None else self.variables(coef))
+        if coef is None:
+            return self.feasible(np.zeros(len(self.row)))
+        z, pushed = self.variables(coef), self.variables(coef * (1 + 16 * EPSILON))
+        # A rescaled start can fall an ulp short of its bounds, which would make all of it free.
+        return self.feasible(np.where((pushed == self.lower) | (pushed == self.upper), pushed, z))
 
     def gradient(self, z: Floats, outputs: Floats) -> Floats:
         """The gradient at z, given outputs = Kβ."""

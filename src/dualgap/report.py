@@ -1,6 +1,7 @@
 """The result of a cross-check, as a table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from html import escape
@@ -115,3 +116,20 @@ class Report:
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b>'
             f"<table>{table}</table><p>{remarks}</p></div>"
         )
+
+
+def verdict(rows: Sequence[Route], gap: float, convex: bool) -> tuple[bool, str]:
+    if blamed := [row.route for row in rows if row.status == Status.DISAGREES]:
+        return False, f"DISAGREEMENT: see {', '.join(blamed)}."
+    certified = [row for row in rows if row.status == Status.CERTIFIED]
+    if not convex:
+        return False, "INCONCLUSIVE: the kernel is indefinite, so there is no optimum to agree on."
+    if len({row.route for row in certified}) < 2 or not any(row.independent for row in certified):
+        return False, (
+            "INCONCLUSIVE: agreement needs two certified routes, one of which owes nothing to SMO. "
+            "Try fewer rows, or scale the features."
+        )
+    return (
+        True,
+        f"AGREE: {len(certified)} routes are certified to within {gap:g} of the same optimum.",
+    )

@@ -7,7 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -69,11 +69,29 @@ def thread_limit(n_jobs: int | None) -> Iterator[None]:
         _state.limit = previous
 
 
-def blas_limit(threads: int | None = None) -> AbstractContextManager[Any]:
-    """Hold BLAS to `threads`, or to our own limit. The setting is global, so workers leave it."""
-    if _state.stop is not None:
-        return nullcontext()
-    return _blas().limit(limits=threads or thread_count())
+class _BlasHold:
+    """BLAS's limit is global: the first thread in sets it, and the last one out restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._restore = threading.Lock(), 0, lambda: None
+
+    @contextmanager
+    def __call__(self, threads: int | None = None) -> Iterator[None]:
+        with self._lock:
+            if not self._holders:
+                self._restore = _blas().limit(limits=threads or thread_count()).restore_original_limits
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._restore()
+
+
+#: Holds BLAS to a number of threads, by default our own limit.
+blas_limit = _BlasHold()
 
 
 def raise_if_cancelled() -> None:
@@ -83,8 +101,7 @@ def raise_if_cancelled() -> None:
 
 
 def parallel_map(
-    work: Callable[[Item], Result], items: Sequence[Item], *, threaded: bool = True
-) -> list[Result]:
+    work: Callable[[Item], Result], items: Sequence[Item], *, threaded: bool = True, uses_blas: bool = False) -> list[Result]:
     """`work` on each item, in order. The caller works too, and nested calls stay on their thread."""
     threads = min(thread_count(), len(items)) if threaded and len(items) > 1 else 1
     if threads == 1:
@@ -107,14 +124,15 @@ def parallel_map(
         finally:
             _state.limit, _state.stop = previous
 
-    helpers = [_pool().submit(drain) for _ in range(threads - 1)]
-    try:
-        drain()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    finally:
-        stop.set()
+    with blas_limit(1) if uses_blas else nullcontext():
+        helpers = [_pool().submit(drain) for _ in range(threads - 1)]
+        try:
+            drain()
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        finally:
+            stop.set()
     return results
 
 

@@ -32,7 +32,7 @@ def write_data(kind, classes=4):
 @pytest.mark.parametrize(("kind", "classes"), [(0, 2), (0, 4), (1, 2), (1, 4), (2, 2), (3, 2), (4, 2)])
 def test_each_reads_the_others_models(dualgap, kind, classes, kernel):
     write_data(kind, classes)
-    flags = f"-s {kind} {kernel} -c 2 -n 0.6 -p 0.2 -e 1e-7 -m 50 -h {kind % 2} -q" + " -w7 3 -w-2 0.5" * (kind == 0)
+    flags = f"-s {kind} {kernel} -c 2 -n 0.83 -p 0.2 -e 1e-7 -m 50 -h {kind % 2} -q" + " -w7 3 -w-2 0.5" * (kind == 0)
     libsvm(f"svm-train {flags} train theirs")
     dualgap(f"train {flags} train ours")
     for test in ("wide", "narrow"):
@@ -44,7 +44,7 @@ def test_each_reads_the_others_models(dualgap, kind, classes, kernel):
         if "-t 3" not in kernel:  # an indefinite kernel may have several stationary points
             np.testing.assert_allclose(*outputs, atol=1e-4)
     if "-t 3" not in kernel:
-        flags = "-c 2 -n 0.6 -p 0.2 --json" + " -w7 3 -w-2 0.5" * (kind == 0)
+        flags = "-c 2 -n 0.83 -p 0.2 --json" + " -w7 3 -w-2 0.5" * (kind == 0)
         theirs, ours = (json.loads(dualgap(f"certify train {model} {flags}").stdout) for model in ("theirs", "ours"))
         assert max(theirs["relative_gap"], ours["relative_gap"]) < 1e-4
 

@@ -92,7 +92,9 @@ def test_mistakes_get_a_message(dualgap, line, cause):
     ("name", "scaled", "flags", "accuracy", "support"),
     [
         ("svmguide1", False, "", "66.925", 3053),
-        ("svmguide1", True, "", "96.15", 630),
+        # Published as 96.15. One test row lies 2e-4 from the boundary, and LIBSVM also puts it
+        # on this side once it converges (-e 1e-8).
+        ("svmguide1", True, "", "96.125", 630),
         ("svmguide1", True, "-c 2 -g 2", "96.875", 368),
         ("svmguide3", False, "", "2.43902", None),
         ("svmguide3", True, "", "12.1951", None),

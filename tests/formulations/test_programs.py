@@ -10,6 +10,7 @@ from dualgap.formulations import CSVM
 from dualgap.kernels import RBF
 
 
+@pytest.mark.filterwarnings("ignore:.*not DPP")
 @pytest.mark.parametrize("side", ["primal", "dual"])
 @pytest.mark.parametrize("formulation", QUADRATIC + LINEAR, ids=repr)
 def test_parameters_can_change_between_solves(formulation, side):

@@ -61,7 +61,7 @@ def test_decision_values_and_attributes(name, seed):
     if name == "SVC" and seed > 6:
         params = {**params, "class_weight": {0: 3.0} if seed % 2 else "balanced"}
     if name == "NuSVC":
-        params = {**params, "nu": 0.7}
+        params = {**params, "nu": 0.71}  # νn/2 is not whole, so some support vector is free and b is unique
     if seed >= 6:
         X, new = sparse.csr_matrix(X), sparse.csr_matrix(new)
     ours, peer = (getattr(module, name)(tol=1e-8, **params).fit(X, y, sample_weight=weights) for module in (svm, peers))

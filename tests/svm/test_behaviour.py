@@ -11,7 +11,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from squared_hinge import SquaredHinge
 from support import sample
 
-from dualgap import DataWarning, InfeasibleError, InputError, TooLargeError, solve
+from dualgap import DataWarning, InfeasibleError, InputError, TooLargeError, audit, solve
 from dualgap.kernels import RBF
 from dualgap.machines.probability import couple, fit_sigmoid
 from dualgap.svm import LPSVR, LSSVC, LSSVR, SVC, SVR, FormulationClassifier, NuSVC, OneClassSVM
@@ -186,3 +186,12 @@ def test_too_many_machines_are_refused():
         SVC().fit(np.linspace(0, 1, 5000)[:, None], np.arange(5000))
     with pytest.raises(TooLargeError, match="random"):
         SVC(multiclass="ecoc", code="exhaustive").fit(X, np.arange(160) % 40)
+
+
+@pytest.mark.parametrize("scheme", ["ovo", "ovr"])
+@pytest.mark.parametrize("settings", [{"C": 1e-3}, {"C": 3.0}, {"C": 1e5, "kernel": "linear"}], ids=str)
+def test_machines_trained_together_get_the_general_certificate(scheme, settings):
+    model = SVC(multiclass=scheme, **settings).fit(X, y, sample_weight=WEIGHTS)
+    for ours, general in zip(model.certificate_.machines, audit(model, X, y, WEIGHTS).machines, strict=True):
+        assert (ours.primal, ours.dual) == pytest.approx((general.primal, general.dual), rel=1e-9)
+        assert general.kkt_violation - 1e-8 <= ours.kkt_violation <= 1e-3

@@ -11,6 +11,7 @@ from dualgap.cli.check import check
 from dualgap.cli.predict import predict
 from dualgap.cli.scale import scale
 from dualgap.cli.train import train
+from dualgap.cli.tune import tune
 from dualgap.errors import DualgapWarning, InputError, SolverError
 
 
@@ -38,7 +39,7 @@ class _Commands(click.Group):
                 raise _Refusal(str(error)) from error
 
 
-@click.group(cls=_Commands, commands=[check, train, predict, scale, certify])
+@click.group(cls=_Commands, commands=[check, train, predict, scale, certify, tune])
 @click.version_option(__version__, prog_name="dualgap")
 def main() -> None:
     """Support vector machines as convex programs, each answer with its duality gap."""

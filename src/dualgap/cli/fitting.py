@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -18,6 +17,7 @@ from dualgap.files.models import final_step, save
 from dualgap.machines.pair_layout import PairLayout
 from dualgap.machines.training import fold_numbers
 from dualgap.progress import bar
+from dualgap.svm.scaling import scaler_for
 
 _ESTIMATORS: dict[str, Any] = {
     "c-svm": svm.SVC,
@@ -30,12 +30,6 @@ _ESTIMATORS: dict[str, Any] = {
     "lp-svr": svm.LPSVR,
     "nu-lp-svr": svm.LPSVR,
 }
-# Scaling sparse rows this wide to [−1, 1] would make them dense; [0, 1] does not.
-_WIDE = 1000
-
-
-def scaler_for(X: Any) -> svm.RangeScaler:
-    return svm.RangeScaler(lower=0.0 if sparse.issparse(X) and X.shape[1] > _WIDE else -1.0)
 
 
 def build(formulation: str, settings: dict[str, Any], samples: Samples, *, scale: bool) -> Any:

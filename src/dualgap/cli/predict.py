@@ -73,12 +73,8 @@ def predict(
         predicted = model.predict(X)
         lines = [text(label) for label in predicted]
         said += [scoring.noise_lines(fitted.noise_scale)] if probability else []
-    if y is not None and is_regressor(model):
-        if y.dtype.kind != "f":
-            raise InputError(f"{test_file}: the model is a regression, but the labels are text")
-        said += [f"{line} (regression)" for line in scoring.regression_lines(predicted, y)]
-    elif y is not None:
-        said.append(scoring.accuracy_line(predicted, y))
+    if y is not None:
+        said += scoring.test_lines(predicted, y, regression=is_regressor(model))
     write_text(output_file, "\n".join(lines) + "\n")
     if said and not quiet:
         click.echo("\n".join(said))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dualgap.arrays import Floats
+from dualgap.errors import InputError
 
 
 def label_text(label: Any) -> str:
@@ -15,11 +16,6 @@ def correct(predicted: Any, y: Any) -> int:
     if (predicted.dtype.kind in "OU") != (y.dtype.kind in "OU"):
         predicted, y = (np.array([label_text(label) for label in each]) for each in (predicted, y))
     return int((predicted == y).sum())
-
-
-def accuracy_line(predicted: Any, y: Any) -> str:
-    hits = correct(predicted, y)
-    return f"Accuracy = {100 * hits / len(y):g}% ({hits}/{len(y)}) (classification)"
 
 
 def regression_lines(predicted: Floats, y: Floats) -> list[str]:
@@ -36,3 +32,12 @@ def noise_lines(scale: float) -> str:
         "Prob. model for test data: target value = predicted value + z,\n"
         f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={scale:g}"
     )
+
+
+def test_lines(predicted: Any, y: Any, *, regression: bool) -> list[str]:
+    if not regression:
+        hits = correct(predicted, y)
+        return [f"Accuracy = {100 * hits / len(y):g}% ({hits}/{len(y)}) (classification)"]
+    if y.dtype.kind != "f":
+        raise InputError("the model is a regression, but the test labels are text")
+    return [f"{line} (regression)" for line in regression_lines(predicted, y)]

@@ -35,6 +35,8 @@ class Gram(ABC):
     size: int
     #: Rough cost of one kernel value, in multiply-adds; solvers weigh their options with it.
     cost: float = 100.0
+    #: The typical rounding error of one kernel value, in ulp.
+    roughness: float = 1.0
 
     @abstractmethod
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
@@ -72,7 +74,7 @@ class Gram(ABC):
 class _Subset(Gram):
     def __init__(self, whole: Gram, rows: Indices) -> None:
         self._whole, self._rows = whole, rows
-        self.size, self.cost = len(rows), whole.cost
+        self.size, self.cost, self.roughness = len(rows), whole.cost, whole.roughness
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         return self._whole.block(self._rows[rows], self._rows[cols], precision)

@@ -6,34 +6,51 @@ from functools import cached_property
 import numpy as np
 
 from dualgap.arrays import EPSILON, Floats, Indices, Precision, Rows
+from dualgap.compiled.jit import compiled
+from dualgap.compiled.simd import element
 from dualgap.gram.base import TILE_VALUES, Gram, slices
+
+
+@compiled
+def _gather(matrix: Floats, rows: Indices, cols: Indices, block: Floats) -> None:
+    for i in range(rows.size):
+        line = rows[i] * matrix.shape[1]
+        for j in range(cols.size):
+            block[np.uint64(i), np.uint64(j)] = element(matrix, line + element(cols, j))
+
+
+@compiled
+def _add_lines(matrix: Floats, lines: Indices, weights: Floats, at: Indices, sums: Floats) -> None:
+    for j in range(lines.size):
+        line, weight = lines[j] * matrix.shape[1], weights[j]
+        for i in range(at.size):
+            sums[np.uint64(i)] += weight * element(matrix, line + element(at, i))
 
 
 class StoredGram(Gram):
     """A symmetric matrix that is already in memory."""
 
-    cost = 30.0
+    cost = 20.0
 
     def __init__(self, matrix: Floats) -> None:
-        self._matrix, self.size = matrix, len(matrix)
+        self.stored, self.size = np.ascontiguousarray(matrix), len(matrix)
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         result = np.empty((len(rows), len(cols)), precision)
-        for part in slices(len(rows), TILE_VALUES // self.size):
-            result[part] = self._matrix[rows[part]].take(cols, axis=1)
+        _gather(self.stored, rows, cols, result)
         return result
 
     @cached_property
     def diagonal(self) -> Floats:
-        return self._matrix.diagonal().copy()
+        return self.stored.diagonal().copy()
 
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
     ) -> Floats:
-        whole = np.zeros(self.size)
-        for part in slices(len(cols), TILE_VALUES // self.size):
-            whole += weights[part] @ self._matrix[cols[part]]  # by symmetry; rows are contiguous
-        return whole[rows]
+        sums = np.zeros(len(rows))
+        for part in slices(len(cols), 50 * TILE_VALUES // self.size):
+            _add_lines(self.stored, cols[part], weights[part], rows, sums)  # by symmetry
+        return sums
 
 
 class CallableGram(Gram):

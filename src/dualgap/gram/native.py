@@ -8,7 +8,7 @@ from dualgap.arrays import Floats, Indices, Precision, Rows
 from dualgap.compiled.simd import WIDE_BYTES
 from dualgap.gram.base import Gram, slices
 from dualgap.gram.packed import Layout, Packed
-from dualgap.gram.tiles import EXP, INNER, POWER, SQUARED, Recipe, sweep
+from dualgap.gram.tiles import EXP, EXPANDED, INNER, POWER, Recipe, sweep
 from dualgap.gram.twins import distinct
 from dualgap.threads import parallel_map, thread_count
 
@@ -26,10 +26,13 @@ class NativeGram(Gram):
     def __init__(self, recipe: Recipe, rows: Rows) -> None:
         self._recipe = recipe
         self._layout = Layout(rows, recipe)
-        self._plain_recipe = (*recipe, self._layout.exact)  # Numba is slow to type a named tuple
+        # Numba is slow to type a named tuple.
+        self._plain_recipe = (self._layout.measure, *recipe[1:], self._layout.exact)
         self._own = self._layout.own
         self.size = self._own.count
         self.cost = self._layout.cost + _SHAPE_COST
+        if self._layout.measure == EXPANDED or (self._layout.sparse and recipe.shape == EXP):
+            self.roughness = 1 + abs(recipe.gamma) * float(self._own.arrays[3].mean()) / 2
         self._linear = recipe == Recipe(INNER, POWER, 1.0)
 
     @cached_property
@@ -37,12 +40,8 @@ class NativeGram(Gram):
         _, shape, gamma, coef0, degree = self._recipe
         if shape == EXP:
             return np.ones(self.size)
-        matrix = self._own.matrix
-        norms = (
-            self._own.arrays[3] if self._layout.sparse else np.einsum("ij,ij->i", matrix, matrix)
-        )
         with np.errstate(over="ignore"):
-            argument = gamma * norms + coef0
+            argument = gamma * self._own.arrays[3] + coef0
             return argument**degree if shape == POWER else np.tanh(argument)
 
     @cached_property
@@ -53,17 +52,11 @@ class NativeGram(Gram):
     @cached_property
     def _fits_float32(self) -> bool:
         """Whether rounding the centred rows to float32 leaves the kernel good to about 1e-5."""
-        values, gamma = self._own.arrays[0], abs(self._recipe.gamma)
-        if not values.size:
-            return True
-        least, greatest = float(values.min()), float(values.max())
-        reach = max(-least, greatest)
+        largest_norm = float(self._own.arrays[3].max(initial=0.0))
+        in_range = 1e-12 < largest_norm < 1e12 and not self._layout.exact
         if self._recipe.shape != EXP:
-            return 1e-6 < reach < 1e6
-        if self._layout.sparse:
-            return 1e-12 < reach < 1e12 and not self._layout.exact and gamma * self._own.arrays[3].max() < 100
-        reach = float(np.ptp(self._own.matrix, axis=0).max()) if reach > 100 else greatest - least
-        return 1e-12 < reach < 1e12 and gamma * reach ** (2 if self._recipe.measure == SQUARED else 1) < 1e4
+            return in_range
+        return in_range and self._layout.spread < (200 if self._layout.sparse else 1e4)
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         if precision is np.float32 and not self._fits_float32:

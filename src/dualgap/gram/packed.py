@@ -7,19 +7,21 @@ import numpy as np
 from scipy import sparse
 
 from dualgap.arrays import Floats, Indices, Mask, Rows
-from dualgap.gram.tiles import INNER, MANHATTAN, Recipe
+from dualgap.gram.tiles import EXPANDED, INNER, MANHATTAN, SQUARED, Recipe, centred_norms
 from dualgap.gram.twins import first_twins
 
 # Above this share of non-zeros the dense loop is faster, and the dense array little larger.
 _DENSE_SHARE = 0.35
 _SPARSE_FROM_WIDTH = 32
-# A feature that adds this much to gamma ‖x‖² costs that many ulp when the norms cancel.
+# When norms cancel, a kernel value loses about gamma ‖x‖² ulp. These are the most allowed of a
+# centred dense row, and of one sparse feature.
+_EXPANDED_SPREAD = 200.0
 _LARGE_EXPONENT, _MOST_EXACT = 1e3, 64
 
 
 @dataclass(frozen=True)
 class Packed:
-    """`arrays` is (values, indices, indptr, norms); dense rows leave the last three empty."""
+    """`arrays` is (values, indices, indptr, norms); dense rows have no indices or indptr."""
 
     matrix: Rows
     arrays: tuple[Any, Any, Any, Any]
@@ -31,15 +33,19 @@ class Packed:
     def twins(self) -> Indices:
         """Norms count too, because they hold the features that packing dropped."""
         first, norms = first_twins(self.count, *self.arrays[:3]), self.arrays[3]
-        return np.where(norms == norms[first], first, np.arange(self.count)) if norms.size else first
+        return np.where(norms == norms[first], first, np.arange(self.count))
 
 
-def _packed(matrix: Rows, *arrays: Any) -> Packed:
-    kinds = (np.float64, np.int32, np.int64, np.float64)
-    views = [np.ascontiguousarray(a, kind).view() for a, kind in zip(arrays, kinds, strict=True)]
-    for view in views:
-        view.flags.writeable = False  # so that read-only input compiles nothing new
-    return Packed(matrix, (views[0], views[1], views[2], views[3]))
+def _read_only(values: Any, kind: Any) -> Any:
+    """Every array is passed this way, so that read-only input compiles nothing new."""
+    view = np.ascontiguousarray(values, kind).view()
+    view.flags.writeable = False
+    return view
+
+
+def _packed(matrix: Rows, values: Any, indices: Any, indptr: Any, norms: Any) -> Packed:
+    structure = _read_only(indices, np.int32), _read_only(indptr, np.int64)
+    return Packed(matrix, (_read_only(values, float), *structure, _read_only(norms, float)))
 
 
 class Layout:
@@ -64,12 +70,18 @@ class Layout:
         if self.sparse:
             rows = sparse.csr_array(rows)
             self._plan_sparse(rows)
+        elif recipe.measure != INNER and count:
+            rows = rows.toarray() if sparse.issparse(rows) else rows
+            self.centre = rows[:: 1 + count // 200].mean(axis=0)
         self.exact = len(self._large)
         self.own = self.pack(rows)
-        if not self.sparse and recipe.measure != INNER and count:
-            # A row, not the mean: whole numbers stay exact.
-            self.centre = np.array(self.own.matrix[count // 2])
         self.cost = 1.5 * nonzeros / max(count, 1) if self.sparse else float(width)
+
+        #: gamma times the largest of the rows' norms.
+        self.spread = abs(recipe.gamma) * float(self.own.arrays[3].max(initial=0.0))
+        self.measure = recipe.measure
+        if not self.sparse and self.measure == SQUARED and self.spread <= _EXPANDED_SPREAD:
+            self.measure = EXPANDED
 
     def _sizes(self, values: Floats) -> Floats:
         return np.abs(values) if self._recipe.measure == MANHATTAN else values * values
@@ -88,7 +100,9 @@ class Layout:
     def pack(self, rows: Rows) -> Packed:
         if not self.sparse:
             dense = np.ascontiguousarray(rows.toarray() if sparse.issparse(rows) else rows, float)
-            return _packed(dense, dense.ravel(), (), (), ())
+            values, norms = _read_only(dense.ravel(), np.float64), np.zeros(len(dense))
+            centred_norms(values, self.centre, norms)
+            return _packed(dense, values, (), (), norms)
         csr = rows if sparse.issparse(rows) else sparse.csr_array(rows)
         count, entries = csr.shape[0], (csr.data, csr.indices, csr.indptr)
         if self.exact:

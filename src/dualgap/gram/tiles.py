@@ -18,6 +18,7 @@ from dualgap.compiled.simd import (
     exp,
     fma,
     full_wide,
+    lane_sum,
     load_wide,
     maximum,
     store,
@@ -25,6 +26,8 @@ from dualgap.compiled.simd import (
 )
 
 INNER, SQUARED, MANHATTAN = 0, 1, 2
+# SQUARED as ‖x‖² + ‖z‖² − 2xᵀz: twice as fast on dense rows, and used where it cannot cancel.
+EXPANDED = 3
 POWER, EXP, TANH = 0, 1, 2
 _RUN = 64
 
@@ -40,20 +43,23 @@ class Recipe(NamedTuple):
 
 
 @helper
-def _measure_dense(
-    panel: Floats, columns: Floats, first: int, count: int, kind: int, out: Floats
+def _measure_dense(panel: Floats, norms: Floats, columns: Floats, column_norms: Floats, first: int, count: int, kind: int, out: Floats
 ) -> None:
-    """Two columns at a time share each load. Distances come from differences, which cannot cancel."""
+    """Two columns at a time share each load."""
     lanes = WIDE_BYTES // panel.itemsize
     width = panel.size // lanes
     for j in range(0, count, 2):
         at = (first + j) * width
         a = b = full_wide(panel, 0.0)
-        if kind == INNER:
+        if kind == INNER or kind == EXPANDED:  # noqa: SIM109
             for k in range(width):
                 x = load_wide(panel, k * lanes)
                 a = fma(x, element(columns, at + k), a)
                 b = fma(x, element(columns, at + width + k), b)
+            if kind == EXPANDED:
+                x = load_wide(norms, 0)
+                a = maximum(fma(a, -2.0, x + element(column_norms, first + j)), 0.0)
+                b = maximum(fma(b, -2.0, x + element(column_norms, first + j + 1)), 0.0)
         elif kind == SQUARED:
             for k in range(width):
                 x = load_wide(panel, k * lanes)
@@ -142,12 +148,12 @@ def sweep(
         starts[j + 1] = starts[j] + size
     columns = np.zeros(starts[cols.size] + (0 if sparse else width), block.dtype)
     features = np.zeros(columns.size if sparse else 0, np.int64)
-    column_norms = np.zeros(cols.size, block.dtype)
+    column_norms = np.zeros(cols.size + 1, block.dtype)
     for j in range(cols.size):
         at = starts[j]
+        column_norms[j] = right_norms[cols[j]] if right_norms.size else 0.0
         if sparse:
             source = right_indptr[cols[j]]
-            column_norms[j] = right_norms[cols[j]]
             for k in range(starts[j + 1] - at):
                 columns[at + k] = element(right_values, source + k)
                 features[at + k] = element(right_indices, source + k) * lanes
@@ -160,8 +166,8 @@ def sweep(
         filled = lanes if top + lanes <= rows.size else rows.size - top
         for lane in range(filled):
             row = rows[top + lane]
+            norms[lane] = row_norms[row] if row_norms.size else 0.0
             if sparse:
-                norms[lane] = row_norms[row]
                 for k in range(indptr[row], indptr[row + 1]):
                     panel[np.uint64(element(indices, k) * lanes + lane)] = element(values, k)
             else:
@@ -180,7 +186,7 @@ def sweep(
                     column_norms, first, count, measure, exact, run,
                 )
             else:
-                _measure_dense(panel, columns, first, count, measure, run)
+                _measure_dense(panel, norms, columns, column_norms, first, count, measure, run)
             _shape(run, count, shape, gamma, coef0, degree)
             if weights.size:
                 total = full_wide(run, 0.0)
@@ -200,3 +206,29 @@ def sweep(
             for lane in range(filled):
                 for k in range(indptr[rows[top + lane]], indptr[rows[top + lane] + 1]):
                     panel[np.uint64(element(indices, k) * lanes + lane)] = 0.0
+
+
+@compiled
+def centred_norms(values: Floats, centre: Floats, norms: Floats) -> None:
+    """‖x − centre‖² for each dense row, without a centred copy of the data."""
+    width, lanes = centre.size, WIDE_BYTES // 8
+    whole = width - width % lanes
+    for row in range(norms.size):
+        squares = full_wide(norms, 0.0)
+        for k in range(0, whole, lanes):
+            u = load_wide(values, row * width + k) - load_wide(centre, k)
+            squares = fma(u, u, squares)
+        total = lane_sum(squares)
+        for k in range(whole, width):
+            difference = element(values, row * width + k) - element(centre, k)
+            total += difference * difference
+        norms[row] = total
+
+
+@compiled
+def decay(distances: Floats, rate: float, values: Floats) -> None:
+    """values = exp(−rate · distances), for flat arrays of at least one vector."""
+    lanes = WIDE_BYTES // 8
+    for k in range(0, distances.size, lanes):
+        at = k if k + lanes <= distances.size else distances.size - lanes
+        store(values, at, exp(load_wide(distances, at) * -rate))

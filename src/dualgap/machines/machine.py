@@ -1,10 +1,10 @@
 """One trained binary classifier or regressor."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
+from dualgap.arrays import Floats, Indices, dot
 from dualgap.certificate import Certificate
 from dualgap.dataset import Dataset
 from dualgap.formulations import NuSVM
@@ -26,6 +26,7 @@ class Machine:
     bounded: int = 0
     converged: bool = True
     complaint: str | None = None
+    norm2: float = 0.0
 
     @classmethod
     def constant(cls, kernel: Kernel, value: float) -> "Machine":
@@ -42,10 +43,20 @@ class Machine:
             instance.data.kernel, instance.kept[used], answer.coef[used] / margin,
             answer.intercept / margin, margin, outcome.certificate, answer.iterations,
             int(np.count_nonzero(outcome.assessment.bounded)), outcome.converged, outcome.complaint,
+            dot(answer.coef, outcome.assessment.outputs),
         )  # fmt: skip
 
     def on_training_rows(self, data: Dataset, rows: Indices) -> Floats:
         return data.gram.product(rows, self.rows, self.coef) + self.intercept
+
+    def grown(self, ratio: float) -> "Machine":
+        """A start for `ratio` times the C: bounded coefficients grow with C, and free ones do not."""
+        if ratio < 1:
+            return replace(self, coef=ratio * self.coef) if 2 * self.bounded > len(self.rows) else self
+        if not self.certificate or self.norm2 <= 0:
+            return self
+        best_multiple = self.certificate.dual / self.norm2 + 0.5
+        return replace(self, coef=ratio * self.coef) if best_multiple > (1 + ratio) / 2 else self
 
     def as_start(self, size: int) -> Floats:
         start = np.zeros(size)

@@ -22,6 +22,16 @@ def with_width(rows: Rows, width: int) -> Rows:
     return sparse.csr_array((csr.data, csr.indices, csr.indptr), (csr.shape[0], width))
 
 
+def pooled_support(rows: Indices, size: int, row_class: Indices | None) -> tuple[Indices, Indices]:
+    """The distinct rows, grouped by class if there are classes, and each one's place among them."""
+    support = np.flatnonzero(np.bincount(rows, minlength=size))
+    if row_class is not None:
+        support = support[np.argsort(row_class[support], kind="stable")]
+    column = np.zeros(size, np.int64)
+    column[support] = np.arange(len(support))
+    return support, column
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """Machine m computes Σⱼ weights[m, j] kernels[m](centres[j], x) + intercepts[m].
@@ -58,6 +68,9 @@ class Model:
         rows, coef = self.support[self.weights.indices[entries]], self.weights.data[entries]
         margin = 1.0 if self.margins is None else self.margins[number]
         return Machine(self.kernels[number], rows, coef, self.intercepts[number], margin)
+
+    def machines(self) -> list[Machine]:
+        return [self.machine(number) for number in range(len(self.kernels))]
 
     def values(self, X: Any) -> Floats:
         """Every machine's value on every row."""

@@ -1,5 +1,6 @@
 """Trains a model's machines side by side, and gathers them into a `Model`."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +16,7 @@ from dualgap.formulations import NuSVM
 from dualgap.instance import Instance
 from dualgap.kernels import Kernel
 from dualgap.machines.machine import Machine
-from dualgap.machines.model import Model
+from dualgap.machines.model import Model, pooled_support
 from dualgap.progress import bar, gap_display
 from dualgap.running import Outcome, run
 from dualgap.solvers import Direct, Solver
@@ -52,16 +53,13 @@ class Trainer:
         solver = solvers[largest] if solvers else self._solver(instances[largest].fresh())
         return solver.thread_safe(instances[largest])
 
-    def train(self, instances: list[Instance], previous: Model | None = None) -> list[Machine]:
-        """`previous` is a model with a machine for each instance, to start from."""
+    def train(self, instances: list[Instance], starts: Sequence[Machine | None] | None = None) -> list[Machine]:
+        """`starts` has a machine to start each instance from."""
         solvers = _share_factor(instances, [self._solver(instance) for instance in instances])
 
         def start(number: int) -> Floats | None:
-            return (
-                None
-                if previous is None
-                else previous.machine(number).as_start(instances[0].data.size)
-            )
+            machine = starts[number] if starts else None
+            return machine.as_start(instances[0].data.size) if machine else None
 
         if len(instances) == 1:
             with gap_display(self.progress) as observer:
@@ -83,7 +81,7 @@ class Trainer:
                 display.update()
                 return machine
 
-            machines = parallel_map(train_one, order, threaded=self.thread_safe(instances, solvers))
+            machines = parallel_map(train_one, order, threaded=self.thread_safe(instances, solvers), uses_blas=True)
         return [machines[position] for position in np.argsort(order)]
 
     def held_out(self, instance: Instance, machine: Machine, seed: int) -> Floats:
@@ -132,11 +130,7 @@ def _share_factor(instances: list[Instance], solvers: list[Solver]) -> list[Solv
 def gather(machines: list[Machine], data: Dataset, row_class: Indices | None = None) -> Model:
     """Pool the machines' support vectors, grouped by class if there are classes."""
     rows = np.concatenate([machine.rows for machine in machines])
-    support = np.flatnonzero(np.bincount(rows, minlength=data.size))
-    if row_class is not None:
-        support = support[np.argsort(row_class[support], kind="stable")]
-    column = np.zeros(data.size, np.int64)
-    column[support] = np.arange(len(support))
+    support, column = pooled_support(rows, data.size, row_class)
     starts = np.cumsum([0, *(len(machine.rows) for machine in machines)])
     coef = np.concatenate([machine.coef for machine in machines])
     return Model(

@@ -44,8 +44,9 @@ def _on_gamma(data: Dataset) -> str | None:
             f"gamma={gamma:g} is so small that the Gram matrix is nearly constant, and the model "
             'can hardly tell rows apart; raise gamma or use gamma="scale"'
         )
-    nearest = np.sort(np.where(values < 1, values, 0.0).max(axis=1))
-    if nearest[3 * len(nearest) // 4] < 1e-3 and np.count_nonzero(values == 1) < 2 * len(probes):
+    same = values > 1 - 1e-9
+    nearest = np.sort(np.where(same, 0.0, values).max(axis=1))
+    if nearest[3 * len(nearest) // 4] < 1e-3 and np.count_nonzero(same) < 2 * len(probes):
         return (
             f"gamma={gamma:g} is so large that the Gram matrix is nearly the identity, and the model "
             'only memorises its rows; lower gamma, use gamma="scale", or scale the features'

@@ -1,8 +1,9 @@
 """What all estimators share: kernel and solver parameters, validation, and fitted attributes."""
 
+import copy
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,7 @@ from sklearn.utils.validation import validate_data
 from dualgap import errors
 from dualgap.arrays import Floats, Indices, Rows, dot
 from dualgap.certificate import Certificate
-from dualgap.contract import Formulation
+from dualgap.contract import Formulation, has_box_qp
 from dualgap.dataset import Dataset
 from dualgap.errors import DataWarning, InputError
 from dualgap.inputs import check_number
@@ -108,7 +109,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
         plain_smo = (
             not self.shrinking
             and self.solver in (None, "smo")
-            and hasattr(self._formulation(), "box_qp")
+            and has_box_qp(self._formulation())
         )
         return Trainer(SMO(shrinking=False) if plain_smo else self.solver, goal, bool(self.verbose))
 
@@ -187,6 +188,12 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, model: Model) -> None:
         self._fitted = model
+
+    def _holding(self, model: Model) -> Self:
+        """A copy of this estimator, fitted with `model`."""
+        fitted = copy.copy(self)
+        fitted._adopt(model)
+        return fitted
 
     def _like_input(self, matrix: Any) -> Any:
         """Sparse after a sparse fit, as in scikit-learn."""

@@ -19,9 +19,11 @@ from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import CSVM, LSSVM, NuSVM
 from dualgap.inputs import as_weights
 from dualgap.instance import Instance, checked_formulation
+from dualgap.machines import stack
 from dualgap.machines.codes import code_matrix
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
+from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import PairLayout
 from dualgap.machines.probability import fit_sigmoid
 from dualgap.machines.training import Trainer, gather
@@ -54,21 +56,39 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         with thread_limit(self.n_jobs):
             data, y = self._training_data(X, y)
             labelling, row_class, weights = self._labelling(y, as_weights(sample_weight, data.size))
-            posed = self._instances(
-                data, labelling, row_class, weights * labelling.class_weight[row_class]
-            )
-            instances = {n: each for n, each in enumerate(posed) if isinstance(each, Instance)}
-            previous = self._previous(data, len(posed)) if len(instances) == len(posed) else None
-            trained = iter(trainer.train(list(instances.values()), previous))
-            machines = [each if isinstance(each, Machine) else next(trained) for each in posed]
-            sigmoids = (
-                self._sigmoids(trainer, instances, machines, weights) if self.probability else None
-            )
-        model = gather(machines, data, row_class)
+            costs = weights * labelling.class_weight[row_class]
+            previous = self._previous(data, labelling.code.shape[1])
+            model = None if previous else self._train_together(trainer, data, labelling, row_class, costs)
+            machines, sigmoids = [], None
+            if model is None or not model.converged or self.probability:
+                posed = self._instances(data, labelling, row_class, costs)
+                instances = {n: each for n, each in enumerate(posed) if isinstance(each, Instance)}
+                start = (model or previous) if len(instances) == len(posed) else None
+                trained = iter(trainer.train(list(instances.values()), start.machines() if start else None))
+                machines = [each if isinstance(each, Machine) else next(trained) for each in posed]
+                if self.probability:
+                    sigmoids = self._sigmoids(trainer, instances, machines, weights)
+                earlier, model = model, gather(machines, data, row_class)
+                if earlier is not None:
+                    model = replace(model, iterations=np.add(model.iterations, earlier.iterations))  # type: ignore[arg-type]
         labelling = replace(labelling, support_class=row_class[model.support], sigmoids=sigmoids)
         self._adopt(replace(model, labelling=labelling))
         self._warn_of(machines)
         return self
+
+    def _train_together(
+        self, trainer: Trainer, data: Dataset, labelling: Labelling, row_class: Indices, costs: Floats
+    ) -> Model | None:
+        """A model from one pass over all machines, if they are small plain C-SVMs."""
+        formulation, machines = self._formulation(), labelling.code.shape[1]
+        plain = type(formulation) is CSVM and not formulation.hard and self.machine_params is None
+        if not (plain and trainer.solver is None and machines > 1 and labelling.present.all()):
+            return None
+        largest = (np.bincount(row_class) @ np.abs(labelling.code)).max()
+        if not stack.suits(data, trainer.goal, machines, largest):
+            return None
+        together = stack.Stack.of(labelling.code.T[:, row_class], costs)
+        return stack.train_stack(data, together, formulation.C, trainer.goal, row_class)  # type: ignore[attr-defined]
 
     def _random(self) -> np.random.Generator:
         """Without a `random_state` the seed is fixed, so the same input gives the same model."""
@@ -202,8 +222,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             sigmoids[number] = fit_sigmoid(values, instance.y, weights[instance.kept])
 
         parallel_map(
-            calibrate, list(instances), threaded=trainer.thread_safe(list(instances.values()))
-        )
+            calibrate, list(instances), threaded=trainer.thread_safe(list(instances.values())), uses_blas=True)
         return sigmoids
 
     @property

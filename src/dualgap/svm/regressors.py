@@ -19,7 +19,8 @@ from dualgap.threads import thread_limit
 class _SingleMachine(KernelMachine):
     def _train(self, data: Dataset, y: Any, sample_weight: Any) -> Self:
         instance = Instance.from_user(self._formulation(), data, y, sample_weight)
-        machines = self._trainer().train([instance], self._previous(data, 1))
+        previous = self._previous(data, 1)
+        machines = self._trainer().train([instance], previous.machines() if previous else None)
         self._adopt(gather(machines, data))
         self._warn_of(machines)
         return self

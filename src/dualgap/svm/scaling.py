@@ -68,3 +68,8 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def scaler_for(rows: Rows) -> RangeScaler:
+    """Onto [−1, 1]; but wide sparse rows go onto [0, 1], which keeps them sparse."""
+    return RangeScaler(lower=0.0 if sparse.issparse(rows) and rows.shape[1] > 1000 else -1.0)

@@ -1,0 +1,109 @@
+"""Measurements that each run in a process of their own, so that no program warms or slows another."""
+
+import multiprocessing
+import re
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+
+PREDICTED_ROWS = 5000
+PEER_CACHE_MB = 2000
+ADDRESS_SPACE = 16 * 2**30
+
+
+def _child(connection, function, arguments):
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
+    warnings.simplefilter("ignore")
+    connection.send(function(*arguments))
+
+
+def isolated(function, *arguments, limit=600):
+    """The function's result from a new process, or None if it takes over `limit` seconds."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_child, args=(theirs, function, arguments))
+    process.start()
+    theirs.close()
+    try:
+        return ours.recv() if ours.poll(limit) else None
+    finally:
+        process.kill()
+
+
+def best_time(work, patience=2.0, most=7):
+    """The least of several runs, stopping once they have taken `patience` seconds."""
+    times = []
+    while sum(times) < patience and len(times) < most:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def megabytes(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def estimator(program, workload, **extra):
+    params = {**workload.params, **extra}
+    if program == "dualgap":
+        from dualgap import svm
+    elif program == "LinearSVC":
+        from sklearn.svm import LinearSVC
+
+        return LinearSVC(C=params["C"], loss="hinge", max_iter=100_000)
+    else:
+        from sklearn import svm
+        from sklearn.metrics.pairwise import laplacian_kernel
+
+        if program == "intelex":
+            from sklearnex import svm
+        params["cache_size"] = PEER_CACHE_MB
+        if params.get("kernel") == "laplacian":  # the peers take it only as a callable
+            params["kernel"] = lambda A, B: laplacian_kernel(A, B, gamma=params["gamma"])
+    return getattr(svm, workload.estimator)(**params)
+
+
+def fit(program, workload, extra, dense=False, predict=False):
+    """Times after a small warm-up fit, and the relative gap that `audit` finds in the answer."""
+    X = workload.X.toarray() if dense and sparse.issparse(workload.X) else workload.X
+    model, step = estimator(program, workload, **extra), 1 + len(workload.y) // 500
+    model.fit(X[::step], workload.y[::step])
+    before = megabytes("VmRSS")
+    seconds = best_time(lambda: model.fit(X, workload.y, sample_weight=workload.weights))
+    result = {"fit": seconds, "peak": megabytes("VmHWM"), "added": megabytes("VmHWM") - before}
+    if predict:
+        result["predict"] = best_time(lambda: model.predict(X[:PREDICTED_ROWS]), 1.0)
+        result["one row"] = best_time(lambda: model.predict(X[:1]), 0.2, 200)
+    result["gap"] = _gap(program, model, X, workload)
+    if program == "dualgap" and predict and len(model.intercept_) == 1:
+        result["floor"] = best_time(lambda: model.predict(X), 1.0)
+    return result
+
+
+def _gap(program, model, X, workload):
+    from dualgap import audit
+
+    if program == "LinearSVC":  # it solves another problem, and returns no multipliers
+        return np.nan
+    return audit(model, X, workload.y, workload.weights).relative_gap
+
+
+def small_fits(program, workloads):
+    models = [(estimator(program, each), each) for each in workloads]
+    return [best_time(lambda m=m, w=w: m.fit(w.X, w.y), 0.5, 30) for m, w in models]
+
+
+def linear_program(solver, X, y):
+    from dualgap import solve
+    from dualgap.formulations import LPSVR
+    from dualgap.kernels import RBF
+
+    problem, kernel = LPSVR(C=10, epsilon=0.5), RBF(1.0)
+    solve(problem, X[:50], y[:50], kernel=kernel, solver=solver)
+    return solve(problem, X, y, kernel=kernel, solver=solver).seconds

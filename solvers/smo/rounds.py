@@ -1,0 +1,121 @@
+"""One round on one dense block: by pairs, or by Newton steps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from dualgap.arrays import Floats, Indices, Precision
+from dualgap.compiled.simd import WIDE_BYTES
+from dualgap.solvers.smo.live import Live
+from dualgap.solvers.smo.newton import ActiveSet
+from dualgap.solvers.smo.pairs import step_pairs
+from dualgap.task import Task
+from dualgap.threads import raise_if_cancelled
+
+# A block this size stays in the CPU's cache; up to twice as many variables are taken all at once.
+_WORKING_SET, _SINGLE_BLOCK = 512, 1024
+_INNER_REDUCTION = 0.2
+_PADDING = WIDE_BYTES // 4
+
+# Nominal nanoseconds of work.
+_NS_KERNEL_TERM, _NS_PAIR_SCAN, _NS_PIVOT_TERM, _NS_FACTOR_TERM = 0.04, 0.5, 0.4, 0.03
+_NS_PAIR_ROUND, NS_NEWTON_ROUND, _NS_BETWEEN_CHECKS = 1e5, 4e5, 1e8
+_EXPECTED_PIVOTS = 60
+
+
+class Round(NamedTuple):
+    """New values `z` for `members`. If `settled`, every live variable is now within the target."""
+
+    members: Indices
+    z: Floats
+    work: float
+    settled: bool
+    #: From 0 to 1: how hard pairs found the block itself.
+    struggle: float = 1.0
+
+
+class Rounds:
+    def __init__(self, task: Task) -> None:
+        self._gram = task.gram
+        self.kernel_size = task.certifier.radius**2 or 1.0
+        self.steps = 0
+        limit = task.goal.max_iter
+        self._most_steps = int(max(5e6, 1000 * task.gram.size) if limit is None else limit)
+        # A Newton round holds two float64 blocks at once.
+        self._largest_block = max(int(math.sqrt(task.goal.memory_mb * 2**20 / 16)), 2 * _PADDING)
+
+    @property
+    def steps_left(self) -> int:
+        return self._most_steps - self.steps
+
+    def _kernel_work(self, values: float, precision: Precision) -> float:
+        return values * self._gram.cost * _NS_KERNEL_TERM * (1 if precision is np.float32 else 2)
+
+    def update_work(self, live: Live, moved: int, precision: Precision) -> float:
+        return self._kernel_work(live.size * moved, precision) + 30 * live.size
+
+    def _block(self, live: Live, members: Indices, precision: Precision) -> Floats:
+        """The members' curvature, padded to whole vectors."""
+        rows = live.row[np.concatenate([members, np.zeros(-len(members) % _PADDING, np.int64)])]
+        block = np.ascontiguousarray(self._gram.block(rows, rows, precision))
+        block.flat[: len(members) * (len(rows) + 1) : len(rows) + 1] += live.ridge[members]
+        return block
+
+    def _working_set(self, live: Live, precision: Precision) -> Indices:
+        size = min(_WORKING_SET, self._largest_block)
+        if np.count_nonzero(live.free()) > max(size, live.size / 10):
+            # Slow convergence comes from neighbours that nearly cancel, so move them together.
+            return live.working_set(live.around_worst(self._gram, int(0.9 * size), precision), size)
+        return live.working_set(live.recent[: size // 2], size)
+
+    def pairs(self, live: Live, target: float, precision: Precision) -> Round:
+        whole, work = live.size <= min(_SINGLE_BLOCK, self._largest_block), _NS_PAIR_ROUND
+        members = np.arange(live.size) if whole else self._working_set(live, precision)
+        if (block := live.whole_block) is None or block.dtype != precision:
+            block = self._block(live, members, precision)
+            live.whole_block = block if whole else None
+            work += self._kernel_work(block.size, precision)
+        z, lower, upper, reduced, group = live.padded(members, len(block))
+        gradient = np.clip(reduced / live.violation, -1e12, 1e12).astype(precision)
+        # With every variable in the block, extra digits cost next to nothing.
+        wanted, rounding = (0.2 if whole else 0.9) * target / live.violation, 4 * float(np.finfo(precision).eps)
+        tolerance = max(wanted, 100 * rounding if whole else _INNER_REDUCTION)
+        steps, finished = step_pairs(
+            block, gradient, live.violation, z, lower, upper, group, live.groups, tolerance,
+            min(4 * len(members) + 1000, self.steps_left), rounding * self.kernel_size,
+        )  # fmt: skip
+        self.steps += steps
+        work += steps * (len(block) * live.groups * block.itemsize / 4 + 200) * _NS_PAIR_SCAN
+        settled = whole and finished and tolerance == wanted
+        return Round(members, z[: len(members)], work, settled, min(steps / len(members), 1.0) ** 2)
+
+    def _newton_size(self, live: Live, free: int) -> int:
+        return min(live.size, free + min(max(free // 2, 256), 400), self._largest_block)
+
+    def newton_price(self, live: Live) -> float:
+        free = int(np.count_nonzero(live.free()))
+        size = self._newton_size(live, free)
+        basis = min(free, size)
+        algebra = basis**3 * _NS_FACTOR_TERM + _EXPECTED_PIVOTS * basis * (size + 2 * basis) * _NS_PIVOT_TERM
+        return NS_NEWTON_ROUND + algebra + self._kernel_work(size * size, np.float64) + self.update_work(live, basis, np.float64)
+
+    def newton(self, live: Live, target: float) -> Round:
+        free = np.flatnonzero(live.free())
+        size, price = self._newton_size(live, len(free)), self.newton_price(live)
+        if len(free) > size - 64 and size < live.size:  # more than the memory budget holds
+            free = live.around_worst(self._gram, int(0.8 * size), np.float64)
+        whole = size == live.size
+        members = np.arange(size) if whole else live.working_set(free, size)
+        block = self._block(live, members, np.float64)
+        z, lower, upper, gradient, group = live.padded(members, len(block))
+        active = ActiveSet(block, (lower < z) & (z < upper), group, live.groups)
+        tolerance = 0.5 * target if whole else max(0.5 * target, 1e-4 * live.violation)
+        allowed, spent, finished = max(2 * price, 2e7) / _NS_PIVOT_TERM, 0.0, False
+        last_step = self.steps + min(10 * size, self.steps_left)
+        while not finished and spent < allowed and self.steps < last_step:
+            raise_if_cancelled()
+            stint = min(allowed - spent, _NS_BETWEEN_CHECKS / _NS_PIVOT_TERM)
+            steps, terms, finished = active.advance(gradient, z, lower, upper, tolerance, last_step - self.steps, stint)
+            self.steps, spent = self.steps + steps, spent + terms
+        return Round(members, z[: len(members)], price / 2 + spent * _NS_PIVOT_TERM, finished and whole)

@@ -1,0 +1,163 @@
+"""The LS-SVM as a Gaussian process: its exact marginal likelihood, and error bars.
+
+The model is y ~ N(b, σ²(K + diag(1/Cs))), with a flat prior on b. See docs/selection.md.
+"""
+
+import math
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg, optimize
+
+from dualgap.arrays import Floats
+from dualgap.contract import Formulation
+from dualgap.errors import ConvergenceWarning, InputError
+from dualgap.formulations import LSSVM, LSSVR
+from dualgap.gram.base import slices
+from dualgap.inputs import require_memory
+from dualgap.instance import Instance
+from dualgap.kernels import Precomputed
+from dualgap.running import run
+from dualgap.selection import derivatives
+from dualgap.selection.paths import with_parameters
+from dualgap.solution import Solution
+from dualgap.solvers import Direct
+from dualgap.solving import pose
+from dualgap.task import Goal
+
+# How far the search may move a parameter's logarithm, and the most that C · K may reach.
+_REACH, _WORST_CONDITION = math.log(1e8), 1e10
+
+
+class Evidence:
+    """The evidence of one LS-SVM, at the σ² that maximises it.
+
+    Attributes:
+        log_evidence: The log marginal likelihood.
+        C, kernel: The setting.
+        sigma2: The signal variance σ². The noise variance is σ²/C.
+        evaluations: How many factorisations it took to find this setting.
+    """
+
+    def __init__(self, instance: Instance) -> None:
+        if type(instance.formulation) not in (LSSVM, LSSVR):
+            raise InputError("the exact evidence is for LSSVM and LSSVR; for SVR use svr_evidence")
+        if not instance.convex:
+            raise InputError(f"the kernel {instance.data.kernel} is indefinite, so it is no covariance")
+        if not np.ptp(instance.y):
+            raise InputError("y is constant, so the evidence grows without bound as σ² falls")
+        n = instance.size
+        require_memory(48.0 * n**2, f"the evidence on {n:,} rows", "use a sample of the rows")
+        self._instance, self.kernel, self.evaluations = instance, instance.data.kernel, 1
+        self.C = float(instance.formulation.C)  # type: ignore[attr-defined]
+        covariance = np.ascontiguousarray(instance.gram.matrix())
+        covariance.flat[:: n + 1] += 1 / (self.C * instance.s)
+        try:
+            self._factor = np.linalg.cholesky(covariance)
+        except np.linalg.LinAlgError:
+            raise InputError("1/C is lost in the rounding of K: lower C or scale the features") from None
+        centred = instance.y - instance.y.mean()
+        self._to_ones, to_targets = linalg.cho_solve((self._factor, True), np.column_stack([np.ones(n), centred])).T
+        total = self._to_ones.sum()
+        self._coef = to_targets - self._to_ones * to_targets.sum() / total
+        self.sigma2 = float(centred @ self._coef / (n - 1))
+        self.log_evidence = float(
+            -(n - 1) / 2 * (math.log(2 * math.pi * self.sigma2) + 1)
+            - np.log(self._factor.diagonal()).sum()
+            - math.log(total) / 2
+        )
+
+    def __repr__(self) -> str:
+        return f"Evidence(log_evidence={self.log_evidence:.6g}, C={self.C:.6g}, kernel={self.kernel})"
+
+    @cached_property
+    def gradient(self) -> Floats:
+        """Of `log_evidence`, with respect to log C and then the logs of the kernel's parameters."""
+        instance = self._instance
+        inverse = np.tril(linalg.lapack.dpotri(self._factor, lower=True)[0])
+        inverse += np.tril(inverse, -1).T - np.outer(self._to_ones, self._to_ones) / self._to_ones.sum()
+        weights = (np.outer(self._coef, self._coef) / self.sigma2 - inverse) / 2
+        by_kernel = derivatives.weighted_derivatives(self.kernel, instance.data.rows[instance.kept], weights)
+        return np.array([-(weights.diagonal() / (self.C * instance.s)).sum(), *by_kernel])
+
+    @cached_property
+    def solution(self) -> Solution:
+        """The certified LS-SVM at this setting, which is the posterior mean."""
+        return run(self._instance, Direct(), Goal()).solution()
+
+    def predict(self, X: Any, *, noise: bool = True) -> tuple[Floats, Floats]:
+        """The mean of f at each row, and the standard deviation of a new y there (or of f alone)."""
+        if isinstance(self.kernel, Precomputed):
+            raise InputError("error bars need k(x, x) for new rows, which a precomputed kernel lacks")
+        mean, rows = self.solution.decision_function(X), self.kernel.rows(X)
+        basis = self.kernel.basis(self._instance.data.rows[self._instance.kept])
+        variance = np.full(len(mean), noise / self.C)
+        for part in slices(len(mean), 256):
+            across = basis.against(rows[part])
+            explained = (linalg.solve_triangular(self._factor, across.T, lower=True) ** 2).sum(axis=0)
+            from_intercept = (1 - across @ self._to_ones) ** 2 / self._to_ones.sum()
+            prior = self.kernel.matrix(rows[part], rows[part]).diagonal()
+            variance[part] += np.maximum(prior - explained, 0) + from_intercept
+        return mean, np.sqrt(self.sigma2 * variance)
+
+
+def evidence(formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, sample_weight: Any = None) -> Evidence:
+    """The evidence of an `LSSVM` or `LSSVR` with this kernel."""
+    return Evidence(pose(formulation, X, y, kernel, sample_weight))
+
+
+def maximise_evidence(
+    formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, sample_weight: Any = None, per_feature: bool = False
+) -> Evidence:
+    """Climb from the given C and kernel to a local maximum of the evidence, by L-BFGS.
+
+    With `per_feature`, each RBF then becomes an `ARD` kernel, and the climb goes on.
+    """
+    best = _climb(evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight))
+    if not per_feature:
+        return best
+    instance = best._instance
+    stretched = derivatives.one_scale_each(best.kernel, instance.data.rows.shape[-1])
+    if stretched == best.kernel:
+        raise InputError(f"per_feature needs an RBF kernel to give length scales to, got {best.kernel}")
+    start = Evidence(instance.under(instance.formulation, instance.data.with_kernel(stretched)))
+    start.evaluations += best.evaluations
+    return _climb(start)
+
+
+def _climb(start: Evidence) -> Evidence:
+    instance, best, count = start._instance, start, start.evaluations
+
+    def descent(logs: Floats) -> tuple[float, Floats]:
+        nonlocal best, count
+        C, *values = np.exp(logs).tolist()
+        data = instance.data.with_kernel(derivatives.rebuilt(start.kernel, iter(values))) if values else instance.data
+        count += 1
+        try:
+            if C * instance.s.max() * data.gram.diagonal.max() > max(_WORST_CONDITION, opening):
+                raise InputError("beyond float64")
+            here = Evidence(instance.under(with_parameters(instance.formulation, C=C), data))
+        except InputError:  # a wall, from which the line search backs away
+            return -best.log_evidence / instance.size + 1, 0 * logs
+        best = here if here.log_evidence > best.log_evidence else best
+        return -here.log_evidence / instance.size, -here.gradient / instance.size
+
+    opening = 1.001 * start.C * instance.s.max() * instance.data.gram.diagonal.max()
+    logs = np.log([start.C, *derivatives.parameters(start.kernel)])
+    bounds = optimize.Bounds(logs - _REACH, logs + _REACH)
+    options = {"maxiter": 300, "ftol": 1e-10, "gtol": 1e-6}
+    if optimize.minimize(descent, logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options).status == 1:
+        warnings.warn("the evidence was still rising after 300 steps", ConvergenceWarning, stacklevel=3)
+    best.evaluations = count
+    return best
+
+
+def rank_kernels(
+    formulation: Formulation, X: Any, y: Any, *, kernels: Sequence[Any], sample_weight: Any = None
+) -> list[Evidence]:
+    """Each kernel at its own maximum of the evidence, best first."""
+    found = [maximise_evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight) for kernel in kernels]
+    return sorted(found, key=lambda each: -each.log_evidence)

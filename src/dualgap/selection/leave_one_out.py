@@ -1,0 +1,122 @@
+"""Exact leave-one-out predictions."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats
+from dualgap.contract import Formulation
+from dualgap.errors import ConvergenceWarning, InputError
+from dualgap.formulations import CSVM, LSSVM, LSSVR, EpsilonSVR
+from dualgap.inputs import require_memory
+from dualgap.instance import Instance
+from dualgap.machines.machine import Machine
+from dualgap.progress import bar
+from dualgap.running import run
+from dualgap.selection.paths import with_parameters
+from dualgap.solvers.choice import choose
+from dualgap.solving import pose
+from dualgap.task import Goal
+from dualgap.threads import interruptible, parallel_map
+
+
+@dataclass(frozen=True, eq=False)
+class LeaveOneOut:
+    """Each array has an entry for each C.
+
+    Attributes:
+        values: values[c, i] is f(X[i]) from the model trained without row i; NaN at weight zero.
+        error: The weighted error rate, or the mean squared error for regression.
+        support_bound: The share of the weight on support vectors, which bounds a C-SVM's error.
+        refits: How many problems had to be solved again.
+    """
+
+    C: Floats
+    values: Floats
+    error: Floats
+    support_bound: Floats
+    refits: int
+
+    @property
+    def best_C(self) -> float:
+        return float(self.C[self.error.argmin()])
+
+
+def leave_one_out(
+    formulation: Formulation,
+    X: Any,
+    y: Any,
+    *,
+    kernel: Any = None,
+    C: Any = None,
+    sample_weight: Any = None,
+    gap: float = 1e-9,
+    progress: bool = False,
+) -> LeaveOneOut:
+    """Leave-one-out for the formulation's C, or for each of a list.
+
+    The LS-SVM has a closed form, with one eigendecomposition for all C. The C-SVM and ε-SVR are
+    refitted, warm, without each support vector. Any other formulation is refitted for every row.
+    """
+    instance = pose(formulation, X, y, kernel, sample_weight)
+    base = instance.formulation
+    if base.task == "novelty" or instance.size < 2:
+        raise InputError("leave-one-out needs a classifier or a regression, and at least two rows")
+    settings = [base] if C is None else [with_parameters(base, C=cost) for cost in np.atleast_1d(C).tolist()]
+    if not settings:
+        raise InputError("C is an empty list")
+    costs = np.array([getattr(each, "C", np.nan) for each in settings], float)
+    if type(base) in (LSSVM, LSSVR):
+        values, bounds, refits = _closed_form(instance, costs), np.ones(len(costs)), 0
+    else:
+        parts = [_by_refitting(instance.under(each), Goal(gap), progress) for each in settings]
+        values, bounds = np.array([part[0] for part in parts]), np.array([part[1] for part in parts])
+        refits = sum(part[2] for part in parts)
+    losses = (values - instance.y) ** 2 if base.task == "regression" else (values >= 0) != (instance.y > 0)
+    every = np.full((len(costs), instance.data.size), np.nan)
+    every[:, instance.kept] = values
+    return LeaveOneOut(costs, every, np.average(losses, axis=1, weights=instance.s), bounds, refits)
+
+
+def _closed_form(instance: Instance, costs: Floats) -> Floats:
+    """With β = Ay, the residual of row i left out is βᵢ / Aᵢᵢ. See docs/selection.md."""
+    what = f"an eigendecomposition of {instance.size:,} rows"
+    require_memory(40.0 * instance.size**2, what, "use LSSVCCV or LSSVRCV with a few folds")
+    root = np.sqrt(instance.s)
+    eigenvalues, vectors = interruptible(lambda: np.linalg.eigh(root[:, None] * instance.gram.matrix() * root))
+    vectors *= root[:, None]
+    inverse = 1 / ((np.maximum(eigenvalues, 0) if instance.convex else eigenvalues) + 1 / costs[:, None])
+    to_ones = (inverse * vectors.sum(axis=0)) @ vectors.T
+    to_targets = (inverse * (instance.y @ vectors)) @ vectors.T
+    total = to_ones.sum(axis=1, keepdims=True)
+    coef = to_targets - to_ones * to_targets.sum(axis=1, keepdims=True) / total
+    return instance.y - coef / (inverse @ (vectors**2).T - to_ones**2 / total)
+
+
+def _by_refitting(instance: Instance, goal: Goal, progress: bool) -> tuple[Floats, float, int]:
+    solver = choose(None, instance)
+    whole = run(instance, solver, goal)
+    machine = Machine.of(whole)
+    values, start = machine.on_training_rows(instance.data, instance.kept), machine.as_start(instance.data.size)
+    # Without a row that is no support vector the optimum stays, provided a free one pins b.
+    pinned = (whole.assessment.support & ~whole.assessment.bounded).any()
+    spared = pinned and type(instance.formulation) in (CSVM, EpsilonSVR)
+    rows = np.flatnonzero(whole.answer.coef) if spared else np.arange(instance.size)
+    with bar("leave-one-out", len(rows), show=progress, unit=" refits") as display:
+
+        def refit(row: int) -> str | None:
+            rest = np.arange(instance.size) != row
+            display.update()
+            if instance.classes is not None and not np.ptp(instance.y[rest]):
+                values[row] = instance.y[rest][0]
+                return None
+            without = Machine.of(run(instance.part(rest), solver, goal, start))
+            values[row] = without.on_training_rows(instance.data, instance.kept[[row]])[0]
+            return without.complaint
+
+        complaints = parallel_map(refit, rows.tolist(), threaded=solver.thread_safe(instance), uses_blas=True)
+    if complaint := next(filter(None, [machine.complaint, *complaints]), None):
+        warnings.warn(f"leave-one-out for {instance.formulation}: {complaint}", ConvergenceWarning, stacklevel=3)
+    return values, float(np.average(whole.assessment.support, weights=instance.s)), len(rows)

@@ -1,0 +1,168 @@
+"""Multiple kernel learning: the convex combination of kernels with the lowest optimum."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from dualgap.arrays import Floats, dot, largest
+from dualgap.certificate import Certificate
+from dualgap.contract import Formulation, QuadraticFormulation
+from dualgap.errors import ConvergenceWarning, InputError, SolverError
+from dualgap.inputs import require_memory
+from dualgap.instance import Instance
+from dualgap.kernels import Kernel
+from dualgap.lazy import cp
+from dualgap.report import Report, Route, Status, verdict
+from dualgap.running import Outcome, run
+from dualgap.solution import Solution
+from dualgap.solvers import Answer, Cvxpy, general
+from dualgap.solvers.choice import choose
+from dualgap.solving import pose
+from dualgap.task import DEFAULT_GAP, Goal
+
+
+@dataclass(frozen=True, eq=False)
+class Mixture:
+    """`certificate` bounds the optimum over all weights; `solution` is the model at these."""
+
+    weights: Floats
+    kernel: Kernel
+    solution: Solution
+    certificate: Certificate
+    seconds: float
+
+
+class _Problem:
+    """min over weights μ of max over β of gain(β) − Σ μₘ ½βᵀKₘβ"""
+
+    def __init__(self, formulation: Formulation, X: Any, y: Any, kernels: Sequence[Any], sample_weight: Any) -> None:
+        if not len(kernels):
+            raise InputError("kernels is empty")
+        self.parts = [pose(formulation, X, y, kernel, sample_weight) for kernel in kernels]
+        self.first = self.parts[0]
+        if not isinstance(self.first.formulation, QuadraticFormulation):
+            raise InputError("kernel weights are learned only for the quadratic formulations")
+        for part in self.parts:
+            if not part.convex:
+                raise InputError(f"the kernel {part.data.kernel} is indefinite on these data")
+
+    def at(self, weights: Floats) -> Instance:
+        terms = [float(w) * part.data.kernel for w, part in zip(weights, self.parts, strict=True) if w > 0]
+        return self.first.under(self.first.formulation, self.first.data.with_kernel(reduce(add, terms)))
+
+    def half_norms(self, coef: Floats) -> Floats:
+        used = np.flatnonzero(coef)
+        return np.array([dot(coef[used], part.gram.product(used, used, coef[used])) / 2 for part in self.parts])
+
+    def certificate(self, weights: Floats, outcome: Outcome) -> Certificate:
+        """The primal holds at these weights. The dual must hold for the worst kernel."""
+        halves = self.half_norms(self.first.formulation.repair(outcome.answer.coef, self.first.y, self.first.s))
+        return replace(outcome.certificate, dual=outcome.certificate.dual - (halves.max() - dot(weights, halves)))
+
+    def by_cvxpy(self, solver: str) -> tuple[Floats, Outcome]:
+        """The formulation's own dual with K = 0, less a bound on every kernel's quadratic term."""
+        y, s, n = self.first.y, self.first.s, self.first.size
+        require_memory(len(self.parts) * Cvxpy().bytes_needed(self.first), f"the cone program on {n:,} rows", 'use solver="smo"')
+        plain = self.first.formulation.dual(cp.psd_wrap(np.zeros((n, n))), y, s)
+        beta, bound = general.dual_point(plain.var_dict, y), cp.Variable(name="bound")
+        cones = [cp.sum_squares(part.features.T @ beta) / 2 <= bound for part in self.parts]
+        problem = cp.Problem(cp.Maximize(plain.objective.expr - bound), plain.constraints + cones)
+        if not general.run(problem, solver.upper(), 1e-11):
+            raise SolverError(f"{solver} returned no point (status: {problem.status}); scale the features")
+        weights = _on_simplex(np.array([np.ravel(cone.dual_value)[0] for cone in cones]))
+        answer = Answer(beta.value, float(general.constraints(problem)["balance"].dual_value))
+        instance = self.at(weights)
+        return weights, run(instance, choose(lambda task: answer, instance), Goal())
+
+    def by_smo(self, gap: float) -> tuple[Floats, Outcome]:
+        """A quasi-Newton search over the weights. The optimum's slope in μₘ is −½βᵀKₘβ."""
+        tried: list[tuple[float, Floats, Outcome]] = []
+
+        def value_and_slope(point: Floats) -> tuple[float, Floats]:
+            weights, start = _on_simplex(point), self.first.on_all_rows(tried[-1][2].answer.coef) if tried else None
+            instance = self.at(weights)
+            outcome = run(instance, choose(None, instance), Goal(gap * 1e-4), start)
+            found = abs(self.certificate(weights, outcome).relative_gap), weights, outcome
+            tried[:] = [min([*tried, found], key=lambda each: each[0]), found]
+            if found[0] <= gap:
+                raise StopIteration
+            scale = first_scale or outcome.certificate.scale or 1.0
+            return outcome.certificate.dual / scale, -self.half_norms(outcome.answer.coef) / scale
+
+        weights, first_scale = np.full(len(self.parts), 1 / len(self.parts)), 0.0
+        simplex = optimize.LinearConstraint(np.ones(len(weights)), 1, 1)
+        try:
+            value_and_slope(weights)
+            first_scale = tried[0][2].certificate.scale
+            for _ in range(3):  # a restart forgets curvature learned across a kink
+                optimize.minimize(
+                    value_and_slope, tried[0][1], jac=True, method="SLSQP", bounds=optimize.Bounds(0, 1),
+                    constraints=simplex, options={"ftol": 1e-16, "maxiter": 100},
+                )  # fmt: skip
+        except StopIteration:
+            pass
+        return tried[0][1:]
+
+    def solve(self, solver: str, gap: float) -> Mixture:
+        began = time.perf_counter()
+        if solver != "smo" and (reason := Cvxpy(solver).refusal(self.first)):
+            raise InputError(f'solver must be "smo" or a cone solver, got {solver!r}: {reason}')
+        weights, outcome = self.by_smo(gap) if solver == "smo" else self.by_cvxpy(solver)
+        certificate = self.certificate(weights, outcome)
+        solution = replace(outcome.solution(), solver=solver, converged=abs(certificate.relative_gap) <= gap)
+        solution = replace(solution, message="converged" if solution.converged else "not converged")
+        return Mixture(weights, solution.kernel, solution, certificate, time.perf_counter() - began)
+
+
+def _on_simplex(point: Floats) -> Floats:
+    weights = np.where(point > 1e-12 * point.max(), point, 0.0)
+    return weights / weights.sum() if weights.any() else np.full(len(point), 1 / len(point))
+
+
+def learn_kernel(
+    formulation: Formulation, X: Any, y: Any = None, *, kernels: Sequence[Any],
+    sample_weight: Any = None, solver: str = "smo", gap: float = DEFAULT_GAP,
+) -> Mixture:  # fmt: skip
+    """The best convex combination of `kernels`, by a loop over SMO or by a CVXPY cone solver.
+
+    A larger kernel always looks better, so give kernels whose diagonals are of the same size.
+    """
+    mixture = _Problem(formulation, X, y, kernels, sample_weight).solve(solver, Goal(gap).gap or 0.0)
+    if not mixture.solution.converged:
+        message = f"the kernel weights reached a relative gap of {mixture.certificate.relative_gap:.1e}, not {gap:g}"
+        warnings.warn(message + '; where kernels have low rank, try solver="clarabel"', ConvergenceWarning, stacklevel=2)
+    return mixture
+
+
+def cross_check_mixture(
+    formulation: Formulation, X: Any, y: Any = None, *, kernels: Sequence[Any],
+    sample_weight: Any = None, gap: float = DEFAULT_GAP,
+) -> Report:  # fmt: skip
+    """`learn_kernel` by the loop over SMO and by the cone program, side by side."""
+    problem = _Problem(formulation, X, y, kernels, sample_weight)
+    found = {solver: problem.solve(solver, gap) for solver in ("smo", "clarabel")}
+    best = min(found.values(), key=lambda mixture: abs(mixture.certificate.gap))
+    upper, routes = min(mixture.certificate.primal for mixture in found.values()), []
+    for name, mixture in found.items():
+        certificate, solution = mixture.certificate, mixture.solution
+        status = Status.CERTIFIED if solution.converged else Status.NOT_CONVERGED
+        if certificate.dual > upper + 1e3 * certificate.rounding:
+            status = Status.DISAGREES
+        routes.append(Route(
+            name, status, name != "smo", certificate.primal, certificate.dual, certificate.relative_gap,
+            largest(solution.decision_function(X) - best.solution.decision_function(X)),
+            len(solution.support), len(solution.free), len(solution.bounded), mixture.seconds,
+            f"weights {np.round(mixture.weights, 4).tolist()}",
+        ))  # fmt: skip
+    title = f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
+    solutions = {name: mixture.solution for name, mixture in found.items()}
+    return Report(title, *verdict(routes, gap, convex=True), tuple(routes), solutions)

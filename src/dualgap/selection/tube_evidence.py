@@ -1,0 +1,101 @@
+"""C and ε for SVR, by iterative updates of an approximate evidence. Derived in docs/selection.md."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import optimize, special
+
+from dualgap.arrays import Floats, dot
+from dualgap.errors import ConvergenceWarning, InputError
+from dualgap.formulations import EpsilonSVR
+from dualgap.inputs import check_number, require_memory
+from dualgap.running import run
+from dualgap.solution import Solution
+from dualgap.solvers import SMO
+from dualgap.solving import pose
+from dualgap.task import Goal
+from dualgap.threads import interruptible
+
+
+@dataclass(frozen=True, eq=False)
+class TubeEvidence:
+    """Attributes:
+    C, epsilon: The setting that the updates reached, and `solution` the SVR there.
+    noise_rate: c in the noise density c exp(−c (|r| − ε)₊) / (2 (1 + εc)).
+    log_evidence: The approximation, for comparing kernels on the same data.
+    history: (C, epsilon, log_evidence) for each fit.
+    """
+
+    C: float
+    epsilon: float
+    noise_rate: float
+    log_evidence: float
+    solution: Solution
+    history: tuple[tuple[float, float, float], ...]
+    converged: bool
+
+
+def _expected_loss(residual: Floats, spread: Floats, epsilon: float) -> float:
+    """Σ E(|r| − ε)₊ for r ~ N(residual, spread²)."""
+    t = np.concatenate([residual - epsilon, -residual - epsilon]) / np.tile(spread, 2)
+    return dot(np.tile(spread, 2), t * special.ndtr(t) + np.exp(-t * t / 2) / math.sqrt(2 * math.pi))
+
+
+def _fit_noise(residual: Floats, spread: Floats) -> tuple[float, float]:
+    """The c and ε that maximise the expected log-likelihood of the residuals."""
+    n = len(residual)
+
+    def rate_and_cost(epsilon: float) -> tuple[float, float]:
+        loss = max(_expected_loss(residual, spread, epsilon), 1e-300)
+        rate = 2 * n / (loss + math.sqrt(loss * loss + 4 * n * epsilon * loss))
+        return rate, rate * loss + n * math.log(2 * (epsilon + 1 / rate))
+
+    widest = float(np.quantile(np.abs(residual), 0.95) + spread.mean())
+    options = {"xatol": 1e-6 * widest}
+    epsilon = optimize.minimize_scalar(lambda e: rate_and_cost(e)[1], bounds=(0, widest), options=options).x
+    return rate_and_cost(epsilon)[0], float(epsilon)
+
+
+def svr_evidence(X: Any, y: Any, *, kernel: Any = None, max_iter: int = 100, rtol: float = 1e-2) -> TubeEvidence:
+    """Alternate an SVR fit with updates of C and ε, until neither changes by `rtol`."""
+    check_number("max_iter", max_iter, 1, closed="[")
+    check_number("rtol", rtol)
+    instance = pose(EpsilonSVR(), X, y, kernel, None)
+    n, targets = instance.size, instance.y
+    if not instance.convex or not np.ptp(targets):
+        raise InputError("the evidence needs a positive semidefinite kernel, and targets that vary")
+    require_memory(40.0 * n**2, f"the evidence on {n:,} rows", "use a sample of the rows, or SVRCV")
+    K = instance.gram.matrix()
+    K = K - K.mean(axis=0) - K.mean(axis=1, keepdims=True) + K.mean()  # b is free, so centre
+    eigenvalues, vectors = interruptible(lambda: np.linalg.eigh(K))
+    eigenvalues, shares = np.maximum(eigenvalues, 0), vectors**2
+
+    deviation = float(targets.std())
+    amplitude, rate, epsilon = deviation**2 / (eigenvalues.mean() or 1.0), 3 / deviation, deviation / 10
+    history, start, converged = [], None, False
+    while len(history) < max_iter and not converged:
+        C = amplitude * rate
+        outcome = run(instance.under(EpsilonSVR(C, epsilon)), SMO(), Goal(), start)
+        start, outputs = outcome.answer.coef, outcome.assessment.outputs
+        curvature = rate**2 / (1 + epsilon * rate)
+        signal = curvature * amplitude * eigenvalues
+        log_evidence = (
+            -outcome.certificate.primal / amplitude
+            - n * math.log(2 * (epsilon + 1 / rate))
+            - (np.log1p(signal).sum() + math.log(n * curvature / (2 * math.pi))) / 2
+        )
+        history.append((C, epsilon, float(log_evidence)))
+        fitted_rate, determined = rate, signal / (1 + signal)
+        spread = np.sqrt((shares @ determined + 1 / n) / curvature)
+        rate, epsilon = _fit_noise(targets - outputs - outcome.answer.intercept, spread)
+        amplitude = max(dot(start, outputs) / max(determined.sum(), 1e-12), amplitude / 10)
+        # With no signal, or no noise, C heads for 0 or infinity and the model no longer changes.
+        degenerate = determined.sum() < 1e-3 or rate * deviation > 1e5
+        converged = degenerate or (abs(math.log(amplitude * rate / C)) < rtol and abs(epsilon - history[-1][1]) < rtol / rate)
+    if complaint := outcome.complaint or (not converged and f"C and epsilon still change after {max_iter} fits"):
+        warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
+    C, epsilon, log_evidence = history[-1]
+    return TubeEvidence(C, epsilon, fitted_rate, log_evidence, outcome.solution(), tuple(history), converged)
