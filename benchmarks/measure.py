@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import psutil
 from scipy import sparse
 
 PREDICTED_ROWS = 5000
@@ -19,7 +20,10 @@ def _child(connection, function, arguments):
 
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     warnings.simplefilter("ignore")
-    connection.send(function(*arguments))
+    result = function(*arguments)
+    for worker in psutil.Process().children(recursive=True):  # a peer's would outlive us
+        worker.kill()
+    connection.send(result)
 
 
 def isolated(function, *arguments, limit=600):
@@ -107,3 +111,23 @@ def linear_program(solver, X, y):
     problem, kernel = LPSVR(C=10, epsilon=0.5), RBF(1.0)
     solve(problem, X[:50], y[:50], kernel=kernel, solver=solver)
     return solve(problem, X, y, kernel=kernel, solver=solver).seconds
+
+
+def search(program, X, y):
+    """The practical guide's grid with five folds: seconds, and each setting's score."""
+    from sklearn.model_selection import GridSearchCV
+
+    def searcher(grid):
+        if program == "dualgap":
+            from dualgap.selection import SVCCV
+
+            return SVCCV(**grid)
+        from sklearn.svm import SVC
+
+        if program == "intelex":
+            from sklearnex.svm import SVC
+        return GridSearchCV(SVC(), grid, n_jobs=-1)
+
+    searcher({"C": [1.0, 1e4], "gamma": [0.1, 1.0]}).fit(X[::3], y[::3])  # starts any workers
+    model = searcher({"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)})
+    return best_time(lambda: model.fit(X, y), 5.0), model.cv_results_["mean_test_score"]

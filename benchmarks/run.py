@@ -21,6 +21,10 @@ from measure import isolated
 PEERS = ["scikit-learn", *(["intelex"] if importlib.util.find_spec("sklearnex") else [])]
 
 
+def with_means(table):
+    ratios = [key for key in table[0] if key.endswith("×")]
+    means = {key: geometric_mean(row[key] for row in table) for key in ratios}
+    return [*table, {next(iter(table[0])): "geometric mean", **means}]
 
 
 def peer_fit(program, workload):
@@ -39,7 +43,10 @@ def main_part(folder, out):
         ours = isolated(measure.fit, "dualgap", workload, {}, False, True)
         tight = [isolated(measure.fit, "dualgap", workload, {"gap": gap}) for gap in (1e-6, 1e-9)]
         peers = {program: peer_fit(program, workload) for program in PEERS}
-        points[workload.name] = {"dualgap": [ours, *tight], **{name: [p] for name, p in peers.items()}}
+        points[workload.name] = {
+            "dualgap": [ours, *tight],
+            **{name: [p] for name, p in peers.items()},
+        }
         row = {"workload": workload.name, "fit s": ours["fit"], "gap": ours["gap"]}
         other = {"workload": workload.name, "predict s": ours["predict"]}
         for name, peer in peers.items():
@@ -53,22 +60,26 @@ def main_part(folder, out):
         fits.append(row)
         predictions.append(other)
         click.echo(f"  {row}\n  {other}", err=True)
-    for table in (fits, predictions):
-        ratios = [key for key in table[0] if key.endswith("×")]
-        table.append({"workload": "geometric mean"} | {k: geometric_mean([r[k] for r in table]) for k in ratios})
     draw(points, out / "time-against-gap.png")
-    return [fits, predictions]
+    return [with_means(fits), with_means(predictions)]
 
 
 def draw(points, path):
     import matplotlib.pyplot as plt
 
     rows = -(-len(points) // 4)
-    figure, axes = plt.subplots(rows, min(4, len(points)), figsize=(12, 2.8 * rows), squeeze=False, layout="constrained")
+    figure, axes = plt.subplots(
+        rows, min(4, len(points)), figsize=(12, 2.8 * rows), squeeze=False, layout="constrained"
+    )
     for ax, (name, programs) in zip(axes.flat, points.items(), strict=False):
         for (program, results), marker in zip(programs.items(), "os^", strict=False):
             results = sorted(results, key=lambda result: result["gap"])
-            ax.loglog([max(r["gap"], 1e-16) for r in results], [r["fit"] for r in results], marker=marker, label=program)
+            ax.loglog(
+                [max(r["gap"], 1e-16) for r in results],
+                [r["fit"] for r in results],
+                marker=marker,
+                label=program,
+            )
         ax.set(title=name, xlabel="relative gap", ylabel="fit seconds")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(path, dpi=90)
@@ -93,7 +104,9 @@ def small_part(folder, out):
     import workloads
 
     problems, table = workloads.small_problems(folder), {}
-    ours, theirs = (isolated(measure.small_fits, name, problems) for name in ("dualgap", "scikit-learn"))
+    ours, theirs = (
+        isolated(measure.small_fits, name, problems) for name in ("dualgap", "scikit-learn")
+    )
     for problem, a, b in zip(problems, ours, theirs, strict=True):
         row = table.setdefault(problem.name, {"ms, ours / scikit-learn": problem.name})
         row[f"{len(problem.y)} rows"] = f"{1e3 * a:.1f} / {1e3 * b:.1f}"
@@ -105,32 +118,61 @@ def scaling_part(folder, out):
 
     main = workloads.main_workloads(folder)
     # Alternate, so that a busy spell on the machine falls on both.
-    runs = [[isolated(measure.fit, "dualgap", main[0], {"n_jobs": n})["fit"] for n in (1, 2)] for _ in range(3)]
+    runs = [
+        [isolated(measure.fit, "dualgap", main[0], {"n_jobs": n})["fit"] for n in (1, 2)]
+        for _ in range(3)
+    ]
     one, two = map(min, zip(*runs, strict=True))
     memory = [
-        {"workload": each.name, "rows": rows, "fit s": result["fit"], "MB added by the fit": result["added"]}
+        {
+            "workload": each.name,
+            "rows": rows,
+            "fit s": result["fit"],
+            "MB added by the fit": result["added"],
+        }
         for each in main[:: max(len(main) // 2, 1)]
         for rows in (len(each.y) // 10, len(each.y))
         for result in [isolated(measure.fit, "dualgap", each.first(rows), {})]
     ]
-    return [[{"workload": main[0].name, "1 thread s": one, "2 threads s": two, "×": one / two}], memory]
+    return [
+        [{"workload": main[0].name, "1 thread s": one, "2 threads s": two, "×": one / two}],
+        memory,
+    ]
 
 
 def startup_part(folder, out):
     def seconds(code, **environment):
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | environment, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-c", code],
+            check=True,
+            env=os.environ | environment,
+            capture_output=True,
+        )
         return time.perf_counter() - start
 
     data = "import numpy as np; X = np.random.default_rng(0).random((3000, 4)); y = X[:, 0] > X[:, 1]; "
     small = data + "from dualgap.svm import SVC; SVC().fit(X[:200], y[:200])"
-    everything = small + "; SVC(C=1e6, gap=1e-6).fit(X.round(1), y); SVC().fit(X[:99], np.arange(99) % 3)"
+    everything = (
+        small + "; SVC(C=1e6, gap=1e-6).fit(X.round(1), y); SVC().fit(X[:99], np.arange(99) % 3)"
+    )
     with tempfile.TemporaryDirectory() as cache:
-        compiling = seconds(everything, NUMBA_CACHE_DIR=cache) - seconds(everything, NUMBA_CACHE_DIR=cache)
+        compiling = seconds(everything, NUMBA_CACHE_DIR=cache) - seconds(
+            everything, NUMBA_CACHE_DIR=cache
+        )
         fitting = min(seconds(small, NUMBA_CACHE_DIR=cache) for _ in range(5))
     peer = min(seconds(small.replace("dualgap", "sklearn")) for _ in range(5))
     importing = min(seconds("import dualgap") for _ in range(5))
-    return [[{"import s": importing, "small fit s": fitting, "scikit-learn's s": peer, "compiling everything s": compiling}]]
+    return [
+        [
+            {
+                "import s": importing,
+                "small fit s": fitting,
+                "scikit-learn's s": peer,
+                "compiling everything s": compiling,
+            }
+        ]
+    ]
 
 
 def lp_part(folder, out):
@@ -147,23 +189,68 @@ def lp_part(folder, out):
     return [[row]]
 
 
-PARTS = {"main": main_part, "paths": paths_part, "small": small_part, "scaling": scaling_part, "startup": startup_part, "lp": lp_part}
+def search_part(folder, out):
+    import workloads
+
+    digits, table = workloads.digits().first(500), []
+    names = ("svmguide1", "dna", "vehicle") if folder else ()
+    for name, (X, y) in (
+        {n: workloads.read(folder, n, scaled=True) for n in names}
+        or {"digits": (digits.X, digits.y)}
+    ).items():
+        seconds, scores = isolated(measure.search, "dualgap", X, y)
+        peers = {program: isolated(measure.search, program, X, y, limit=3600) for program in PEERS}
+        table.append(
+            {"data": name, "search s": seconds}
+            | {f"{p} ×": peer[0] / seconds for p, peer in peers.items()}
+        )
+        table[-1]["largest score difference"] = float(abs(scores - peers["scikit-learn"][1]).max())
+    return [with_means(table)]
+
+
+PARTS = {
+    "search": search_part,
+    "main": main_part,
+    "paths": paths_part,
+    "small": small_part,
+    "scaling": scaling_part,
+    "startup": startup_part,
+    "lp": lp_part,
+}
 
 
 def markdown(rows):
     def cell(value):
         if not isinstance(value, float):
             return str(value)
-        return "" if value != value else f"{value:.0f}" if value >= 100 else f"{value:.3g}" if value > 5e-3 else f"{value:.1e}"
+        return (
+            ""
+            if value != value
+            else f"{value:.0f}"
+            if value >= 100
+            else f"{value:.3g}"
+            if value > 5e-3
+            else f"{value:.1e}"
+        )
 
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *([cell(row.get(key, "")) for key in rows[0]] for row in rows)]
+    lines = [
+        list(rows[0]),
+        ["---"] * len(rows[0]),
+        *([cell(row.get(key, "")) for key in rows[0]] for row in rows),
+    ]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 @click.command(help=__doc__)
-@click.option("--data", type=click.Path(exists=True, file_okay=False, path_type=Path), help="A folder of LIBSVM files, NAME.xz.")
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of LIBSVM files, NAME.xz.",
+)
 @click.option("--only", type=click.Choice(list(PARTS)), multiple=True)
-@click.option("--out", type=click.Path(path_type=Path), default="results/benchmarks", show_default=True)
+@click.option(
+    "--out", type=click.Path(path_type=Path), default="results/benchmarks", show_default=True
+)
 def run(data, only, out):
     out.mkdir(parents=True, exist_ok=True)
     for name in only or PARTS:

@@ -63,7 +63,11 @@ def main_workloads(folder):
 def other_paths(folder):
     """One problem for each formulation and kernel beyond the RBF C-SVM."""
     main = main_workloads(folder)
-    adult, halves, houses = (main[0],) * 3 if folder is None else (main[0].first(12_000), main[3], main[6].first(10_000))
+    adult, halves, houses = (
+        (main[0],) * 3
+        if folder is None
+        else (main[0].first(12_000), main[3], main[6].first(10_000))
+    )
     weights = np.random.default_rng(0).uniform(0.2, 3, len(halves.y))
     paths = [
         halves.but("nu-SVM", "NuSVC", nu=0.2, gamma=4),
@@ -75,7 +79,9 @@ def other_paths(folder):
         adult.but("linear", kernel="linear", C=1),
     ]
     if folder is not None:
-        paths.append(Workload("sparse text", "SVC", *read(folder, "sms_spam"), {"C": 10, "gamma": 0.1}))
+        paths.append(
+            Workload("sparse text", "SVC", *read(folder, "sms_spam"), {"C": 10, "gamma": 0.1})
+        )
     return paths
 
 
@@ -84,7 +90,9 @@ def small_problems(folder):
         sets = [digits().but("digits")]
     else:
         kinds = {"svmguide1": "SVC", "dna": "SVC", "letter": "SVC", "abalone": "SVR"}
-        sets = [Workload(name, kind, *read(folder, name, scaled=True)) for name, kind in kinds.items()]
+        sets = [
+            Workload(name, kind, *read(folder, name, scaled=True)) for name, kind in kinds.items()
+        ]
         sets.append(sets[0].but("svmguide1, nu", "NuSVC", nu=0.3))
         sets.append(sets[1].but("dna, nu", "NuSVC", nu=0.3))
     return [each.first(rows) for each in sets for rows in (100, 300, 1000)]

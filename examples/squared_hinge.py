@@ -25,7 +25,9 @@ class SquaredHinge(QuadraticFormulation):
         w, f, model = linear_model(F)
         xi = cp.Variable(len(y), name="xi")
         value = cp.sum_squares(w) / 2 + self.C * (s @ cp.square(xi))
-        return cp.Problem(cp.Minimize(value), named(model=model, margin=cp.multiply(y, f) >= 1 - xi))
+        return cp.Problem(
+            cp.Minimize(value), named(model=model, margin=cp.multiply(y, f) >= 1 - xi)
+        )
 
     def dual(self, K, y, s):
         alpha = cp.Variable(len(y), name="alpha")

@@ -39,10 +39,16 @@ class Data:
 
 class Experiment:
     def __init__(self, description, rows):
-        parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-        parser.add_argument("--data", type=Path, nargs="+", help="LIBSVM or CSV files (default: bundled data)")
+        parser = argparse.ArgumentParser(
+            description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+        )
+        parser.add_argument(
+            "--data", type=Path, nargs="+", help="LIBSVM or CSV files (default: bundled data)"
+        )
         parser.add_argument("--target", help="a table's label column")
-        parser.add_argument("--rows", type=int, default=rows, help="the most rows to use (default: %(default)s)")
+        parser.add_argument(
+            "--rows", type=int, default=rows, help="the most rows to use (default: %(default)s)"
+        )
         parser.add_argument("--seed", type=int, default=0)
         parser.add_argument("--out", type=Path, default=Path("results"))
         self.options = parser.parse_args()
@@ -61,7 +67,9 @@ class Experiment:
                 self._fail(str(error))
             sources.append((path.name.split(".")[0].replace("$", "S"), samples.X, samples.y))
         loaders = bundled or (datasets.breast_cancer, datasets.diabetes)
-        sets = [self._prepared(*source) for source in sources or [(f.__name__, *f()) for f in loaders]]
+        sets = [
+            self._prepared(*source) for source in sources or [(f.__name__, *f()) for f in loaders]
+        ]
         if wrong := [each.name for each in sets if task not in (None, each.task)]:
             self._fail(f"this experiment needs {task} data, and {wrong[0]} is not")
         return sets
@@ -70,13 +78,20 @@ class Experiment:
         numeric = y.dtype.kind == "f" and ((y % 1).any() or _looks_like_a_count(y))
         chosen = self.random.permutation(len(y))[: self.options.rows]
         X, y = scaler_for(X).fit_transform(X[chosen]), y[chosen]
-        return Data(name, X, (y - y.mean()) / y.std() if numeric else y, "regression" if numeric else "classification")
+        return Data(
+            name,
+            X,
+            (y - y.mean()) / y.std() if numeric else y,
+            "regression" if numeric else "classification",
+        )
 
     def finish(self, rows, figure):
         stem, table = self.options.out / Path(sys.argv[0]).stem, pd.DataFrame(rows)
         stem.parent.mkdir(parents=True, exist_ok=True)
         # A spreadsheet would run a data set's name that begins like a formula.
-        table.replace(r"^([=+@-])", r"'\1", regex=True).to_csv(stem.with_suffix(".csv"), index=False)
+        table.replace(r"^([=+@-])", r"'\1", regex=True).to_csv(
+            stem.with_suffix(".csv"), index=False
+        )
         figure.savefig(stem.with_suffix(".png"), dpi=110)
         print(table.to_string(index=False, float_format=lambda value: f"{value:.8g}"))
         print(f"Wrote {stem}.csv and {stem}.png")
@@ -91,7 +106,9 @@ def _looks_like_a_count(y):
 def panels(count, width=5.0):
     columns = min(count, 3)
     rows = -(-count // columns)
-    figure, axes = plt.subplots(rows, columns, figsize=(width * columns, 3.8 * rows), squeeze=False, layout="constrained")
+    figure, axes = plt.subplots(
+        rows, columns, figsize=(width * columns, 3.8 * rows), squeeze=False, layout="constrained"
+    )
     for spare in axes.flat[count:]:
         spare.remove()
     return figure, list(axes.flat[:count])

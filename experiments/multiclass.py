@@ -22,7 +22,9 @@ SCHEMES = {
 def chosen_settings(X, y):
     cut = 3 * len(y) // 4
     grid = [{"C": C, "gamma": width / X.shape[1]} for width in (1, 4, 16) for C in (1, 10, 100)]
-    return max(grid, key=lambda settings: SVC(**settings).fit(X[:cut], y[:cut]).score(X[cut:], y[cut:]))
+    return max(
+        grid, key=lambda settings: SVC(**settings).fit(X[:cut], y[:cut]).score(X[cut:], y[cut:])
+    )
 
 
 experiment = Experiment(__doc__, rows=15_000)
@@ -44,7 +46,13 @@ figure, axes = panels(3, width=4)
 for ax, quantity in zip(axes, ("test accuracy", "support vectors", "seconds"), strict=True):
     for name, marker in zip(SCHEMES, MARKERS, strict=False):
         own = [row for row in rows if row["scheme"] == name]
-        ax.plot([row[quantity] for row in own], [row["data"] for row in own], marker, label=name, fillstyle="none")
+        ax.plot(
+            [row[quantity] for row in own],
+            [row["data"] for row in own],
+            marker,
+            label=name,
+            fillstyle="none",
+        )
     ax.set(xlabel=quantity, xscale="linear" if quantity == "test accuracy" else "log")
 figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
 experiment.finish(rows, figure)

@@ -23,10 +23,26 @@ for data, ax in zip(sets, axes, strict=False):
     y = data.two_classes() if classifying else data.y
     most = 2 * min(y.mean(), 1 - y.mean()) if classifying else 1.0
     for nu in tqdm(np.linspace(0.1, 0.95, 8) * most, data.name):
-        solution = solve((NuSVM(nu) if classifying else NuSVR(1.0, nu)), data.X, y, kernel=RBF(1 / data.X.shape[1]))
+        solution = solve(
+            (NuSVM(nu) if classifying else NuSVR(1.0, nu)),
+            data.X,
+            y,
+            kernel=RBF(1 / data.X.shape[1]),
+        )
         # Every margin error is at its bound, so the bounded share is the sharper lower side.
-        for what, members in (("support vectors", solution.support), ("at the bound (all errors)", solution.bounded)):
-            own.append({"data": data.name, "rows": len(y), "nu": nu, "count": what, "share": len(members) / len(y)})
+        for what, members in (
+            ("support vectors", solution.support),
+            ("at the bound (all errors)", solution.bounded),
+        ):
+            own.append(
+                {
+                    "data": data.name,
+                    "rows": len(y),
+                    "nu": nu,
+                    "count": what,
+                    "share": len(members) / len(y),
+                }
+            )
     ax.axline((0, 0), slope=1, color="black", linestyle=":", label="nu")
     lines(ax, own, "count", "nu", "share", title=data.name)
     rows += own
@@ -39,5 +55,14 @@ for n in tqdm(np.geomspace(30, experiment.options.rows, 8).astype(int), "growth"
     share = len(solve(CSVM(10.0), X, y, kernel=RBF(0.5)).support) / n
     growth.append({"data": "two Gaussians", "rows": n, "count": "support vectors", "share": share})
 axes[-1].axhline(2 * BAYES_ERROR, color="black", linestyle=":", label="twice the Bayes error")
-lines(axes[-1], growth, "count", "rows", "share", xscale="log", title="C-SVM on two Gaussians", ylim=(0, None))
+lines(
+    axes[-1],
+    growth,
+    "count",
+    "rows",
+    "share",
+    xscale="log",
+    title="C-SVM on two Gaussians",
+    ylim=(0, None),
+)
 experiment.finish(rows + growth, figure)

@@ -10,7 +10,13 @@ from dualgap.kernels import RBF
 experiment = Experiment(__doc__, rows=200)
 FORMULATIONS = {
     "classification": [F.CSVM(10), F.NuSVM(0.3), F.LSSVM(10), F.OneClass(0.2)],
-    "regression": [F.EpsilonSVR(10, 0.1), F.NuSVR(10, 0.3), F.LSSVR(10), F.LPSVR(10, 0.1), F.NuLPSVR(10, 0.3)],
+    "regression": [
+        F.EpsilonSVR(10, 0.1),
+        F.NuSVR(10, 0.3),
+        F.LSSVR(10),
+        F.LPSVR(10, 0.1),
+        F.NuLPSVR(10, 0.3),
+    ],
 }
 rows = []
 for data, formulation in tqdm([(d, f) for d in experiment.data() for f in FORMULATIONS[d.task]]):
@@ -21,7 +27,9 @@ for data, formulation in tqdm([(d, f) for d in experiment.data() for f in FORMUL
     except InfeasibleError as error:
         tqdm.write(f"{data.name}, {formulation}: {error}")
         continue
-    best = min((r for r in report.routes if r.gap == r.gap), key=lambda route: abs(route.gap)).objective
+    best = min(
+        (r for r in report.routes if r.gap == r.gap), key=lambda route: abs(route.gap)
+    ).objective
     rows += [
         {
             "data": data.name, "formulation": type(formulation).__name__, "route": route.route,

@@ -36,7 +36,11 @@ def measure(formulation, solver, X, y):
     threading.Thread(target=watch, daemon=True).start()
     solution = solve(formulation, X, y, **options)
     done.set()
-    return solution.seconds, max(max(sizes) - sizes[0], 1e5) / 1e6, solution.certificate.relative_gap
+    return (
+        solution.seconds,
+        max(max(sizes) - sizes[0], 1e5) / 1e6,
+        solution.certificate.relative_gap,
+    )
 
 
 def main():
@@ -49,17 +53,25 @@ def main():
     data = experiment.data(checkerboard)[0]
     classifying, rows = data.task == "classification", []
     y = data.two_classes() if classifying else data.y
-    qp, least_squares = (CSVM(1.0), LSSVM(1.0)) if classifying else (EpsilonSVR(1.0, 0.1), LSSVR(1.0))
+    qp, least_squares = (
+        (CSVM(1.0), LSSVM(1.0)) if classifying else (EpsilonSVR(1.0, 0.1), LSSVR(1.0))
+    )
     sizes = sorted(len(y) >> k for k in range(8) if len(y) >> k >= min(100, len(y)))
-    for formulation, solver in tqdm([(qp, "smo"), (qp, "clarabel"), (qp, "osqp"), (least_squares, "direct")]):
+    for formulation, solver in tqdm(
+        [(qp, "smo"), (qp, "clarabel"), (qp, "osqp"), (least_squares, "direct")]
+    ):
         for n in sizes:
             try:
                 with multiprocessing.get_context("spawn").Pool(1) as pool:
-                    seconds, megabytes, gap = pool.apply(measure, (formulation, solver, data.X[:n], y[:n]))
+                    seconds, megabytes, gap = pool.apply(
+                        measure, (formulation, solver, data.X[:n], y[:n])
+                    )
             except TooLargeError:
                 break
             route = f"{solver}, {type(formulation).__name__}"
-            rows.append({"route": route, "rows": n, "seconds": seconds, "MB added": megabytes, "gap": gap})
+            rows.append(
+                {"route": route, "rows": n, "seconds": seconds, "MB added": megabytes, "gap": gap}
+            )
             if seconds > PATIENCE / 2:  # doubling n at least doubles the time
                 break
     figure, axes = panels(2)

@@ -18,7 +18,13 @@ def pruned(X, y, kernel):
         solution = solve(F.LSSVM(10), X, y, kernel=kernel, sample_weight=kept, solver="direct")
         yield "pruned LS-SVM", f"{kept.sum()} rows", solution
         for members in (np.flatnonzero(kept & y), np.flatnonzero(kept & ~y)):
-            kept[members[np.argsort(np.abs(solution.coef[members]))[: min(1 + len(members) // 5, len(members) - 1)]]] = False
+            kept[
+                members[
+                    np.argsort(np.abs(solution.coef[members]))[
+                        : min(1 + len(members) // 5, len(members) - 1)
+                    ]
+                ]
+            ] = False
 
 
 def models(task, X, y, kernel):
@@ -47,9 +53,30 @@ for data, ax in zip(sets, axes, strict=True):
     own = []
     for family, setting, solution in tqdm(models(data.task, X, y, RBF(1 / X.shape[1])), data.name):
         predicted = solution.predict(test_X)
-        error = np.mean(predicted != test_y) if classifying else np.sqrt(np.mean((predicted - test_y) ** 2))
-        own.append({"data": data.name, "model": family, "setting": setting, "support vectors": len(solution.support), "test error": error})
+        error = (
+            np.mean(predicted != test_y)
+            if classifying
+            else np.sqrt(np.mean((predicted - test_y) ** 2))
+        )
+        own.append(
+            {
+                "data": data.name,
+                "model": family,
+                "setting": setting,
+                "support vectors": len(solution.support),
+                "test error": error,
+            }
+        )
     measure = "test error rate" if classifying else "test RMSE, in standard deviations"
-    lines(ax, own, "model", "support vectors", "test error", xscale="log", title=data.name, ylabel=measure)
+    lines(
+        ax,
+        own,
+        "model",
+        "support vectors",
+        "test error",
+        xscale="log",
+        title=data.name,
+        ylabel=measure,
+    )
     rows += own
 experiment.finish(rows, figure)

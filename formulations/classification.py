@@ -42,7 +42,7 @@ class CSVM(QuadraticFormulation):
 
     @property
     def hard(self) -> bool:
-        return not is_parameter(self.C) and self.C == math.inf
+        return not is_parameter(self.C) and math.inf == self.C
 
     def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -183,7 +184,7 @@ def _solve_vertex(task: Task, lp: TubeLP) -> Answer:
     support = np.flatnonzero(vertex.coef)
     edge = np.flatnonzero((u != 0) & (np.abs(u) < lp.cost * (1 - 1e-12)))
     columns = [task.gram.block(edge, support), np.ones((len(edge), 1))]
-    wanted = [np.sign(vertex.coef[support]) - task.outputs(u)[support], [-u.sum()]]
+    wanted: list[Any] = [np.sign(vertex.coef[support]) - task.outputs(u)[support], [-u.sum()]]
     if np.abs(u).sum() >= lp.tube_price * (1 - 1e-9):
         columns.append(np.sign(u[edge, None]))
         wanted.append([lp.tube_price - np.abs(u).sum()])

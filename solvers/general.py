@@ -25,7 +25,9 @@ def constraints(problem: cp.Problem) -> dict[str, cp.Constraint]:
     return {rule.label: rule for rule in problem.constraints if rule.label}
 
 
-def _settings(solver: str, accuracy: float, max_iter: int | None, fixed_step: bool) -> dict[str, Any]:
+def _settings(
+    solver: str, accuracy: float, max_iter: int | None, fixed_step: bool
+) -> dict[str, Any]:
     if solver == "CLARABEL":
         tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
         return {**tolerances, "max_iter": max_iter or 200, "accept_unknown": True}
@@ -33,7 +35,13 @@ def _settings(solver: str, accuracy: float, max_iter: int | None, fixed_step: bo
         # Its own scaling and adaptive step stall on Gram matrices of low rank; a fixed step does not.
         step = {"rho": 1.0, "adaptive_rho": False, "scaling": 0} if fixed_step else {}
         polish = {"polishing": True, "polish_refine_iter": 10}
-        return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iter": max_iter or 15_000, **step, **polish}
+        return {
+            "eps_abs": accuracy,
+            "eps_rel": accuracy,
+            "max_iter": max_iter or 15_000,
+            **step,
+            **polish,
+        }
     if solver == "SCS":
         return {"eps_abs": accuracy, "eps_rel": accuracy, "max_iters": max_iter or 20_000}
     if solver == "HIGHS":
@@ -47,7 +55,13 @@ def _settings(solver: str, accuracy: float, max_iter: int | None, fixed_step: bo
     return {}
 
 
-def run(problem: cp.Problem, solver: str, accuracy: float, max_iter: int | None = None, fixed_step: bool = True) -> bool:
+def run(
+    problem: cp.Problem,
+    solver: str,
+    accuracy: float,
+    max_iter: int | None = None,
+    fixed_step: bool = True,
+) -> bool:
     """Solve so that Ctrl-C works. Returns whether there is a point to read."""
     settings = _settings(solver, accuracy, max_iter, fixed_step)
 
@@ -168,4 +182,8 @@ def dual_point(values: dict[str, Any], y: Floats) -> Any:
     """β or u from the dual's variables, or from their values, by their names."""
     if "beta" in values:
         return values["beta"]
-    return values["alpha"] - values["alpha_star"] if "alpha_star" in values else sparse.diags_array(y) @ values["alpha"]
+    return (
+        values["alpha"] - values["alpha_star"]
+        if "alpha_star" in values
+        else sparse.diags_array(y) @ values["alpha"]
+    )

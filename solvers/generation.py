@@ -108,7 +108,7 @@ def _unlike(gram: Gram, candidates: Indices) -> Indices:
     block = gram.block(candidates, candidates)
     norms = np.sqrt(np.abs(block.diagonal()))
     alike = np.abs(block) > 0.9 * np.outer(norms, norms)
-    open_, chosen = np.ones(len(candidates), bool), []
+    open_, chosen = np.ones(len(candidates), bool), list[int]()
     while open_.any() and len(chosen) < _NEW_COLUMNS:
         chosen.append(first := int(open_.argmax()))
         open_ &= ~alike[first]

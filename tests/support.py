@@ -14,9 +14,19 @@ from dualgap import formulations as F
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the folder ../shared is absent")
-needs_libsvm = pytest.mark.skipif(not shutil.which("svm-train"), reason="libsvm-tools is not installed")
+needs_libsvm = pytest.mark.skipif(
+    not shutil.which("svm-train"), reason="libsvm-tools is not installed"
+)
 
-QUADRATIC = [F.CSVM(2.0), F.NuSVM(0.5), F.OneClass(0.3), F.EpsilonSVR(2.0, 0.1), F.NuSVR(2.0, 0.4), F.LSSVM(2.0), F.LSSVR(2.0)]
+QUADRATIC = [
+    F.CSVM(2.0),
+    F.NuSVM(0.5),
+    F.OneClass(0.3),
+    F.EpsilonSVR(2.0, 0.1),
+    F.NuSVR(2.0, 0.4),
+    F.LSSVM(2.0),
+    F.LSSVR(2.0),
+]
 LINEAR = [F.LPSVR(2.0, 0.1), F.NuLPSVR(2.0, 0.4)]
 
 

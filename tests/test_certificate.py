@@ -27,7 +27,15 @@ def test_any_coefficients_give_bounds_that_contain_the_optimum(formulation):
     for noise in (1e-4, 1e-2, 1.0, 100.0) * 3:
         shake = noise * random.normal(size=(2, 40)) * (weights > 0)
         point = best.dual_point + shake[1] if formulation in LINEAR else None
-        found = certify(formulation, X, y, **given, coef=best.coef + shake[0], intercept=best.intercept + noise, dual_point=point)
+        found = certify(
+            formulation,
+            X,
+            y,
+            **given,
+            coef=best.coef + shake[0],
+            intercept=best.intercept + noise,
+            dual_point=point,
+        )
         assert found.dual - slack <= best.certificate.primal
         assert found.primal + slack >= best.certificate.dual
         assert found.gap > 0

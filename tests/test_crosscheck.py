@@ -20,7 +20,9 @@ def blamed(report):
     return {route.route for route in report.routes if route.status == "DISAGREES"}
 
 
-@pytest.mark.parametrize("formulation", [*QUADRATIC, *LINEAR, CSVM(np.inf), SquaredHinge(2.0)], ids=repr)
+@pytest.mark.parametrize(
+    "formulation", [*QUADRATIC, *LINEAR, CSVM(np.inf), SquaredHinge(2.0)], ids=repr
+)
 def test_every_route_agrees(formulation):
     X, y, weights = sample(formulation.task)
     report = cross_check(formulation, X, y, kernel=RBF(1.0), sample_weight=weights)
@@ -52,9 +54,17 @@ def test_agreement_on_real_data_across_c(kernel, C):
     ],
 )
 def test_a_wrong_c_in_one_statement_is_traced_to_it(part, culprits, factor):
-    planted = type("Planted", (CSVM,), {part: lambda self, *a: getattr(CSVM(factor * self.C), part)(*a)})
+    planted = type(
+        "Planted", (CSVM,), {part: lambda self, *a: getattr(CSVM(factor * self.C), part)(*a)}
+    )
     X, y, _ = sample()
-    report = cross_check(planted(1.0), X, y, kernel=RBF(0.5), routes=["smo", "direct", "clarabel-primal", "clarabel-dual"])
+    report = cross_check(
+        planted(1.0),
+        X,
+        y,
+        kernel=RBF(0.5),
+        routes=["smo", "direct", "clarabel-primal", "clarabel-dual"],
+    )
     assert not report.agree
     assert blamed(report) == culprits
 
@@ -62,7 +72,9 @@ def test_a_wrong_c_in_one_statement_is_traced_to_it(part, culprits, factor):
 @pytest.mark.parametrize("part", ["primal_value", "dual_value"])
 @pytest.mark.parametrize("shift", [-0.1, 0.1])
 def test_a_wrong_value_in_the_certificate_is_caught(part, shift):
-    planted = type("Planted", (CSVM,), {part: lambda self, *a: getattr(CSVM, part)(self, *a) + shift})
+    planted = type(
+        "Planted", (CSVM,), {part: lambda self, *a: getattr(CSVM, part)(self, *a) + shift}
+    )
     X, y, _ = sample()
     report = cross_check(planted(1.0), X, y, kernel=RBF(0.5), routes=["smo", "clarabel"])
     assert not report.agree
@@ -78,19 +90,28 @@ def test_the_misprinted_nu_svr_dual_is_caught():
             return cp.Problem(problem.objective, [wrong, *problem.constraints[1:]])
 
     X, y, _ = sample("regression")
-    report = cross_check(Misprint(1.0, 0.5), X, y + 3, kernel=RBF(0.5), routes=["smo", "clarabel-primal", "clarabel-dual"])
+    report = cross_check(
+        Misprint(1.0, 0.5),
+        X,
+        y + 3,
+        kernel=RBF(0.5),
+        routes=["smo", "clarabel-primal", "clarabel-dual"],
+    )
     assert blamed(report) == {"clarabel-dual"}
 
 
 @pytest.mark.parametrize(
-    "spoil", [lambda a: replace(a, intercept=a.intercept + 0.01), lambda a: replace(a, coef=a.coef * 0.999)]
+    "spoil",
+    [lambda a: replace(a, intercept=a.intercept + 0.01), lambda a: replace(a, coef=a.coef * 0.999)],
 )
 def test_a_spoiled_answer_is_caught(spoil):
     def spoiled(task):
         return spoil(SMO()(task))
 
     X, y, _ = sample()
-    report = cross_check(CSVM(1.0), X, y, kernel=RBF(0.5), routes=["smo", "clarabel"], extra=[spoiled])
+    report = cross_check(
+        CSVM(1.0), X, y, kernel=RBF(0.5), routes=["smo", "clarabel"], extra=[spoiled]
+    )
     assert not report.agree
     assert blamed(report) == {"spoiled"}
 
@@ -100,7 +121,9 @@ def test_what_is_merely_not_unique_is_no_disagreement():
     repeated = cross_check(CSVM(100.0), np.r_[X, X], np.r_[y, y], routes=["smo", "clarabel"])
     assert repeated.agree
     assert "same w" in str(repeated)
-    bounded = cross_check(CSVM(0.01), [[0.0], [1.0], [5.0], [9.0]], [0, 0, 1, 1], routes=["smo", "highs", "clarabel"])
+    bounded = cross_check(
+        CSVM(0.01), [[0.0], [1.0], [5.0], [9.0]], [0, 0, 1, 1], routes=["smo", "highs", "clarabel"]
+    )
     assert bounded.agree
     assert "intercept is not unique" in str(bounded)
     zero = cross_check(NuSVM(0.02), X, np.arange(40) % 2, routes=["smo", "clarabel"])
@@ -115,7 +138,9 @@ def test_agreement_needs_a_route_that_owes_nothing_to_smo():
     assert "INCONCLUSIVE" in report.verdict
     assert report.to_frame().status["clarabel-dual"] == "skipped"
     assert cross_check(LSSVM(1.0), X, y, kernel=RBF(0.5)).agree
-    assert not cross_check(CSVM(1.0), X[:50], y[:50], kernel=Sigmoid(), routes=["smo", "clarabel"]).agree
+    assert not cross_check(
+        CSVM(1.0), X[:50], y[:50], kernel=Sigmoid(), routes=["smo", "clarabel"]
+    ).agree
 
 
 def test_names_stay_text_in_html():
@@ -131,7 +156,9 @@ def test_names_stay_text_in_html():
 @pytest.mark.parametrize("formulation", [CSVM(1.0), NuSVR(1.0, 0.5), SquaredHinge(1.0)], ids=repr)
 def test_a_solver_from_outside_joins_in(formulation):
     X, y, _ = sample(formulation.task)
-    report = cross_check(formulation, X, y, kernel=RBF(0.5), routes=[projected_gradient, "clarabel"])
+    report = cross_check(
+        formulation, X, y, kernel=RBF(0.5), routes=[projected_gradient, "clarabel"]
+    )
     assert report.agree
 
 

@@ -41,7 +41,10 @@ HOLED = np.where(np.arange(50)[:, None] == 7, np.nan, X)
         (lambda: solve(CSVM(), X, y, solver="fastest"), "unknown solver"),
         (lambda: solve(CSVM(), X, y, solver="smo", side="primal"), "only to the CVXPY"),
         (lambda: solve(LPSVR(), X, y, solver="smo"), "box QP"),
-        (lambda: solve(CSVM(), X, y, kernel=Sigmoid(), solver="clarabel"), "Sigmoid.* is indefinite"),
+        (
+            lambda: solve(CSVM(), X, y, kernel=Sigmoid(), solver="clarabel"),
+            "Sigmoid.* is indefinite",
+        ),
         (lambda: solve(CSVM(), X, y).predict(X[:, 1:]), "trained on rows of shape"),
     ],
 )

@@ -14,7 +14,9 @@ from support import ROOT, sample
 def experiment(tmp_path):
     def run(name, *options):
         script = ROOT / "experiments" / f"{name}.py"
-        done = subprocess.run([sys.executable, script, "--out", tmp_path, *options], capture_output=True, text=True)
+        done = subprocess.run(
+            [sys.executable, script, "--out", tmp_path, *options], capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
         assert (tmp_path / f"{name}.png").stat().st_size > 5000
         return pd.read_csv(tmp_path / f"{name}.csv")
@@ -31,7 +33,11 @@ def test_objectives(experiment):
 def test_sparsity_on_a_file(experiment, tmp_path):
     X, y, _ = sample("regression", rows=150)
     pd.DataFrame(X).assign(target=y).to_csv(tmp_path / "mine.csv", index=False)
-    support = experiment("sparsity", "--data", tmp_path / "mine.csv").groupby("model")["support vectors"].max()
+    support = (
+        experiment("sparsity", "--data", tmp_path / "mine.csv")
+        .groupby("model")["support vectors"]
+        .max()
+    )
     assert support["LP-SVR"] < support["epsilon-SVR"] < support["LS-SVR"] == 100
 
 
@@ -48,7 +54,9 @@ def test_multiclass(experiment):
     assert experiment("multiclass", "--rows", "400")["test accuracy"].min() > 0.85
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem
+)
 def test_notebook(path):
     notebook = nbformat.read(path, 4)
     assert any(cell.get("outputs") for cell in notebook.cells), "store it with its outputs"

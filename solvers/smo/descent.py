@@ -29,7 +29,10 @@ class _Schedule:
         """Newton gets a turn once pairs have spent its price with little to show."""
         if self._newton_won:
             return self._pair_work > 0
-        return self._pair_work > NS_NEWTON_ROUND and self._pair_work > self._patience * rounds.newton_price(live)
+        return (
+            self._pair_work > NS_NEWTON_ROUND
+            and self._pair_work > self._patience * rounds.newton_price(live)
+        )
 
     def progressed(self) -> None:
         self._pair_work = 0.0
@@ -91,7 +94,9 @@ class Descent:
                 live.shrink()
             newton = task.instance.convex and schedule.wants_newton(rounds, live)
             precision = np.float64 if newton else self._precision
-            result: Round = rounds.newton(live, target) if newton else rounds.pairs(live, target, precision)
+            result: Round = (
+                rounds.newton(live, target) if newton else rounds.pairs(live, target, precision)
+            )
             if result.settled:  # the exact check comes next, so the gradient needs no update
                 live.z[result.members] = result.z
                 return Stop.SOLVED

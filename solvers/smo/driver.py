@@ -48,7 +48,9 @@ class SMO(BoxSolver):
             gradient = qp.gradient(z, task.outputs(coef))
             live, objective = Live(qp, z, gradient), qp.objective(z, gradient)
             # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none.
-            scale = np.ptp(qp.linear) / 2 if qp.linear.any() else max(largest(gradient), 1e-2)
+            scale = (
+                float(np.ptp(qp.linear)) / 2 if qp.linear.any() else max(largest(gradient), 1e-2)
+            )
             floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
             if goal.gap is None:
                 target = (goal.tol or 0.0) * min(scale or 1.0, 1.0) * TOL_SHARE
@@ -85,4 +87,6 @@ class SMO(BoxSolver):
                 shortfall = (goal.gap or 0.0) / max(abs(certificate.relative_gap), 1e-300)
                 target = min(target, live.violation * min(max(shortfall / 2, 1e-6), 0.5))
             stop = descent.run(live, objective, max(target, floor / 2))
-            z = live.whole_z()
+            # Rounding leaves specks where large values have cancelled; they are no support vectors.
+            specks = np.abs(live.whole_z()) <= 16 * EPSILON * largest(z)
+            z = np.where(specks, np.clip(0.0, qp.lower, qp.upper), live.whole_z())

@@ -112,12 +112,21 @@ def step_stack(
     It is given up where pairs crawl; solved[m] counts the costs that it finished.
     """
     lanes = NARROW_BYTES // 4
+    groups = starts.size - solved.size  # 1, but a literal would compile step_pairs again
     for m in range(solved.size):
         first, count = starts[m], starts[m + 1] - starts[m]
         size = (count + lanes - 1) // lanes * lanes
         block, rough = np.zeros((size, size), np.float32), np.zeros(size, np.float32)
-        z, outputs, before = np.zeros(size, np.float64), np.zeros(size, np.float64), np.zeros(size, np.float64)
-        lower, upper, group = np.zeros(size, np.float64), np.zeros(size, np.float64), np.zeros(size, np.int64)
+        z, outputs, before = (
+            np.zeros(size, np.float64),
+            np.zeros(size, np.float64),
+            np.zeros(size, np.float64),
+        )
+        lower, upper, group = (
+            np.zeros(size, np.float64),
+            np.zeros(size, np.float64),
+            np.zeros(size, np.int64),
+        )
         flattest = 0.0
         for i in range(count):
             line = rows[first + i] * K.shape[1]
@@ -150,14 +159,26 @@ def step_stack(
                 if violation <= target or allowed <= 0:
                     break
                 taken, _ = step_pairs(
-                    block, rough, 1.0, z, lower, upper, group, np.int64(1), 0.2 * target, allowed, flattest
+                    block,
+                    rough,
+                    1.0,
+                    z,
+                    lower,
+                    upper,
+                    group,
+                    groups,
+                    0.2 * target,
+                    allowed,
+                    flattest,
                 )
                 allowed, steps[m] = allowed - taken, steps[m] + taken
                 for i in range(count):
                     if z[i] != before[i]:
                         line, move = rows[first + i] * K.shape[1], z[i] - before[i]
                         for j in range(count):
-                            outputs[np.uint64(j)] += move * element(K, line + element(rows, first + j))
+                            outputs[np.uint64(j)] += move * element(
+                                K, line + element(rows, first + j)
+                            )
             for i in range(count):
                 coef[c, first + i] = z[i]
             if not violation <= target:

@@ -11,7 +11,7 @@ from dualgap.solvers.smo.live import Live
 from dualgap.solvers.smo.newton import ActiveSet
 from dualgap.solvers.smo.pairs import step_pairs
 from dualgap.task import Task
-from dualgap.threads import raise_if_cancelled
+from dualgap.threads import outside_python, raise_if_cancelled
 
 # A block this size stays in the CPU's cache; up to twice as many variables are taken all at once.
 _WORKING_SET, _SINGLE_BLOCK = 512, 1024
@@ -79,12 +79,16 @@ class Rounds:
         z, lower, upper, reduced, group = live.padded(members, len(block))
         gradient = np.clip(reduced / live.violation, -1e12, 1e12).astype(precision)
         # With every variable in the block, extra digits cost next to nothing.
-        wanted, rounding = (0.2 if whole else 0.9) * target / live.violation, 4 * float(np.finfo(precision).eps)
+        wanted, rounding = (
+            (0.2 if whole else 0.9) * target / live.violation,
+            4 * float(np.finfo(precision).eps),
+        )
         tolerance = max(wanted, 100 * rounding if whole else _INNER_REDUCTION)
-        steps, finished = step_pairs(
-            block, gradient, live.violation, z, lower, upper, group, live.groups, tolerance,
-            min(4 * len(members) + 1000, self.steps_left), rounding * self.kernel_size,
-        )  # fmt: skip
+        with outside_python():
+            steps, finished = step_pairs(
+                block, gradient, live.violation, z, lower, upper, group, live.groups, tolerance,
+                min(4 * len(members) + 1000, self.steps_left), rounding * self.kernel_size,
+            )  # fmt: skip
         self.steps += steps
         work += steps * (len(block) * live.groups * block.itemsize / 4 + 200) * _NS_PAIR_SCAN
         settled = whole and finished and tolerance == wanted
@@ -97,8 +101,16 @@ class Rounds:
         free = int(np.count_nonzero(live.free()))
         size = self._newton_size(live, free)
         basis = min(free, size)
-        algebra = basis**3 * _NS_FACTOR_TERM + _EXPECTED_PIVOTS * basis * (size + 2 * basis) * _NS_PIVOT_TERM
-        return NS_NEWTON_ROUND + algebra + self._kernel_work(size * size, np.float64) + self.update_work(live, basis, np.float64)
+        algebra = (
+            basis**3 * _NS_FACTOR_TERM
+            + _EXPECTED_PIVOTS * basis * (size + 2 * basis) * _NS_PIVOT_TERM
+        )
+        return (
+            NS_NEWTON_ROUND
+            + algebra
+            + self._kernel_work(size * size, np.float64)
+            + self.update_work(live, basis, np.float64)
+        )
 
     def newton(self, live: Live, target: float) -> Round:
         free = np.flatnonzero(live.free())
@@ -116,6 +128,11 @@ class Rounds:
         while not finished and spent < allowed and self.steps < last_step:
             raise_if_cancelled()
             stint = min(allowed - spent, _NS_BETWEEN_CHECKS / _NS_PIVOT_TERM)
-            steps, terms, finished = active.advance(gradient, z, lower, upper, tolerance, last_step - self.steps, stint)
+            with outside_python():
+                steps, terms, finished = active.advance(
+                    gradient, z, lower, upper, tolerance, last_step - self.steps, stint
+                )
             self.steps, spent = self.steps + steps, spent + terms
-        return Round(members, z[: len(members)], price / 2 + spent * _NS_PIVOT_TERM, finished and whole)
+        return Round(
+            members, z[: len(members)], price / 2 + spent * _NS_PIVOT_TERM, finished and whole
+        )

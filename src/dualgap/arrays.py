@@ -5,8 +5,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Indices: TypeAlias = NDArray[np.integer[Any]]
+# The names say what is meant; NumPy's stubs get the dtype of too many operations wrong.
+Floats: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[Any]
 Mask: TypeAlias = NDArray[np.bool_]
 Precision: TypeAlias = type[np.float32] | type[np.float64]
 Rows: TypeAlias = Any  # a 2-D array, a CSR matrix, or an array of objects for a callable kernel

@@ -8,14 +8,12 @@ import numpy as np
 from dualgap.arrays import EPSILON, Floats, Mask, dot, largest
 from dualgap.certificate import Certificate
 from dualgap.contract import LinearFormulation, QuadraticFormulation
-from dualgap.gram import Gram
-from dualgap.gram.twins import distinct
+from dualgap.gram.outputs import Outputs
 from dualgap.instance import Instance
 from dualgap.problems import BoxQP, TubeLP
 
 # Only a coefficient this close to a bound, relative to the largest, can be counted as on it.
 _NEGLIGIBLE = 1e-4
-_TWINS_FROM_ROWS = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,36 +27,10 @@ class Assessment:
     multipliers: Floats
 
 
-class Outputs:
-    """Kβ in float64. Equal rows are computed once, and a small change to β costs only its size."""
-
-    def __init__(self, gram: Gram) -> None:
-        self._gram = gram
-        self.twins = gram.twins if gram.size >= _TWINS_FROM_ROWS else None
-        every = np.arange(gram.size)
-        self._rows, self._position = (every, every) if self.twins is None else distinct(self.twins)
-        self._coef = self._values = np.zeros(len(self._rows))
-        self._travelled = 0.0
-
-    def __call__(self, coef: Floats) -> Floats:
-        coef = coef.copy() if self.twins is None else np.bincount(self._position, coef)
-        change = coef - self._coef
-        moved = np.flatnonzero(change)
-        if len(moved):
-            # Rounding grows with the distance travelled; start afresh before it doubles.
-            self._travelled += dot(change, change)
-            if self._travelled > 4 * dot(coef, coef) or len(moved) >= np.count_nonzero(coef):
-                change, moved, self._travelled = coef, np.flatnonzero(coef), dot(coef, coef)
-                self._values = np.zeros(len(coef))
-            step = self._gram.product(self._rows, self._rows[moved], change[moved])
-            self._coef, self._values = coef, self._values + step
-        return self._values[self._position]
-
-
 class Certifier:
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
-        self.outputs = Outputs(instance.gram)
+        self.outputs = instance.outputs or Outputs(instance.gram)
         diagonal = np.abs(instance.gram.diagonal)
         self.radius = math.sqrt(diagonal.max())
         self._diagonal = diagonal * instance.gram.roughness  # for estimates of rounding only
@@ -74,6 +46,7 @@ class Certifier:
         formulation = self._instance.formulation
         if isinstance(formulation, QuadraticFormulation):
             return self._assess_qp(formulation, coef, intercept)
+        assert isinstance(formulation, LinearFormulation)
         return self._assess_lp(
             formulation, coef, intercept, 0 * coef if dual_point is None else dual_point
         )

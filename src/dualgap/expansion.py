@@ -56,5 +56,8 @@ class Expansion:
                 values[part] = (self.weights @ basis.against(rows[part]).T).T
 
             parallel_map(
-                evaluate, list(slices(len(values), max(_SHARED_VALUES // centres // 32, 1) * 32)), uses_blas=isinstance(self.weights, np.ndarray))
+                evaluate,
+                list(slices(len(values), max(_SHARED_VALUES // centres // 32, 1) * 32)),
+                uses_blas=isinstance(self.weights, np.ndarray),
+            )
         return values + self.intercepts

@@ -40,7 +40,7 @@ def _floats(name: str, values: Any) -> Floats:
 
 
 def _check_finite(name: str, values: Floats, indptr: Any = None) -> None:
-    if not values.size or (-LARGEST_VALUE < values.min() and values.max() < LARGEST_VALUE):
+    if not values.size or (values.min() > -LARGEST_VALUE and values.max() < LARGEST_VALUE):
         return
     place = np.argwhere(~(np.abs(values) < LARGEST_VALUE))[0]
     value = values[tuple(place)]

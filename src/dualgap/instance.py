@@ -12,6 +12,7 @@ from dualgap.contract import Formulation, LinearFormulation, QuadraticFormulatio
 from dualgap.dataset import Dataset
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
+from dualgap.gram.outputs import Outputs
 from dualgap.inputs import as_signs, as_vector, as_weights
 from dualgap.kernels import Linear
 from dualgap.lazy import cp
@@ -40,6 +41,8 @@ class Instance:
     ) -> None:
         self.formulation, self.data, self.kept, self.size = formulation, data, kept, len(kept)
         self.y, self.s, self.classes = y, s, classes
+        #: An earlier problem's `Outputs` on the same rows and kernel, to carry on from.
+        self.outputs: Outputs | None = None
         formulation.check_data(y, s)
 
     @classmethod

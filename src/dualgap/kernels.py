@@ -206,7 +206,9 @@ class ARD(Kernel):
 
     def _stretched(self, rows: Rows) -> Rows:
         if rows.shape[1] != len(self.length_scales):
-            raise InputError(f"X has {rows.shape[1]} features, but the kernel has {len(self.length_scales)} length scales")
+            raise InputError(
+                f"X has {rows.shape[1]} features, but the kernel has {len(self.length_scales)} length scales"
+            )
         return as_rows(rows * (1 / np.array(self.length_scales)))
 
     def matrix(self, A: Rows, B: Rows) -> Floats:

@@ -94,7 +94,7 @@ def certify(
     An LP's dual point is not its `coef`. If none is given, one is found by solving the LP.
     """
     instance = pose(formulation, X, y, kernel, sample_weight)
-    if np.shape(intercept) == (1,):
+    if np.ndim(intercept) == np.size(intercept) == 1:
         intercept = np.asarray(intercept).item()
     check_number("intercept", intercept, -np.inf)
     return certify_instance(

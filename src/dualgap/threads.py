@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 class _ThreadState(threading.local):
     limit: int | None = None
     stop: threading.Event | None = None
+    turn: Any = None
 
 
 _state = _ThreadState()
@@ -73,13 +74,16 @@ class _BlasHold:
     """BLAS's limit is global: the first thread in sets it, and the last one out restores it."""
 
     def __init__(self) -> None:
-        self._lock, self._holders, self._restore = threading.Lock(), 0, lambda: None
+        self._lock, self._holders = threading.Lock(), 0
+        self._restore: Callable[[], None] = lambda: None
 
     @contextmanager
     def __call__(self, threads: int | None = None) -> Iterator[None]:
         with self._lock:
             if not self._holders:
-                self._restore = _blas().limit(limits=threads or thread_count()).restore_original_limits
+                self._restore = (
+                    _blas().limit(limits=threads or thread_count()).restore_original_limits
+                )
             self._holders += 1
         try:
             yield
@@ -100,31 +104,61 @@ def raise_if_cancelled() -> None:
         raise CancelledError
 
 
+class outside_python:
+    """Around a long native call: lets another of `parallel_map`'s whole jobs run Python meanwhile."""
+
+    def __init__(self, worthwhile: bool = True) -> None:
+        self._turn = _state.turn if worthwhile else None
+
+    def __enter__(self) -> None:
+        if self._turn:
+            self._turn.release()
+
+    def __exit__(self, *_: object) -> None:
+        if self._turn:
+            try:
+                self._turn.acquire()
+            except KeyboardInterrupt:  # the job still has to leave holding its turn
+                self._turn.acquire()
+                raise
+
+
 def parallel_map(
-    work: Callable[[Item], Result], items: Sequence[Item], *, threaded: bool = True, uses_blas: bool = False) -> list[Result]:
-    """`work` on each item, in order. The caller works too, and nested calls stay on their thread."""
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    threaded: bool = True,
+    uses_blas: bool = False,
+    whole_jobs: bool = False,
+) -> list[Result]:
+    """`work` on each item, in order. The caller works too, and nested calls stay on their thread.
+
+    `whole_jobs` mix Python with native calls. They take turns at Python, because NumPy hands the
+    GIL over at every small operation, which costs more than a second thread gains.
+    """
     threads = min(thread_count(), len(items)) if threaded and len(items) > 1 else 1
     if threads == 1:
         return [_unless_cancelled(work, item) for item in items]
     results: list[Any] = [None] * len(items)
     pending = iter(range(len(items)))
-    stop = threading.Event()
+    stop, turn = threading.Event(), threading.Lock() if whole_jobs else None
 
     def drain() -> None:
-        previous = _state.limit, _state.stop
-        _state.limit, _state.stop = 1, stop
+        previous = _state.limit, _state.stop, _state.turn
+        _state.limit, _state.stop, _state.turn = 1, stop, turn
         try:
-            for index in pending:
-                results[index] = _unless_cancelled(work, items[index])
+            with turn or nullcontext():
+                for index in pending:
+                    results[index] = _unless_cancelled(work, items[index])
         except CancelledError:
             pass
         except BaseException:
             stop.set()
             raise
         finally:
-            _state.limit, _state.stop = previous
+            _state.limit, _state.stop, _state.turn = previous
 
-    with blas_limit(1) if uses_blas else nullcontext():
+    with blas_limit(1) if uses_blas or whole_jobs else nullcontext():
         helpers = [_pool().submit(drain) for _ in range(threads - 1)]
         try:
             drain()
@@ -153,7 +187,8 @@ def interruptible(work: Callable[[], Result]) -> Result:
 
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
-    while thread.is_alive():
-        thread.join(0.1)
-        raise_if_cancelled()
+    with outside_python():
+        while thread.is_alive():
+            thread.join(0.1)
+            raise_if_cancelled()
     return future.result()

@@ -19,7 +19,9 @@ def libsvm(line):
 
 def write_data(kind, classes=4):
     """The test file has a feature that training lacks, and lacks one that training has."""
-    X, y, _ = sample("regression" if kind >= 3 else "classification", rows=260, features=5, classes=classes)
+    X, y, _ = sample(
+        "regression" if kind >= 3 else "classification", rows=260, features=5, classes=classes
+    )
     X = (X + (kind == 2)).round(3) * (np.abs(X) > 0.3)
     y = y if kind >= 3 else np.array([7, -2, 30, 4])[y]
     X[140:150] = X[150:160]
@@ -29,23 +31,33 @@ def write_data(kind, classes=4):
 
 
 @pytest.mark.parametrize("kernel", ["-t 0", "-t 1 -d 2 -r 1", "-t 2 -g 0.3", "-t 3 -g 0.01"])
-@pytest.mark.parametrize(("kind", "classes"), [(0, 2), (0, 4), (1, 2), (1, 4), (2, 2), (3, 2), (4, 2)])
+@pytest.mark.parametrize(
+    ("kind", "classes"), [(0, 2), (0, 4), (1, 2), (1, 4), (2, 2), (3, 2), (4, 2)]
+)
 def test_each_reads_the_others_models(dualgap, kind, classes, kernel):
     write_data(kind, classes)
-    flags = f"-s {kind} {kernel} -c 2 -n 0.83 -p 0.2 -e 1e-7 -m 50 -h {kind % 2} -q" + " -w7 3 -w-2 0.5" * (kind == 0)
+    flags = (
+        f"-s {kind} {kernel} -c 2 -n 0.83 -p 0.2 -e 1e-7 -m 50 -h {kind % 2} -q"
+        + " -w7 3 -w-2 0.5" * (kind == 0)
+    )
     libsvm(f"svm-train {flags} train theirs")
     dualgap(f"train {flags} train ours")
     for test in ("wide", "narrow"):
         outputs = []
         for model in ("theirs", "ours"):
-            assert dualgap(f"predict {test} {model} a").stdout == libsvm(f"svm-predict {test} {model} b")
+            assert dualgap(f"predict {test} {model} a").stdout == libsvm(
+                f"svm-predict {test} {model} b"
+            )
             np.testing.assert_allclose(np.loadtxt("a"), np.loadtxt("b"), atol=1e-11)
             outputs.append(np.loadtxt("a"))
         if "-t 3" not in kernel:  # an indefinite kernel may have several stationary points
             np.testing.assert_allclose(*outputs, atol=1e-4)
     if "-t 3" not in kernel:
         flags = "-c 2 -n 0.83 -p 0.2 --json" + " -w7 3 -w-2 0.5" * (kind == 0)
-        theirs, ours = (json.loads(dualgap(f"certify train {model} {flags}").stdout) for model in ("theirs", "ours"))
+        theirs, ours = (
+            json.loads(dualgap(f"certify train {model} {flags}").stdout)
+            for model in ("theirs", "ours")
+        )
         assert max(theirs["relative_gap"], ours["relative_gap"]) < 1e-4
 
 
@@ -56,8 +68,13 @@ def test_probabilities_cross_over(dualgap, kind, classes):
     dualgap(f"train -s {kind} -b 1 train ours")
     tables = []
     for model in ("theirs", "ours"):
-        assert dualgap(f"predict -b 1 wide {model} a").stdout == libsvm(f"svm-predict -b 1 wide {model} b")
-        assert kind == 3 or Path("a").read_text().split("\n")[0] == Path("b").read_text().split("\n")[0]
+        assert dualgap(f"predict -b 1 wide {model} a").stdout == libsvm(
+            f"svm-predict -b 1 wide {model} b"
+        )
+        assert (
+            kind == 3
+            or Path("a").read_text().split("\n")[0] == Path("b").read_text().split("\n")[0]
+        )
         tables.append(np.loadtxt("a", skiprows=1, ndmin=2))
         np.testing.assert_allclose(tables[-1], np.loadtxt("b", skiprows=1, ndmin=2), atol=2e-6)
     assert np.abs(tables[0] - tables[1])[:, -1].mean() < 0.05  # the folds differ
@@ -79,7 +96,9 @@ def test_precomputed_kernels(dualgap):
 @pytest.mark.parametrize("flags", ["", "-l 0 -u 2", "-l -3 -y 0 1"])
 def test_scaling_is_identical(dualgap, flags):
     write_data(3)
-    assert dualgap(f"scale {flags} -s ours train").stdout == libsvm(f"svm-scale {flags} -s theirs train")
+    assert dualgap(f"scale {flags} -s ours train").stdout == libsvm(
+        f"svm-scale {flags} -s theirs train"
+    )
     assert Path("ours").read_text() == Path("theirs").read_text()
     for test in ("wide", "narrow"):
         assert dualgap(f"scale -r theirs {test}").stdout == libsvm(f"svm-scale -r ours {test}")
@@ -88,7 +107,11 @@ def test_scaling_is_identical(dualgap, flags):
 def test_certify_tells_a_sloppy_model_and_wrong_inputs(dualgap):
     write_data(0)
     libsvm("svm-train -c 10 -e 1 train sloppy")
-    gap = float(re.search(r"relative gap +(\S+)", dualgap("certify train sloppy -c 10 --gap 1e-3", code=1).stdout)[1])
+    gap = float(
+        re.search(
+            r"relative gap +(\S+)", dualgap("certify train sloppy -c 10 --gap 1e-3", code=1).stdout
+        )[1]
+    )
     assert gap > 1e-2
     assert "these parameters" in dualgap("certify train sloppy -c 1").stderr
     assert "not a row of the data" in dualgap("certify narrow sloppy -c 10", code=2).stderr
@@ -98,6 +121,12 @@ def test_a_cut_model_file_is_refused(dualgap):
     write_data(0)
     libsvm("svm-train train model")
     text = Path("model").read_text()
-    for broken in (text[:-9], text[: text.rindex("\n", 0, -2) + 1], text[:60], text.replace("rho", "rhoo"), text.replace("rbf", "wavelet")):
+    for broken in (
+        text[:-9],
+        text[: text.rindex("\n", 0, -2) + 1],
+        text[:60],
+        text.replace("rho", "rhoo"),
+        text.replace("rbf", "wavelet"),
+    ):
         Path("model").write_text(broken)
         assert "model" in dualgap("predict wide model out", code=2).stderr

@@ -26,7 +26,9 @@ def test_check_with_no_arguments_covers_every_formulation(dualgap):
 
 def test_check_exits_non_zero_on_disagreement(dualgap, monkeypatch):
     pd.DataFrame(X).assign(label=y).to_csv("d.csv")
-    line = "check d.csv --formulation c-svm -C 2 --kernel rbf --gamma 0.5 --route smo --route clarabel"
+    line = (
+        "check d.csv --formulation c-svm -C 2 --kernel rbf --gamma 0.5 --route smo --route clarabel"
+    )
     assert "AGREE: 2 routes" in dualgap(line).stdout
     dual = CSVM.dual
     monkeypatch.setattr(CSVM, "dual", lambda self, K, y, s: dual(self, K, y, 2 * s))
@@ -41,11 +43,19 @@ def test_tables_are_matched_by_name_and_keep_their_scaling(dualgap):
     dualgap("train --target kind --scale -g 0.5 -e 1e-8 train.csv")
     peer = make_pipeline(MinMaxScaler((-1, 1)), peers.SVC(gamma=0.5, tol=1e-8)).fit(frame, labels)
     assert dualgap("predict new.tsv train.csv.model out").stdout == ""
-    assert Path("out").read_text().splitlines() == [{"no": "no"}.get(each, '"\'=yes sir"') for each in peer.predict(frame)]
-    assert f"{100 * peer.score(frame, labels):g}%" in dualgap("predict train.csv train.csv.model out").stdout
+    assert Path("out").read_text().splitlines() == [
+        {"no": "no"}.get(each, '"\'=yes sir"') for each in peer.predict(frame)
+    ]
+    assert (
+        f"{100 * peer.score(frame, labels):g}%"
+        in dualgap("predict train.csv train.csv.model out").stdout
+    )
     dualgap("certify train.csv train.csv.model --gap 1e-6")
     frame[list("abd")].to_csv("short.csv", index=False)
-    assert "lacks the model's columns c" in dualgap("predict short.csv train.csv.model out", code=2).stderr
+    assert (
+        "lacks the model's columns c"
+        in dualgap("predict short.csv train.csv.model out", code=2).stderr
+    )
 
 
 @pytest.mark.parametrize("formulation", FORMULATIONS)
@@ -61,7 +71,9 @@ def test_every_formulation_trains_predicts_and_certifies(dualgap, formulation):
 def test_cross_validation_with_a_fold_for_each_row_is_leave_one_out(dualgap):
     dump_svmlight_file(X, y, "train", zero_based=False)
     expected = cross_val_score(peers.SVC(gamma="auto"), X, y, cv=LeaveOneOut()).mean()
-    assert dualgap("train -v 80 train").stdout == f"Cross Validation Accuracy = {100 * expected:g}%\n"
+    assert (
+        dualgap("train -v 80 train").stdout == f"Cross Validation Accuracy = {100 * expected:g}%\n"
+    )
     assert not Path("train.model").exists()
 
 
@@ -122,3 +134,21 @@ def test_heart_scale_as_libsvm_prints_it(dualgap):
     assert objective == pytest.approx(-100.877288, abs=1e-5)
     assert rho == pytest.approx(0.424462, abs=1e-3)
     assert "nSV = 132, nBSV = 107" in output
+
+
+def test_tune_reports_failures_and_still_saves_a_model(dualgap):
+    frame = pd.DataFrame(X * [1e3, 1, 1, 1], columns=list("abcd")).assign(
+        label=np.where(X[:, 0] > 0.6, "p", "q")
+    )
+    frame[:60].to_csv("train.csv", index=False)
+    frame[60:].to_csv("test.csv", index=False)
+    result = dualgap("tune train.csv test.csv -s nu-svm -n 0.2,0.95 -g 0.1,1")
+    assert "Failed: gamma=0.1, nu=0.95" in result.stderr
+    assert dualgap("predict test.csv train.csv.model out").stdout in result.stdout
+    assert Path("train.csv.png").read_bytes().startswith(b"\x89PNG")
+
+
+@needs_shared
+def test_tune_on_raw_svmguide1(dualgap):
+    output = dualgap("tune", shared_file("svmguide1"), shared_file("svmguide1.t")).stdout
+    assert float(re.search(r"Accuracy = (\S+)%", output)[1]) >= 96.5

@@ -29,7 +29,10 @@ def read(tmp_path, name, content, **options):
         ("d.txt", CSV),
         ("d.csv", CSV.partition("\n")[2]),
         ("d.tsv", CSV.replace(",", "\t")),
-        ("d.csv", "\ufeffsep=;\n" + CSV.replace(",", ";").replace(".", ",").replace("1000", "1.000")),
+        (
+            "d.csv",
+            "\ufeffsep=;\n" + CSV.replace(",", ";").replace(".", ",").replace("1000", "1.000"),
+        ),
         ("d.csv", CSV.replace("1000.25", '"1,000.25"').replace("-2", "−2")),
         ("d.csv", "Results,,\n,,\n" + CSV.replace("\n", "\n,,\n")),
         ("d.csv", "," + CSV.replace(",", " , ").replace("\n", ",\n,")),
@@ -47,7 +50,11 @@ def test_files_as_people_save_them(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("d", LIBSVM + f"1 {2**33}:1\n", "line 4: feature index 8589934592 is above the limit of 2147483647"),
+        (
+            "d",
+            LIBSVM + f"1 {2**33}:1\n",
+            "line 4: feature index 8589934592 is above the limit of 2147483647",
+        ),
         ("d", LIBSVM + "1 0:1\n", "line 4.*start at 1"),
         ("d", LIBSVM + "1 2:1 1:1\n", "line 4.*must increase"),
         ("d", LIBSVM + "1 1:nan\n", "line 4.*missing"),
@@ -78,8 +85,15 @@ def test_doubtful_files_name_the_line_and_the_cause(tmp_path, name, content, mes
 def test_columns_are_chosen_by_name(tmp_path):
     text = "id,kind,a,b\nr1,cat,1,2\nr2,dog,3,4\n"
     samples = read(tmp_path, "d.csv", text, target="kind", ignore=["id"])
-    assert (samples.X.tolist(), samples.y.tolist(), samples.features) == ([[1, 2], [3, 4]], ["cat", "dog"], ["a", "b"])
-    assert read(tmp_path, "d.csv", text, features=["b", "a"], labelled=None).X.tolist() == [[2, 1], [4, 3]]
+    assert (samples.X.tolist(), samples.y.tolist(), samples.features) == (
+        [[1, 2], [3, 4]],
+        ["cat", "dog"],
+        ["a", "b"],
+    )
+    assert read(tmp_path, "d.csv", text, features=["b", "a"], labelled=None).X.tolist() == [
+        [2, 1],
+        [4, 3],
+    ]
     assert read(tmp_path, "d.csv", "a;y\n1,234;1\n", decimal=",").X.tolist() == [[1.234]]
     with pytest.raises(InputError, match="no column 'sort'; its columns are id, kind"):
         read(tmp_path, "d.csv", text, target="sort")

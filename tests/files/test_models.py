@@ -24,13 +24,25 @@ FRAME, WORDS = pd.DataFrame(X, columns=list("abcd")), np.array(["é", "=1+1", "c
     ("model", "rows", "targets"),
     [
         *((getattr(svm, name)(), X, y) for name in svm.__all__ if name != "RangeScaler"),
-        (svm.SVC(probability=True, class_weight={"é": 2}, random_state=np.random.RandomState(0)), FRAME, WORDS),
-        (svm.SVC(kernel=2 * RBF(0.3) + Linear(), multiclass="ecoc", solver=SMO(False)), sparse.csr_array(X), y),
+        (
+            svm.SVC(probability=True, class_weight={"é": 2}, random_state=np.random.RandomState(0)),
+            FRAME,
+            WORDS,
+        ),
+        (
+            svm.SVC(kernel=2 * RBF(0.3) + Linear(), multiclass="ecoc", solver=SMO(False)),
+            sparse.csr_array(X),
+            y,
+        ),
         (svm.SVC(C=np.inf, machine_params={(0, 1): {"gamma": 2.0}}), X, y),
         (svm.SVC(kernel="precomputed"), X @ X.T, y),
         (svm.SVR(epsilon=100), X, y),
         (svm.FormulationClassifier(LSSVM(3.0)), X, y > 0),
-        (make_pipeline(StandardScaler(), MinMaxScaler(), svm.RangeScaler(), svm.NuSVC()), FRAME, WORDS),
+        (
+            make_pipeline(StandardScaler(), MinMaxScaler(), svm.RangeScaler(), svm.NuSVC()),
+            FRAME,
+            WORDS,
+        ),
     ],
 )
 def test_a_model_comes_back_whole(model, rows, targets, tmp_path):
@@ -38,12 +50,16 @@ def test_a_model_comes_back_whole(model, rows, targets, tmp_path):
     loaded = load(tmp_path / "m")
     for method in ("predict", "decision_function", "predict_proba"):
         if hasattr(model, method):
-            np.testing.assert_array_equal(getattr(loaded, method)(rows), getattr(model, method)(rows))
+            np.testing.assert_array_equal(
+                getattr(loaded, method)(rows), getattr(model, method)(rows)
+            )
     save(loaded, tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "m").read_bytes()
     if not hasattr(model, "steps"):
         assert loaded.certificate_ == model.certificate_
-    np.testing.assert_array_equal(clone(loaded).fit(rows, targets).predict(rows), model.predict(rows))
+    np.testing.assert_array_equal(
+        clone(loaded).fit(rows, targets).predict(rows), model.predict(rows)
+    )
 
 
 @pytest.mark.parametrize("name", ["classifier", "regressor"])
@@ -55,10 +71,17 @@ def test_version_1_files_open(name):
     if name == "classifier":
         peer = make_pipeline(MinMaxScaler((-1, 1)), peers.SVC(C=5, gamma=0.5, tol=1e-9))
         peer.fit(rows, np.array(["p", "q", "r"])[rows.to_numpy().argmax(axis=1)])
-        np.testing.assert_allclose(model.decision_function(rows), peer.decision_function(rows), atol=1e-5)
-        np.testing.assert_array_equal(model.classes_[model.predict_proba(np.eye(3) * 0.9 + rows[:3] * 0).argmax(axis=1)], ["p", "q", "r"])
+        np.testing.assert_allclose(
+            model.decision_function(rows), peer.decision_function(rows), atol=1e-5
+        )
+        np.testing.assert_array_equal(
+            model.classes_[model.predict_proba(np.eye(3) * 0.9 + rows[:3] * 0).argmax(axis=1)],
+            ["p", "q", "r"],
+        )
     else:
-        peer = make_pipeline(StandardScaler(), peers.NuSVR(C=5, gamma=0.5, tol=1e-9)).fit(rows, rows.a * rows.b)
+        peer = make_pipeline(StandardScaler(), peers.NuSVR(C=5, gamma=0.5, tol=1e-9)).fit(
+            rows, rows.a * rows.b
+        )
         np.testing.assert_allclose(model.predict(rows), peer.predict(rows), atol=1e-5)
     assert model[-1].C == 5
     assert abs(model[-1].certificate_.relative_gap) < 1e-9
@@ -72,7 +95,9 @@ def test_damage_anywhere_is_reported_or_harmless(tmp_path):
         for content in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]):
             path.write_bytes(content)
             try:
-                np.testing.assert_array_equal(load(path).decision_function(X), model.decision_function(X))
+                np.testing.assert_array_equal(
+                    load(path).decision_function(X), model.decision_function(X)
+                )
             except InputError:
                 refused += 1
     assert refused > 1.5 * len(whole) / 41

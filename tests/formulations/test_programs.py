@@ -33,7 +33,9 @@ def test_slacks_and_multipliers_can_be_read():
     problem.solve("CLARABEL")
     slack = np.maximum(1 - signs * solution.decision_function(X), 0)
     np.testing.assert_allclose(problem.var_dict["xi"].value, slack, atol=1e-4)
-    np.testing.assert_allclose(constraints(problem)["margin"].dual_value, signs * solution.coef, atol=1e-3)
+    np.testing.assert_allclose(
+        constraints(problem)["margin"].dual_value, signs * solution.coef, atol=1e-3
+    )
 
 
 def test_a_parameter_is_checked_when_used():

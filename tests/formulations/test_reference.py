@@ -18,14 +18,18 @@ REFERENCE = json.loads((SHARED / "reference.json").read_text()) if SHARED.is_dir
 def test_reference_optima(case, solver):
     formulation = getattr(formulations, case["formulation"])(**case["parameters"])
     kernel = getattr(kernels, case["kernel"])(**case["kernel_parameters"])
-    certificate = solve(formulation, *shared(case["data"]), kernel=kernel, solver=solver, gap=1e-9).certificate
+    certificate = solve(
+        formulation, *shared(case["data"]), kernel=kernel, solver=solver, gap=1e-9
+    ).certificate
     assert certificate.primal == pytest.approx(case["objective"], rel=1e-7)
     assert certificate.dual == pytest.approx(case["objective"], rel=1e-7)
     if solver == "direct":
         assert abs(certificate.relative_gap) < 1e-11
 
 
-@pytest.mark.parametrize("solver", ["smo", "smo-textbook", "direct", "chunking", "clarabel-primal", "osqp"])
+@pytest.mark.parametrize(
+    "solver", ["smo", "smo-textbook", "direct", "chunking", "clarabel-primal", "osqp"]
+)
 def test_hard_margin_on_two_points(solver):
     # Points 4 apart: w = 1/2, and the boundary is half-way.
     solution = solve(CSVM(np.inf), [[1.0], [5.0], [9.0]], ["no", "yes", "yes"], solver=solver)

@@ -13,16 +13,24 @@ KERNELS = [
     (RBF(0.1), lambda A, B: pairwise.rbf_kernel(A, B, 0.1)),
     (Laplacian(0.1), lambda A, B: pairwise.laplacian_kernel(A, B, 0.1)),
     (Sigmoid(0.2, -0.5), lambda A, B: pairwise.sigmoid_kernel(A, B, 0.2, -0.5)),
-    (2 * RBF(0.1) + Linear() * (lambda A, B: A @ B.T), lambda A, B: 2 * pairwise.rbf_kernel(A, B, 0.1) + (A @ B.T) ** 2),
+    (
+        2 * RBF(0.1) + Linear() * (lambda A, B: A @ B.T),
+        lambda A, B: 2 * pairwise.rbf_kernel(A, B, 0.1) + (A @ B.T) ** 2,
+    ),
 ]
 
 
 @pytest.mark.parametrize(("kernel", "expected"), KERNELS)
-@pytest.mark.parametrize(("features", "density"), [(1, 1.0), (7, 0.5), (40, 1.0), (80, 0.1), (9000, 0.001)])
+@pytest.mark.parametrize(
+    ("features", "density"), [(1, 1.0), (7, 0.5), (40, 1.0), (80, 0.1), (9000, 0.001)]
+)
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
 def test_values_and_products_match_scikit_learn(kernel, expected, features, density, form):
     random = np.random.default_rng(features)
-    A, B = (random.normal(size=(n, features)) * (random.random((n, features)) < density) for n in (37, 131))
+    A, B = (
+        random.normal(size=(n, features)) * (random.random((n, features)) < density)
+        for n in (37, 131)
+    )
     A[5], B[7] = A[4], B[6]
     np.testing.assert_allclose(kernel(form(A), form(B)), expected(A, B), rtol=1e-11, atol=1e-12)
 
@@ -31,7 +39,9 @@ def test_values_and_products_match_scikit_learn(kernel, expected, features, dens
     np.testing.assert_allclose(gram.diagonal, K.diagonal(), rtol=1e-11, atol=1e-12)
     for precision, error in ((np.float64, 1e-12), (np.float32, 1e-5)):
         product = gram.product(rows, cols, weights, precision)
-        np.testing.assert_allclose(product, K[np.ix_(rows, cols)] @ weights, atol=error * 20 * abs(K).max())
+        np.testing.assert_allclose(
+            product, K[np.ix_(rows, cols)] @ weights, atol=error * 20 * abs(K).max()
+        )
     expanded = kernel.basis(kernel.rows(form(B))).expand(kernel.rows(form(A)), weights)
     np.testing.assert_allclose(expanded, expected(A, B) @ weights, atol=1e-11 * abs(K).max())
 
@@ -50,7 +60,9 @@ def test_timestamps_do_not_cancel(form, share):
     random = np.random.default_rng(0)
     X = random.normal(size=(60, 100)) * (random.random((60, 100)) < 0.05)
     X[:, 3] = (1.7e9 + random.random(60)) * (random.random(60) < share)
-    np.testing.assert_allclose(RBF(0.5)(form(X)), np.exp(-0.5 * cdist(X, X, "sqeuclidean")), atol=1e-13)
+    np.testing.assert_allclose(
+        RBF(0.5)(form(X)), np.exp(-0.5 * cdist(X, X, "sqeuclidean")), atol=1e-13
+    )
 
 
 def test_hashed_features_need_no_wide_memory():

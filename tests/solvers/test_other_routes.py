@@ -21,31 +21,45 @@ def test_each_textbook_step_is_feasible_and_descends(rule):
         values.append(signs @ step.z - step.z @ K @ step.z / 2)
     assert np.diff(values).min() > -1e-13
     for solver in ("clarabel", TextbookSMO(rule)):
-        assert values[-1] == pytest.approx(solve(CSVM(1.0), X, y, kernel=RBF(0.5), solver=solver).certificate.dual, rel=1e-6)
+        assert values[-1] == pytest.approx(
+            solve(CSVM(1.0), X, y, kernel=RBF(0.5), solver=solver).certificate.dual, rel=1e-6
+        )
 
 
 def test_small_chunks_reach_the_optimum():
     X, y, _ = sample(rows=120)
     chunked = solve(CSVM(1.0), X, y, kernel=RBF(0.5), solver=Chunking(size=32))
     assert chunked.iterations > 3
-    assert chunked.certificate.dual == pytest.approx(solve(CSVM(1.0), X, y, kernel=RBF(0.5)).certificate.dual, rel=1e-6)
+    assert chunked.certificate.dual == pytest.approx(
+        solve(CSVM(1.0), X, y, kernel=RBF(0.5)).certificate.dual, rel=1e-6
+    )
 
 
 @pytest.mark.parametrize("formulation", QUADRATIC + LINEAR, ids=repr)
 def test_direct_reaches_rounding_error(formulation):
     X, y, weights = sample(formulation.task, rows=200)
-    solution = solve(formulation, X, y, kernel=RBF(0.5), sample_weight=weights, solver="direct", gap=1e-3)
+    solution = solve(
+        formulation, X, y, kernel=RBF(0.5), sample_weight=weights, solver="direct", gap=1e-3
+    )
     assert abs(solution.certificate.relative_gap) < 1e-12
 
 
-@pytest.mark.parametrize(("kernel", "matrix"), [(RBF(0.5), lambda X: rbf_kernel(X, gamma=0.5)), (Sigmoid(1.0, 0.0), lambda X: sigmoid_kernel(X, gamma=1, coef0=0))])
+@pytest.mark.parametrize(
+    ("kernel", "matrix"),
+    [
+        (RBF(0.5), lambda X: rbf_kernel(X, gamma=0.5)),
+        (Sigmoid(1.0, 0.0), lambda X: sigmoid_kernel(X, gamma=1, coef0=0)),
+    ],
+)
 def test_generation_matches_the_whole_lp_written_out(kernel, matrix):
     X, y, _ = sample("regression", rows=80)
     K, eye = matrix(X), np.eye(80)
     f = np.hstack([K, -K, np.ones((80, 1)), -np.ones((80, 1))])
     costs = np.r_[np.ones(160), 0, 0, np.full(80, 3.0)]
     whole = linprog(costs, np.block([[f, -eye], [-f, -eye]]), np.r_[y + 0.1, 0.1 - y])
-    assert solve(LPSVR(3.0, 0.1), X, y, kernel=kernel, gap=1e-9).certificate.primal == pytest.approx(whole.fun, rel=1e-8)
+    assert solve(
+        LPSVR(3.0, 0.1), X, y, kernel=kernel, gap=1e-9
+    ).certificate.primal == pytest.approx(whole.fun, rel=1e-8)
 
 
 @pytest.mark.parametrize("solver", ["smo", "smo-textbook", "chunking", "clarabel", "osqp"])
@@ -62,4 +76,6 @@ def test_an_indefinite_linear_system_is_solved_and_called_stationary():
     X, y, _ = sample()
     with pytest.warns(ConvergenceWarning, match="only stationary"):
         solution = solve(LSSVM(5.0), X, y, kernel=Sigmoid(1.0, 0.0), solver="direct")
-    np.testing.assert_allclose(solution.decision_function(X) + solution.coef / 5, 2 * y - 1, atol=1e-9)
+    np.testing.assert_allclose(
+        solution.decision_function(X) + solution.coef / 5, 2 * y - 1, atol=1e-9
+    )

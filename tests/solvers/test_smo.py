@@ -29,7 +29,9 @@ def test_matches_clarabel_on_random_problems(formulation, seed):
 
 
 @pytest.mark.parametrize("formulation", QUADRATIC, ids=repr)
-@pytest.mark.parametrize("options", [{}, {"solver": SMO(shrinking=False)}, {"memory_mb": 0.5}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"solver": SMO(shrinking=False)}, {"memory_mb": 0.5}], ids=str
+)
 def test_decomposition_with_duplicates_is_right_by_an_outside_gram_matrix(formulation, options):
     X, y, weights = sample(formulation.task, rows=2600, features=3)
     X, y = X.round(1), y.round(1)
@@ -47,7 +49,9 @@ def test_decomposition_with_duplicates_is_right_by_an_outside_gram_matrix(formul
 
 def test_threads_and_reruns_give_identical_answers():
     X, y, _ = sample(rows=6000, features=8)
-    first, *others = (solve(CSVM(1.0), X, y, kernel=RBF(0.2), tol=1e-3, n_jobs=n).coef for n in (1, 2, 2))
+    first, *others = (
+        solve(CSVM(1.0), X, y, kernel=RBF(0.2), tol=1e-3, n_jobs=n).coef for n in (1, 2, 2)
+    )
     for other in others:
         np.testing.assert_array_equal(first, other)
 
@@ -56,7 +60,10 @@ def test_a_warm_start_saves_steps():
     X, y, _ = sample(rows=800)
     near = solve(CSVM(1.0), X, y, kernel=RBF(0.3))
     assert solve(CSVM(1.0), X, y, kernel=RBF(0.3), warm_start=near).iterations == 0
-    cold, warm = (solve(CSVM(1.02), X, y, kernel=RBF(0.3), warm_start=start, tol=1e-2) for start in (None, near))
+    cold, warm = (
+        solve(CSVM(1.02), X, y, kernel=RBF(0.3), warm_start=start, tol=1e-2)
+        for start in (None, near)
+    )
     assert warm.iterations < cold.iterations
     assert solve(CSVM(1.0), X, y, kernel=RBF(0.3), warm_start=50 * X[:, 0]).converged
 
@@ -87,7 +94,14 @@ def test_history_climbs_to_the_certificate():
         ("diabetes", None, 100, Linear(), 39570.47245, 1e-9),
         ("heart_scale", None, 1e5, Linear(), 8984309.148, 1e-9),
         ("synth", None, 1e6, RBF(0.1), 6.62326e7, 1e-6),
-        ("heart_scale", lambda X, y: (np.r_[X, X[:50]], np.r_[y, -y[:50]]), 1e4, RBF(0.1), 1002502.784, 1e-9),
+        (
+            "heart_scale",
+            lambda X, y: (np.r_[X, X[:50]], np.r_[y, -y[:50]]),
+            1e4,
+            RBF(0.1),
+            1002502.784,
+            1e-9,
+        ),
         ("heart_scale", lambda X, y: (X + 1e8, y), 1, RBF(0.1), 98.17731, 1e-7),
     ],
 )
@@ -122,12 +136,17 @@ def test_a_singular_gram_matrix_solves_by_every_route():
     X, y, _ = sample(rows=150, features=3)
     X[100:] = X[:50]
     for formulation in (CSVM(1.0), LSSVM(1e4)):
-        values = [solve(formulation, X @ X.T, y, kernel=Precomputed(), solver=s).certificate.dual for s in ("smo", "clarabel", "direct")]
+        values = [
+            solve(formulation, X @ X.T, y, kernel=Precomputed(), solver=s).certificate.dual
+            for s in ("smo", "clarabel", "direct")
+        ]
         assert values == pytest.approx([values[0]] * 3, rel=1e-6)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
-@pytest.mark.parametrize(("solver", "rows"), [("smo", 400_000), ("clarabel", 2500), ("osqp", 1200), ("direct", 9000)])
+@pytest.mark.parametrize(
+    ("solver", "rows"), [("smo", 400_000), ("clarabel", 2500), ("osqp", 1200), ("direct", 9000)]
+)
 def test_ctrl_c_stops_a_solve(solver, rows):
     # Each solve would run far longer than the timeout allows; the bound only tells stop from hang.
     script = f"""
@@ -142,7 +161,9 @@ print("ready", flush=True)
 while True:
     dualgap.solve(CSVM(1e3), X, y, kernel=RBF(0.5), solver="{solver}", gap=1e-12)
 """
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
+    with subprocess.Popen(
+        [sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as child:
         try:
             assert child.stdout.readline() == "ready\n"
             with pytest.raises(subprocess.TimeoutExpired):

@@ -27,14 +27,25 @@ def test_one_against_rest_matches_scikit_learn():
     np.testing.assert_array_equal(ours.predict(NEW), peer.predict(NEW))
 
 
-@pytest.mark.parametrize("code", ["exhaustive", "random", [[1, 1, 0], [1, -1, 1], [-1, 0, -1], [-1, 1, 1]]])
+@pytest.mark.parametrize(
+    "code", ["exhaustive", "random", [[1, 1, 0], [1, -1, 1], [-1, 0, -1], [-1, 1, 1]]]
+)
 @pytest.mark.parametrize("decoding", ["hamming", "loss"])
 def test_output_codes_decode_machines_trained_by_libsvm(code, decoding):
     model = SVC(gamma=0.3, tol=1e-8, multiclass="ecoc", code=code, decoding=decoding).fit(X, y)
-    values = [peers.SVC(gamma=0.3, tol=1e-8).fit(X[side[y] != 0], side[y][side[y] != 0]).decision_function(NEW) for side in model.code_.T]
+    values = [
+        peers.SVC(gamma=0.3, tol=1e-8)
+        .fit(X[side[y] != 0], side[y][side[y] != 0])
+        .decision_function(NEW)
+        for side in model.code_.T
+    ]
     margins = np.transpose(values)[:, None, :] * model.code_
-    losses = (np.maximum(1 - margins, 0) if decoding == "loss" else (1 - np.sign(margins)) / 2).sum(axis=2)
-    np.testing.assert_allclose(losses[np.arange(500), model.predict(NEW)], losses.min(axis=1), atol=1e-3)
+    losses = (np.maximum(1 - margins, 0) if decoding == "loss" else (1 - np.sign(margins)) / 2).sum(
+        axis=2
+    )
+    np.testing.assert_allclose(
+        losses[np.arange(500), model.predict(NEW)], losses.min(axis=1), atol=1e-3
+    )
     if code == "exhaustive":
         assert np.unique(model.code_ * model.code_[0], axis=1).shape == (4, 7)
 
@@ -44,26 +55,36 @@ def test_one_factorisation_serves_all_least_squares_machines(monkeypatch):
     monkeypatch.setattr(np.linalg, "cholesky", lambda matrix: calls.append(1) or cholesky(matrix))
     values = LSSVC(gamma=0.3, multiclass="ovr").fit(X, y).decision_function(NEW)
     assert len(calls) == 1
-    np.testing.assert_allclose(values[:, 2], LSSVR(gamma=0.3).fit(X, np.where(y == 2, 1, -1)).predict(NEW), atol=1e-10)
+    np.testing.assert_allclose(
+        values[:, 2], LSSVR(gamma=0.3).fit(X, np.where(y == 2, 1, -1)).predict(NEW), atol=1e-10
+    )
 
 
 def test_a_machine_may_have_its_own_parameters():
     settings = {"tol": 1e-8, "gamma": 0.3, "decision_function_shape": "ovo"}
     mixed = SVC(**settings, machine_params={(2, 0): {"C": 9.0, "gamma": 1.0}}).fit(X, y)
     expected = peers.SVC(**settings).fit(X, y).decision_function(NEW)
-    expected[:, 1] = peers.SVC(**settings).set_params(C=9.0, gamma=1.0).fit(X, y).decision_function(NEW)[:, 1]
+    expected[:, 1] = (
+        peers.SVC(**settings).set_params(C=9.0, gamma=1.0).fit(X, y).decision_function(NEW)[:, 1]
+    )
     np.testing.assert_allclose(mixed.decision_function(NEW), expected, atol=1e-4)
 
 
 def test_any_formulation_goes_multi_class():
-    model = FormulationClassifier(SquaredHinge(2.0), gamma=0.3, multiclass="ovr", gap=1e-10).fit(X, y)
+    model = FormulationClassifier(SquaredHinge(2.0), gamma=0.3, multiclass="ovr", gap=1e-10).fit(
+        X, y
+    )
     alone = solve(SquaredHinge(2.0), X, y == 1, kernel=RBF(0.3), solver="clarabel", gap=1e-9)
-    np.testing.assert_allclose(model.decision_function(NEW)[:, 1], alone.decision_function(NEW), atol=1e-3)
+    np.testing.assert_allclose(
+        model.decision_function(NEW)[:, 1], alone.decision_function(NEW), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("scheme", ["ovo", "ovr", "ecoc"])
 def test_a_class_of_weight_zero_keeps_its_column(scheme):
-    model = SVC(gamma=0.3, probability=True, multiclass=scheme, tol=1e-8).fit(X, y, sample_weight=y != 1)
+    model = SVC(gamma=0.3, probability=True, multiclass=scheme, tol=1e-8).fit(
+        X, y, sample_weight=y != 1
+    )
     chances = model.predict_proba(NEW)
     assert model.classes_.tolist() == [0, 1, 2, 3]
     assert not chances[:, 1].any()
@@ -78,23 +99,36 @@ def test_a_class_of_weight_zero_keeps_its_column(scheme):
 
 def test_the_order_of_rows_changes_no_sign():
     order = np.argsort(-y)
-    first, second = (SVC(tol=1e-8, decision_function_shape="ovo").fit(X[rows], y[rows]) for rows in (order, order[::-1]))
-    np.testing.assert_allclose(first.decision_function(NEW), second.decision_function(NEW), atol=1e-5)
+    first, second = (
+        SVC(tol=1e-8, decision_function_shape="ovo").fit(X[rows], y[rows])
+        for rows in (order, order[::-1])
+    )
+    np.testing.assert_allclose(
+        first.decision_function(NEW), second.decision_function(NEW), atol=1e-5
+    )
 
 
 def test_ties_follow_libsvm_or_the_decision_function():
     labels, grid = np.random.default_rng(0).integers(4, size=160), sample(rows=3000, seed=2)[0]
     plain, broken = (SVC(tol=1e-9, break_ties=flag).fit(X, labels) for flag in (False, True))
-    np.testing.assert_array_equal(plain.predict(grid), peers.SVC(tol=1e-9).fit(X, labels).predict(grid))
-    np.testing.assert_array_equal(broken.predict(grid), broken.decision_function(grid).argmax(axis=1))
+    np.testing.assert_array_equal(
+        plain.predict(grid), peers.SVC(tol=1e-9).fit(X, labels).predict(grid)
+    )
+    np.testing.assert_array_equal(
+        broken.predict(grid), broken.decision_function(grid).argmax(axis=1)
+    )
     assert (plain.predict(grid) != broken.predict(grid)).any()
 
 
 def test_the_sigmoid_is_logistic_regression_on_softened_labels():
     values, signs = X[:, 0], np.where(y > 1, 1.0, -1.0)
     target = np.where(signs > 0, 81 / 82, 1 / 82)
-    peer = LogisticRegression(C=1e12, tol=1e-10).fit(np.tile(values, 2)[:, None], np.repeat([1, 0], 160), np.r_[target, 1 - target])
-    assert fit_sigmoid(values, signs, np.ones(160)) == pytest.approx((-peer.coef_.item(), -peer.intercept_.item()), abs=1e-5)
+    peer = LogisticRegression(C=1e12, tol=1e-10).fit(
+        np.tile(values, 2)[:, None], np.repeat([1, 0], 160), np.r_[target, 1 - target]
+    )
+    assert fit_sigmoid(values, signs, np.ones(160)) == pytest.approx(
+        (-peer.coef_.item(), -peer.intercept_.item()), abs=1e-5
+    )
 
 
 def test_coupling_recovers_consistent_probabilities():
@@ -105,7 +139,10 @@ def test_coupling_recovers_consistent_probabilities():
 
 def test_probabilities_are_held_out_and_seeded():
     noise = np.random.default_rng(0).integers(2, size=160)
-    fits = [SVC(C=1e3, gamma=2.0, probability=True, random_state=seed).fit(X, noise) for seed in (0, 0, 1)]
+    fits = [
+        SVC(C=1e3, gamma=2.0, probability=True, random_state=seed).fit(X, noise)
+        for seed in (0, 0, 1)
+    ]
     first, again, other = (model.predict_proba(X) for model in fits)
     assert fits[0].score(X, noise) == 1
     assert first.max() < 0.75  # the training values alone would give near certainty
@@ -120,7 +157,9 @@ def test_nu_svc_names_the_feasible_nu_and_obeys_class_weights():
     labels, settings = y > 1, {"gamma": 0.3, "tol": 1e-8, "nu": 0.4}
     weighted = NuSVC(**settings, class_weight={True: 2, False: 1}).fit(X, labels)
     repeated = peers.NuSVC(**settings).fit(np.r_[X, X[labels]], np.r_[labels, labels[labels]])
-    np.testing.assert_allclose(weighted.decision_function(NEW), repeated.decision_function(NEW), atol=1e-3)
+    np.testing.assert_allclose(
+        weighted.decision_function(NEW), repeated.decision_function(NEW), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("nu", [0.5, 0.25, 1e-2, 1e-4, 1e-7])
@@ -143,22 +182,36 @@ def test_a_warm_refit_needs_no_steps(estimator):
     assert np.sum(estimator.fit(X[:100], y[:100]).n_iter_) > 0
 
 
-@pytest.mark.parametrize("estimator", [LSSVR(gamma=0.3), SVR(gamma=0.3, gap=1e-12), LPSVR(gamma=0.3, gap=1e-9)], ids=repr)
+@pytest.mark.parametrize(
+    "estimator", [LSSVR(gamma=0.3), SVR(gamma=0.3, gap=1e-12), LPSVR(gamma=0.3, gap=1e-9)], ids=repr
+)
 def test_weights_are_repeats(estimator):
     counts, target = WEIGHTS.astype(int), X[:, 0] + 0.1 * y
     weighted = estimator.fit(X, target, sample_weight=counts).predict(NEW)
-    np.testing.assert_allclose(estimator.fit(X.repeat(counts, axis=0), target.repeat(counts)).predict(NEW), weighted, atol=1e-5)
+    np.testing.assert_allclose(
+        estimator.fit(X.repeat(counts, axis=0), target.repeat(counts)).predict(NEW),
+        weighted,
+        atol=1e-5,
+    )
 
 
 @pytest.mark.parametrize(
     ("rows", "gamma", "advice"),
-    [(X * [1, 1e3, 1, 1], "scale", "unscaled"), (X * [1, 1e3, 1, 1], 1.0, "unscaled"), (X, 1e3, "identity"), (X, 1e-8, "constant"), (X, "scale", None)],
+    [
+        (X * [1, 1e3, 1, 1], "scale", "unscaled"),
+        (X * [1, 1e3, 1, 1], 1.0, "unscaled"),
+        (X, 1e3, "identity"),
+        (X, 1e-8, "constant"),
+        (X, "scale", None),
+    ],
 )
 def test_one_warning_says_what_to_do(rows, gamma, advice):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         SVC(gamma=gamma).fit(rows, y)
-    assert [(each.category, advice in str(each.message)) for each in caught] == [(DataWarning, True)] * bool(advice)
+    assert [(each.category, advice in str(each.message)) for each in caught] == [
+        (DataWarning, True)
+    ] * bool(advice)
 
 
 @pytest.mark.parametrize(
@@ -189,9 +242,13 @@ def test_too_many_machines_are_refused():
 
 
 @pytest.mark.parametrize("scheme", ["ovo", "ovr"])
-@pytest.mark.parametrize("settings", [{"C": 1e-3}, {"C": 3.0}, {"C": 1e5, "kernel": "linear"}], ids=str)
+@pytest.mark.parametrize(
+    "settings", [{"C": 1e-3}, {"C": 3.0}, {"C": 1e5, "kernel": "linear"}], ids=str
+)
 def test_machines_trained_together_get_the_general_certificate(scheme, settings):
     model = SVC(multiclass=scheme, **settings).fit(X, y, sample_weight=WEIGHTS)
-    for ours, general in zip(model.certificate_.machines, audit(model, X, y, WEIGHTS).machines, strict=True):
+    for ours, general in zip(
+        model.certificate_.machines, audit(model, X, y, WEIGHTS).machines, strict=True
+    ):
         assert (ours.primal, ours.dual) == pytest.approx((general.primal, general.dual), rel=1e-9)
         assert general.kkt_violation - 1e-8 <= ours.kkt_violation <= 1e-3

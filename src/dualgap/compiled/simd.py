@@ -112,7 +112,11 @@ def _emit_exp(builder: Any, x: Any) -> Any:
     bits = _bits(x)
     # Below the cutoff the result is 0, which keeps slow subnormal numbers out of later sums.
     mantissa, degree, cutoff = (23, 6, -50.0) if bits == 32 else (52, 12, -600.0)
-    ln2_parts = [0.693359375, -2.1219444005469057e-4] if bits == 32 else [0.6931471803691238, 1.9082149292705877e-10]
+    ln2_parts = (
+        [0.693359375, -2.1219444005469057e-4]
+        if bits == 32
+        else [0.6931471803691238, 1.9082149292705877e-10]
+    )
 
     def constant(value: float) -> Any:
         return x.type([value] * x.type.count)

@@ -9,6 +9,7 @@ from dualgap.arrays import EPSILON, Floats, Indices, Precision, Rows
 from dualgap.compiled.jit import compiled
 from dualgap.compiled.simd import element
 from dualgap.gram.base import TILE_VALUES, Gram, slices
+from dualgap.threads import outside_python
 
 
 @compiled
@@ -37,7 +38,8 @@ class StoredGram(Gram):
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         result = np.empty((len(rows), len(cols)), precision)
-        _gather(self.stored, rows, cols, result)
+        with outside_python(result.size > 1e5):
+            _gather(self.stored, rows, cols, result)
         return result
 
     @cached_property
@@ -49,7 +51,8 @@ class StoredGram(Gram):
     ) -> Floats:
         sums = np.zeros(len(rows))
         for part in slices(len(cols), 50 * TILE_VALUES // self.size):
-            _add_lines(self.stored, cols[part], weights[part], rows, sums)  # by symmetry
+            with outside_python(len(rows) * len(cols) > 1e5):
+                _add_lines(self.stored, cols[part], weights[part], rows, sums)  # by symmetry
         return sums
 
 

@@ -1,5 +1,6 @@
 """Operators for the built-in kernels, on the compiled loop and on threads."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from dualgap.gram.base import Gram, slices
 from dualgap.gram.packed import Layout, Packed
 from dualgap.gram.tiles import EXP, EXPANDED, INNER, POWER, Recipe, sweep
 from dualgap.gram.twins import distinct
-from dualgap.threads import parallel_map, thread_count
+from dualgap.threads import outside_python, parallel_map, thread_count
 
 # In multiply-adds: the least work that repays waking a thread, and the most between two chances
 # to notice Ctrl-C.
@@ -19,7 +20,10 @@ _SHAPE_COST = 14.0
 _GATHERED_VALUES = 1 << 19
 _PANEL_ROWS = WIDE_BYTES // 4
 _NOTHING = np.zeros(0)
-_NO_BLOCK = {np.float32: np.zeros((0, 0), np.float32), np.float64: np.zeros((0, 0))}
+_NO_BLOCK: dict[Precision, Floats] = {
+    np.float32: np.zeros((0, 0), np.float32),
+    np.float64: np.zeros((0, 0)),
+}
 
 
 class NativeGram(Gram):
@@ -113,7 +117,7 @@ class NativeGram(Gram):
                     self._own.arrays, cols[run], weights[run], sums[part], _NO_BLOCK[precision], 0,
                 )  # fmt: skip
 
-            parallel_map(add, self._shares(len(rows), run.stop - run.start))
+            self._in_shares(add, len(rows), run)
         return sums
 
     def _block(
@@ -128,14 +132,18 @@ class NativeGram(Gram):
                     left.arrays, rows[run], _NOTHING, _NOTHING, padded[run], part.start,
                 )  # fmt: skip
 
-            parallel_map(fill, self._shares(len(cols), run.stop - run.start))
+            self._in_shares(fill, len(cols), run)
         return padded[:, : len(cols)]
 
-    def _shares(self, rows: int, cols: int) -> list[slice]:
+    def _in_shares(self, sweep_rows: Callable[[slice], None], rows: int, run: slice) -> None:
         """Whole panels of rows for each call. No result depends on how they are shared out."""
-        work = rows * cols * self.cost
-        if work < _THREAD_WORK:
-            return [slice(0, rows)]
-        threads = min(thread_count(), int(2 * work / _THREAD_WORK))
-        parts = threads * (1 + int(work / threads / _SLICE_WORK))
-        return list(slices(rows, -(-rows // (parts * _PANEL_ROWS)) * _PANEL_ROWS))
+        work = rows * (run.stop - run.start) * self.cost
+        with outside_python(work > _THREAD_WORK / 4):
+            if work < _THREAD_WORK:
+                sweep_rows(slice(0, rows))
+                return
+            threads = min(thread_count(), int(2 * work / _THREAD_WORK))
+            parts = threads * (1 + int(work / threads / _SLICE_WORK))
+            parallel_map(
+                sweep_rows, list(slices(rows, -(-rows // (parts * _PANEL_ROWS)) * _PANEL_ROWS))
+            )

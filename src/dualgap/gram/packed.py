@@ -100,7 +100,8 @@ class Layout:
     def pack(self, rows: Rows) -> Packed:
         if not self.sparse:
             dense = np.ascontiguousarray(rows.toarray() if sparse.issparse(rows) else rows, float)
-            values, norms = _read_only(dense.ravel(), np.float64), np.zeros(len(dense))
+            values = _read_only(dense.ravel(), np.float64)
+            norms: Floats = np.zeros(len(dense))
             centred_norms(values, self.centre, norms)
             return _packed(dense, values, (), (), norms)
         csr = rows if sparse.issparse(rows) else sparse.csr_array(rows)
@@ -108,7 +109,9 @@ class Layout:
         if self.exact:
             entries = _only(~np.isin(csr.indices, self._large), *entries)
         values, indices, indptr = entries
-        norms = np.bincount(np.repeat(np.arange(count), np.diff(indptr)), self._sizes(values), count)
+        norms = np.bincount(
+            np.repeat(np.arange(count), np.diff(indptr)), self._sizes(values), count
+        )
         if self.exact:
             starts = np.repeat(indptr[:-1], self.exact)
             values = np.insert(values, starts, csr[:, self._large].toarray().ravel())

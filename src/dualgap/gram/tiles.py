@@ -43,7 +43,15 @@ class Recipe(NamedTuple):
 
 
 @helper
-def _measure_dense(panel: Floats, norms: Floats, columns: Floats, column_norms: Floats, first: int, count: int, kind: int, out: Floats
+def _measure_dense(
+    panel: Floats,
+    norms: Floats,
+    columns: Floats,
+    column_norms: Floats,
+    first: int,
+    count: int,
+    kind: int,
+    out: Floats,
 ) -> None:
     """Two columns at a time share each load."""
     lanes = WIDE_BYTES // panel.itemsize
@@ -183,7 +191,12 @@ def sweep(
                     columns,
                     features,
                     starts,
-                    column_norms, first, count, measure, exact, run,
+                    column_norms,
+                    first,
+                    count,
+                    measure,
+                    exact,
+                    run,
                 )
             else:
                 _measure_dense(panel, norms, columns, column_norms, first, count, measure, run)

@@ -52,7 +52,9 @@ class Machine:
     def grown(self, ratio: float) -> "Machine":
         """A start for `ratio` times the C: bounded coefficients grow with C, and free ones do not."""
         if ratio < 1:
-            return replace(self, coef=ratio * self.coef) if 2 * self.bounded > len(self.rows) else self
+            return (
+                replace(self, coef=ratio * self.coef) if 2 * self.bounded > len(self.rows) else self
+            )
         if not self.certificate or self.norm2 <= 0:
             return self
         best_multiple = self.certificate.dual / self.norm2 + 0.5

@@ -21,7 +21,7 @@ from dualgap.machines.model import Model, pooled_support
 from dualgap.solvers.smo.driver import TOL_SHARE
 from dualgap.solvers.smo.pairs import step_stack
 from dualgap.task import Goal
-from dualgap.threads import parallel_map
+from dualgap.threads import outside_python, parallel_map
 
 LARGEST_MACHINE = 1300
 # Kernel values in one call: enough to repay a thread, and few enough to see Ctrl-C.
@@ -37,13 +37,36 @@ def suits(data: Dataset, goal: Goal, machines: int, largest_machine: int) -> boo
 
 
 @compiled
-def _outputs(K: Floats, starts: Indices, rows: Indices, coef: Floats, outputs: Floats) -> None:
+def _outputs(
+    K: Floats,
+    starts: Indices,
+    rows: Indices,
+    coefs: Floats,
+    held_out: Indices,
+    own: Floats,
+    other: Floats,
+) -> None:
+    """Each line of K is fetched once for all the costs."""
+    line = np.zeros(rows.size + held_out.size, np.float64)
     for m in range(starts.size - 1):
-        for i in range(starts[m], starts[m + 1]):
-            if coef[i] != 0:
-                line, weight = rows[i] * K.shape[1], coef[i]
-                for j in range(starts[m], starts[m + 1]):
-                    outputs[np.uint64(j)] += weight * element(K, line + element(rows, j))
+        first, count, fetched = starts[m], starts[m + 1] - starts[m], -1
+        for i in range(first, first + count):
+            for c in range(coefs.shape[0]):
+                weight = coefs[c, i]
+                if weight == 0:
+                    continue
+                if fetched != i:
+                    fetched, at = i, rows[i] * K.shape[1]
+                    for j in range(count):
+                        line[np.uint64(j)] = element(K, at + element(rows, first + j))
+                    for j in range(held_out.size):
+                        line[np.uint64(count + j)] = element(K, at + element(held_out, j))
+                for j in range(count):
+                    own[np.uint64(c), np.uint64(first + j)] += weight * element(line, j)
+                for j in range(held_out.size):
+                    other[np.uint64(c), np.uint64(m), np.uint64(j)] += weight * element(
+                        line, count + j
+                    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +83,12 @@ class Stack:
         """sides[m, row] is the row's label in machine m, or 0. `weights` may have a row for each too."""
         machine, rows = np.divmod(np.flatnonzero((sides != 0) & (weights > 0)), sides.shape[1])
         starts = np.searchsorted(machine, np.arange(len(sides) + 1))
-        return cls(starts, rows, sides[machine, rows].astype(float), np.broadcast_to(weights, sides.shape)[machine, rows])
+        return cls(
+            starts,
+            rows,
+            sides[machine, rows].astype(float),
+            np.broadcast_to(weights, sides.shape)[machine, rows],
+        )
 
     @cached_property
     def sizes(self) -> Indices:
@@ -69,14 +97,38 @@ class Stack:
     def solve(self, K: Floats, costs: Floats, tol: float) -> tuple[Floats, Indices, Indices]:
         """Coefficients for each of the rising costs; each machine's steps; how many costs it finished."""
         count = len(self.sizes)
-        coef, (steps, solved) = np.zeros((len(costs), len(self.rows))), np.zeros((2, count), np.int64)
+        coef, (steps, solved) = (
+            np.zeros((len(costs), len(self.rows))),
+            np.zeros((2, count), np.int64),
+        )
 
         def solve_some(part: slice) -> None:
             starts = self.starts[part.start : part.stop + 1]
-            step_stack(K, starts, self.rows, self.y, self.s, costs, TOL_SHARE * tol, coef, steps[part], solved[part])
+            with outside_python():
+                step_stack(
+                    K,
+                    starts,
+                    self.rows,
+                    self.y,
+                    self.s,
+                    costs,
+                    TOL_SHARE * tol,
+                    coef,
+                    steps[part],
+                    solved[part],
+                )
 
-        parallel_map(solve_some, list(slices(count, int(_VALUES_PER_CALL / self.sizes.mean() ** 2))))
+        parallel_map(
+            solve_some, list(slices(count, int(_VALUES_PER_CALL / self.sizes.mean() ** 2)))
+        )
         return coef, steps, solved
+
+    def outputs(self, K: Floats, coefs: Floats, held_out: Indices) -> tuple[Floats, Floats]:
+        """Kβ for each cost: on the machines' own entries, and as [cost, machine, held-out row]."""
+        own, other = np.zeros(coefs.shape), np.zeros((len(coefs), len(self.sizes), len(held_out)))
+        with outside_python():
+            _outputs(K, self.starts, self.rows, coefs, held_out, own, other)
+        return own, other
 
     def _sums(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.starts[:-1])
@@ -84,46 +136,78 @@ class Stack:
     def _maxima(self, values: Floats) -> Floats:
         return np.maximum.reduceat(values, self.starts[:-1])
 
-    def certify(self, data: Dataset, K: Floats, coef: Floats, C: float) -> tuple[Floats, list[Certificate]]:
+    def certify(
+        self, data: Dataset, coef: Floats, outputs: Floats, C: float
+    ) -> tuple[Floats, list[Certificate]]:
         """Each machine's intercept and certificate: the C-SVM's definitions, on all at once."""
-        outputs, alpha, cap = np.zeros(len(coef)), self.y * coef, C * self.s
-        _outputs(K, self.starts, self.rows, coef, outputs)
+        alpha, cap = self.y * coef, C * self.s
         wanted = self.y - outputs  # the intercept that would put each row on its margin
-        can_rise = np.where(self.y > 0, alpha < cap, alpha > 0)
-        can_fall = np.where(self.y > 0, alpha > 0, alpha < cap)
+        below_cap, above_zero = alpha < cap * (1 - 1e-12), alpha > cap * 1e-12
+        can_rise = np.where(self.y > 0, below_cap, above_zero)
+        can_fall = np.where(self.y > 0, above_zero, below_cap)
         free = (can_rise & can_fall).astype(float)
-        least, most = self._maxima(np.where(can_rise, wanted, -np.inf)), -self._maxima(np.where(can_fall, -wanted, -np.inf))
+        least, most = (
+            self._maxima(np.where(can_rise, wanted, -np.inf)),
+            -self._maxima(np.where(can_fall, -wanted, -np.inf)),
+        )
         free_count = self._sums(free)
-        intercepts = np.where(free_count > 0, self._sums(free * wanted) / np.maximum(free_count, 1), (least + most) / 2)
+        intercepts = np.where(
+            free_count > 0,
+            self._sums(free * wanted) / np.maximum(free_count, 1),
+            (least + most) / 2,
+        )
 
         margins = self.y * (outputs + np.repeat(intercepts, self.sizes))
         norm2, mass = self._sums(coef * outputs), self._sums(alpha)
         primal = norm2 / 2 + self._sums(cap * np.maximum(1 - margins, 0))
         excess = np.maximum(np.abs(self._sums(coef)), self._maxima(np.maximum(alpha - cap, -alpha)))
         violation = np.maximum(np.maximum(least - intercepts, intercepts - most), 0)
-        cancelling = self._sums(coef * coef * K.diagonal()[self.rows]) * data.gram.roughness
+        cancelling = self._sums(coef * coef * data.gram.diagonal[self.rows]) * data.gram.roughness
         rounding = EPSILON * (primal + cancelling + mass * (1 + np.abs(intercepts)))
-        columns = primal, mass - norm2 / 2, excess / np.maximum(self._maxima(alpha), 1e-300), violation, rounding
+        columns = (
+            primal,
+            mass - norm2 / 2,
+            excess / np.maximum(self._maxima(alpha), 1e-300),
+            violation,
+            rounding,
+        )
         known = data.definiteness
-        return intercepts, [Certificate(a, b, c, d, e, known, True) for a, b, c, d, e in np.transpose(columns).tolist()]
+        return intercepts, [
+            Certificate(a, b, c, d, e, known, True)
+            for a, b, c, d, e in np.transpose(columns).tolist()
+        ]
 
-
-    def machines(self, data: Dataset, K: Floats, coef: Floats, C: float) -> list[Machine]:
-        intercepts, certificates = self.certify(data, K, coef, C)
+    def machines(self, data: Dataset, coef: Floats, outputs: Floats, C: float) -> list[Machine]:
+        intercepts, certificates = self.certify(data, coef, outputs, C)
         used = np.flatnonzero(coef)
-        rows, values, ends = self.rows[used], coef[used], np.searchsorted(used, self.starts).tolist()
+        rows, values, ends = (
+            self.rows[used],
+            coef[used],
+            np.searchsorted(used, self.starts).tolist(),
+        )
         mass = self._sums(self.y * coef)
         return [
-            Machine(data.kernel, rows[a:b], values[a:b], intercept, 1.0, each, norm2=2 * (total - each.dual))
-            for a, b, intercept, each, total in zip(ends[:-1], ends[1:], intercepts, certificates, mass, strict=True)
+            Machine(
+                data.kernel,
+                rows[a:b],
+                values[a:b],
+                intercept,
+                1.0,
+                each,
+                norm2=2 * (total - each.dual),
+            )
+            for a, b, intercept, each, total in zip(
+                ends[:-1], ends[1:], intercepts, certificates, mass, strict=True
+            )
         ]
 
 
 def train_stack(data: Dataset, stack: Stack, C: float, goal: Goal, row_class: Indices) -> Model:
     """If the model is not `converged` it is still a good start for the general solver."""
     K = np.ascontiguousarray(data.gram.matrix())
-    (coef,), steps, solved = stack.solve(K, np.array([float(C)]), goal.tol or 0.0)
-    intercepts, certificates = stack.certify(data, K, coef, C)
+    coefs, steps, solved = stack.solve(K, np.array([float(C)]), goal.tol or 0.0)
+    coef, outputs = coefs[0], stack.outputs(K, coefs, stack.rows[:0])[0][0]
+    intercepts, certificates = stack.certify(data, coef, outputs, C)
     used = np.flatnonzero(coef)
     support, column = pooled_support(stack.rows[used], data.size, row_class)
     entries = coef[used], column[stack.rows[used]], np.searchsorted(used, stack.starts)
@@ -135,7 +219,8 @@ def train_stack(data: Dataset, stack: Stack, C: float, goal: Goal, row_class: In
         intercepts,
         data.rows.shape,
         certificate=worst(certificates),
-        converged=bool(solved.all()) and all(each.feasible and each.kkt_violation <= (goal.tol or 0.0) for each in certificates),
+        converged=bool(solved.all())
+        and all(each.feasible and each.kkt_violation <= (goal.tol or 0.0) for each in certificates),
         iterations=steps,
         margins=np.ones(len(steps)),
         bounded=np.add.reduceat((np.abs(coef) == C * stack.s).astype(np.int64), stack.starts[:-1]),

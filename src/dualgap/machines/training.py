@@ -9,16 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from dualgap.arrays import Floats, Indices
-from dualgap.certificate import Certificate, worst
+from dualgap.certificate import worst
 from dualgap.dataset import Dataset
 from dualgap.errors import InfeasibleError
-from dualgap.formulations import NuSVM
 from dualgap.instance import Instance
-from dualgap.kernels import Kernel
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model, pooled_support
 from dualgap.progress import bar, gap_display
-from dualgap.running import Outcome, run
+from dualgap.running import run
 from dualgap.solvers import Direct, Solver
 from dualgap.solvers.choice import choose
 from dualgap.solvers.direct import Factorisation, linear_system_of
@@ -53,7 +51,9 @@ class Trainer:
         solver = solvers[largest] if solvers else self._solver(instances[largest].fresh())
         return solver.thread_safe(instances[largest])
 
-    def train(self, instances: list[Instance], starts: Sequence[Machine | None] | None = None) -> list[Machine]:
+    def train(
+        self, instances: list[Instance], starts: Sequence[Machine | None] | None = None
+    ) -> list[Machine]:
         """`starts` has a machine to start each instance from."""
         solvers = _share_factor(instances, [self._solver(instance) for instance in instances])
 
@@ -81,7 +81,9 @@ class Trainer:
                 display.update()
                 return machine
 
-            machines = parallel_map(train_one, order, threaded=self.thread_safe(instances, solvers), uses_blas=True)
+            machines = parallel_map(
+                train_one, order, threaded=self.thread_safe(instances, solvers), whole_jobs=True
+            )
         return [machines[position] for position in np.argsort(order)]
 
     def held_out(self, instance: Instance, machine: Machine, seed: int) -> Floats:

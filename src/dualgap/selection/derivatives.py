@@ -47,7 +47,9 @@ def one_scale_each(kernel: Kernel, features: int) -> Kernel:
         case Scaled():
             return Scaled(kernel.factor, one_scale_each(kernel.kernel, features))
         case Sum() | Product():
-            return type(kernel)(one_scale_each(kernel.left, features), one_scale_each(kernel.right, features))
+            return type(kernel)(
+                one_scale_each(kernel.left, features), one_scale_each(kernel.right, features)
+            )
     return kernel
 
 
@@ -60,17 +62,32 @@ def weighted_derivatives(kernel: Kernel, rows: Rows, weights: Floats) -> list[fl
             own = kernel.factor * dot(weights, kernel.kernel.matrix(rows, rows))
             return [own, *weighted_derivatives(kernel.kernel, rows, kernel.factor * weights)]
         case Sum():
-            return [d for part in (kernel.left, kernel.right) for d in weighted_derivatives(part, rows, weights)]
+            return [
+                d
+                for part in (kernel.left, kernel.right)
+                for d in weighted_derivatives(part, rows, weights)
+            ]
         case Product():
             pairs = (kernel.left, kernel.right), (kernel.right, kernel.left)
-            return [d for part, other in pairs for d in weighted_derivatives(part, rows, weights * other.matrix(rows, rows))]
+            return [
+                d
+                for part, other in pairs
+                for d in weighted_derivatives(part, rows, weights * other.matrix(rows, rows))
+            ]
         case Polynomial():
-            inner, lower = replace(kernel, degree=1, coef0=0.0), replace(kernel, degree=kernel.degree - 1)
-            return [kernel.degree * dot(weights, inner.matrix(rows, rows) * lower.matrix(rows, rows))]
+            inner, lower = (
+                replace(kernel, degree=1, coef0=0.0),
+                replace(kernel, degree=kernel.degree - 1),
+            )
+            return [
+                kernel.degree * dot(weights, inner.matrix(rows, rows) * lower.matrix(rows, rows))
+            ]
         case ARD():
             dense = rows.toarray() if sparse.issparse(rows) else rows
             scaled = (dense - dense.mean(axis=0)) / kernel.length_scales
             both = weights * kernel.matrix(rows, rows)
-            return (2 * (both.sum(axis=1) @ scaled**2 - (scaled * (both @ scaled)).sum(axis=0))).tolist()
+            return (
+                2 * (both.sum(axis=1) @ scaled**2 - (scaled * (both @ scaled)).sum(axis=0))
+            ).tolist()
     values = kernel.matrix(rows, rows)  # exp(−gamma d), so the derivative is K log K
     return [dot(weights, values * np.log(np.maximum(values, 1e-300)))]

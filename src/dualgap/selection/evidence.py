@@ -46,7 +46,9 @@ class Evidence:
         if type(instance.formulation) not in (LSSVM, LSSVR):
             raise InputError("the exact evidence is for LSSVM and LSSVR; for SVR use svr_evidence")
         if not instance.convex:
-            raise InputError(f"the kernel {instance.data.kernel} is indefinite, so it is no covariance")
+            raise InputError(
+                f"the kernel {instance.data.kernel} is indefinite, so it is no covariance"
+            )
         if not np.ptp(instance.y):
             raise InputError("y is constant, so the evidence grows without bound as σ² falls")
         n = instance.size
@@ -58,9 +60,13 @@ class Evidence:
         try:
             self._factor = np.linalg.cholesky(covariance)
         except np.linalg.LinAlgError:
-            raise InputError("1/C is lost in the rounding of K: lower C or scale the features") from None
+            raise InputError(
+                "1/C is lost in the rounding of K: lower C or scale the features"
+            ) from None
         centred = instance.y - instance.y.mean()
-        self._to_ones, to_targets = linalg.cho_solve((self._factor, True), np.column_stack([np.ones(n), centred])).T
+        self._to_ones, to_targets = linalg.cho_solve(
+            (self._factor, True), np.column_stack([np.ones(n), centred])
+        ).T
         total = self._to_ones.sum()
         self._coef = to_targets - self._to_ones * to_targets.sum() / total
         self.sigma2 = float(centred @ self._coef / (n - 1))
@@ -71,16 +77,22 @@ class Evidence:
         )
 
     def __repr__(self) -> str:
-        return f"Evidence(log_evidence={self.log_evidence:.6g}, C={self.C:.6g}, kernel={self.kernel})"
+        return (
+            f"Evidence(log_evidence={self.log_evidence:.6g}, C={self.C:.6g}, kernel={self.kernel})"
+        )
 
     @cached_property
     def gradient(self) -> Floats:
         """Of `log_evidence`, with respect to log C and then the logs of the kernel's parameters."""
         instance = self._instance
         inverse = np.tril(linalg.lapack.dpotri(self._factor, lower=True)[0])
-        inverse += np.tril(inverse, -1).T - np.outer(self._to_ones, self._to_ones) / self._to_ones.sum()
+        inverse += (
+            np.tril(inverse, -1).T - np.outer(self._to_ones, self._to_ones) / self._to_ones.sum()
+        )
         weights = (np.outer(self._coef, self._coef) / self.sigma2 - inverse) / 2
-        by_kernel = derivatives.weighted_derivatives(self.kernel, instance.data.rows[instance.kept], weights)
+        by_kernel = derivatives.weighted_derivatives(
+            self.kernel, instance.data.rows[instance.kept], weights
+        )
         return np.array([-(weights.diagonal() / (self.C * instance.s)).sum(), *by_kernel])
 
     @cached_property
@@ -91,26 +103,38 @@ class Evidence:
     def predict(self, X: Any, *, noise: bool = True) -> tuple[Floats, Floats]:
         """The mean of f at each row, and the standard deviation of a new y there (or of f alone)."""
         if isinstance(self.kernel, Precomputed):
-            raise InputError("error bars need k(x, x) for new rows, which a precomputed kernel lacks")
+            raise InputError(
+                "error bars need k(x, x) for new rows, which a precomputed kernel lacks"
+            )
         mean, rows = self.solution.decision_function(X), self.kernel.rows(X)
         basis = self.kernel.basis(self._instance.data.rows[self._instance.kept])
         variance = np.full(len(mean), noise / self.C)
         for part in slices(len(mean), 256):
             across = basis.against(rows[part])
-            explained = (linalg.solve_triangular(self._factor, across.T, lower=True) ** 2).sum(axis=0)
+            explained = (linalg.solve_triangular(self._factor, across.T, lower=True) ** 2).sum(
+                axis=0
+            )
             from_intercept = (1 - across @ self._to_ones) ** 2 / self._to_ones.sum()
             prior = self.kernel.matrix(rows[part], rows[part]).diagonal()
             variance[part] += np.maximum(prior - explained, 0) + from_intercept
         return mean, np.sqrt(self.sigma2 * variance)
 
 
-def evidence(formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, sample_weight: Any = None) -> Evidence:
+def evidence(
+    formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, sample_weight: Any = None
+) -> Evidence:
     """The evidence of an `LSSVM` or `LSSVR` with this kernel."""
     return Evidence(pose(formulation, X, y, kernel, sample_weight))
 
 
 def maximise_evidence(
-    formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, sample_weight: Any = None, per_feature: bool = False
+    formulation: Formulation,
+    X: Any,
+    y: Any,
+    *,
+    kernel: Any = None,
+    sample_weight: Any = None,
+    per_feature: bool = False,
 ) -> Evidence:
     """Climb from the given C and kernel to a local maximum of the evidence, by L-BFGS.
 
@@ -122,7 +146,9 @@ def maximise_evidence(
     instance = best._instance
     stretched = derivatives.one_scale_each(best.kernel, instance.data.rows.shape[-1])
     if stretched == best.kernel:
-        raise InputError(f"per_feature needs an RBF kernel to give length scales to, got {best.kernel}")
+        raise InputError(
+            f"per_feature needs an RBF kernel to give length scales to, got {best.kernel}"
+        )
     start = Evidence(instance.under(instance.formulation, instance.data.with_kernel(stretched)))
     start.evaluations += best.evaluations
     return _climb(start)
@@ -134,7 +160,11 @@ def _climb(start: Evidence) -> Evidence:
     def descent(logs: Floats) -> tuple[float, Floats]:
         nonlocal best, count
         C, *values = np.exp(logs).tolist()
-        data = instance.data.with_kernel(derivatives.rebuilt(start.kernel, iter(values))) if values else instance.data
+        data = (
+            instance.data.with_kernel(derivatives.rebuilt(start.kernel, iter(values)))
+            if values
+            else instance.data
+        )
         count += 1
         try:
             if C * instance.s.max() * data.gram.diagonal.max() > max(_WORST_CONDITION, opening):
@@ -149,8 +179,15 @@ def _climb(start: Evidence) -> Evidence:
     logs = np.log([start.C, *derivatives.parameters(start.kernel)])
     bounds = optimize.Bounds(logs - _REACH, logs + _REACH)
     options = {"maxiter": 300, "ftol": 1e-10, "gtol": 1e-6}
-    if optimize.minimize(descent, logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options).status == 1:
-        warnings.warn("the evidence was still rising after 300 steps", ConvergenceWarning, stacklevel=3)
+    if (
+        optimize.minimize(
+            descent, logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        ).status
+        == 1
+    ):
+        warnings.warn(
+            "the evidence was still rising after 300 steps", ConvergenceWarning, stacklevel=3
+        )
     best.evaluations = count
     return best
 
@@ -159,5 +196,8 @@ def rank_kernels(
     formulation: Formulation, X: Any, y: Any, *, kernels: Sequence[Any], sample_weight: Any = None
 ) -> list[Evidence]:
     """Each kernel at its own maximum of the evidence, best first."""
-    found = [maximise_evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight) for kernel in kernels]
+    found = [
+        maximise_evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight)
+        for kernel in kernels
+    ]
     return sorted(found, key=lambda each: -each.log_evidence)

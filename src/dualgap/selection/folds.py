@@ -12,6 +12,7 @@ from dualgap.dataset import Dataset
 from dualgap.errors import InputError, SolverError
 from dualgap.formulations import CSVM
 from dualgap.gram.general import StoredGram
+from dualgap.gram.outputs import Outputs
 from dualgap.instance import Instance
 from dualgap.machines import stack
 from dualgap.machines.labelling import Labelling
@@ -61,13 +62,31 @@ class Judge:
     weights: Floats
     scorer: Callable[[Any, Dataset, Indices], dict[str, float]] | None
 
-    def trial(self, estimator: Any, data: Dataset, fold: Fold, machines: list[Machine], seconds: float) -> Trial:
-        values = np.column_stack([machine.on_training_rows(data, fold.test) for machine in machines])
-        y, weights, labelling, errors = self.y[fold.test], self.weights[fold.test], fold.labelling, None
+    def trial(
+        self,
+        estimator: Any,
+        data: Dataset,
+        fold: Fold,
+        machines: list[Machine],
+        values: Floats | None,
+        seconds: float,
+    ) -> Trial:
+        if values is None:
+            values = np.column_stack(
+                [machine.on_training_rows(data, fold.test) for machine in machines]
+            )
+        y, weights, labelling, errors = (
+            self.y[fold.test],
+            self.weights[fold.test],
+            fold.labelling,
+            None,
+        )
         if self.scorer is not None:
             model = gather(machines, data, fold.row_class if labelling else None)
             if labelling:
-                model = replace(model, labelling=replace(labelling, support_class=fold.row_class[model.support]))
+                model = replace(
+                    model, labelling=replace(labelling, support_class=fold.row_class[model.support])
+                )
             scores = self.scorer(estimator._holding(model), data, fold.test)
         elif labelling:
             scores = {"score": np.average(labelling.predict(values) == y, weights=weights)}
@@ -79,7 +98,9 @@ class Judge:
             number = np.searchsorted(labelling.classes, y).clip(max=len(labelling.classes) - 1)
             sides = labelling.code[number] * (labelling.classes[number] == y)[:, None]
             errors = np.einsum("i,im->m", weights, (sides != 0) & ((values >= 0) != (sides > 0)))
-        gap = max(abs(machine.certificate.relative_gap) for machine in machines if machine.certificate)
+        gap = max(
+            abs(machine.certificate.relative_gap) for machine in machines if machine.certificate
+        )
         complaint = next((machine.complaint for machine in machines if machine.complaint), None)
         return Trial(scores, seconds, gap, errors, complaint)
 
@@ -89,26 +110,43 @@ def stackable(estimators: list[Any], fold: Fold) -> bool:
     first, labelling = estimators[0], fold.labelling
     if labelling is None or not labelling.present.all() or first.machine_params or first.solver:
         return False
-    plain = all(type(each._formulation()) is CSVM and not each._formulation().hard for each in estimators)
+    plain = all(
+        type(each._formulation()) is CSVM and not each._formulation().hard for each in estimators
+    )
     largest = (np.bincount(fold.row_class[fold.train]) @ np.abs(labelling.code)).max()
     return plain and largest <= stack.LARGEST_MACHINE
 
 
-def _stacked(estimators: list[Any], data: Dataset, fold: Fold) -> Iterator[list[Machine | None]]:
-    """For each candidate in turn, the machines that one compiled pass along C could finish."""
+def _stacked(
+    estimators: list[Any], data: Dataset, fold: Fold
+) -> Iterator[tuple[list[Machine | None], Floats | None]]:
+    """For each candidate in turn, the machines that one compiled pass along C could finish,
+    and their held-out values if it finished all.
+    """
     goal, labelling = estimators[0]._trainer().goal, fold.labelling
     count = labelling.code.shape[1] if labelling else 1
-    usable = stackable(estimators, fold) and stack.suits(data, goal, count, 0)
+    usable = stackable(estimators, fold) and stack.suits(
+        data, goal, count * len(estimators) // 2, 0
+    )
     if not (usable and labelling and isinstance(data.gram, StoredGram)):
-        yield from ([None] * count for _ in estimators)
+        for _ in estimators:
+            yield [None] * count, None
         return
     together, K = stack.Stack.of(labelling.code.T[:, fold.row_class], fold.costs), data.gram.stored
     costs = np.array([each._formulation().C for each in estimators], float)
     coefs, _, solved = together.solve(K, costs, goal.tol)
-    for number, (coef, C) in enumerate(zip(coefs, costs, strict=True)):
-        finished = solved > number
-        machines = together.machines(data, K, coef, C) if finished.any() else [None] * count
-        yield [machine if done else None for machine, done in zip(machines, finished, strict=True)]
+    own, held_out = together.outputs(K, coefs, fold.test)
+    for number, C in enumerate(costs):
+        machines = together.machines(data, coefs[number], own[number], C)
+        values = (
+            held_out[number].T + [each.intercept for each in machines]
+            if solved.min() > number
+            else None
+        )
+        yield (
+            [each if done > number else None for each, done in zip(machines, solved, strict=True)],
+            values,
+        )
 
 
 def along(
@@ -119,23 +157,30 @@ def along(
     The first starts from `opening`, the first of another fold; this fold's first is returned.
     """
     trials, first, previous, previous_C = [], None, opening, None
+    outputs: dict[int, Outputs] = {}
     ready, began = _stacked(estimators, data, fold), time.perf_counter()
     for estimator in estimators:
-        machines = next(ready)
+        machines, values = next(ready)
         C = getattr(estimator._formulation(), "C", None)
         ratio = C / previous_C if previous_C and C and np.isfinite(C) else 1.0
         try:
-            done = _completed(estimator, data, fold, machines, previous, ratio)
+            done = _completed(estimator, data, fold, machines, previous, ratio, outputs)
         except (InputError, SolverError) as error:
             trials.append(Trial({}, failure=str(error)))
             continue
-        trials.append(judge.trial(estimator, data, fold, done, time.perf_counter() - began))
+        trials.append(judge.trial(estimator, data, fold, done, values, time.perf_counter() - began))
         first, previous, previous_C, began = first or done, done, C, time.perf_counter()
     return trials, first
 
 
 def _completed(
-    estimator: Any, data: Dataset, fold: Fold, machines: list[Any], previous: list[Machine] | None, ratio: float
+    estimator: Any,
+    data: Dataset,
+    fold: Fold,
+    machines: list[Any],
+    previous: list[Machine] | None,
+    ratio: float,
+    outputs: dict[int, Outputs],
 ) -> list[Machine]:
     if all(machines):
         return machines
@@ -145,7 +190,15 @@ def _completed(
         posed = [Instance.from_user(estimator._formulation(), data, fold.targets, fold.costs)]
     machines = [done or each for done, each in zip(machines, posed, strict=True)]
     missing = [n for n, each in enumerate(machines) if isinstance(each, Instance)]
-    starts = [previous[n].grown(ratio) for n in missing] if previous and len(previous) == len(posed) else None
-    for n, machine in zip(missing, estimator._trainer().train([machines[n] for n in missing], starts), strict=True):
+    for n in missing:
+        machines[n].outputs = outputs[n] = outputs.get(n) or Outputs(machines[n].gram)
+    starts = (
+        [previous[n].grown(ratio) for n in missing]
+        if previous and len(previous) == len(posed)
+        else None
+    )
+    for n, machine in zip(
+        missing, estimator._trainer().train([machines[n] for n in missing], starts), strict=True
+    ):
         machines[n] = machine
     return machines

@@ -1,6 +1,5 @@
 """Cross-validates a list of candidates, doing once whatever they have in common."""
 
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +36,12 @@ class CrossValidation:
         with bar("search", len(valid) * len(folds), show=self.progress, unit=" fits") as display:
             # Scaling is fitted inside each fold, so then no two folds have the same rows.
             for sharing in [[n] for n in numbers] if self.scale else [numbers]:
-                self._run_on_same_rows({n: candidates[n] for n in valid}, {n: folds[n] for n in sharing}, trials, display)
+                self._run_on_same_rows(
+                    {n: candidates[n] for n in valid},
+                    {n: folds[n] for n in sharing},
+                    trials,
+                    display,
+                )
         return trials
 
     def _fold(self, estimator: Any, train: Indices, test: Indices) -> Fold:
@@ -46,14 +50,29 @@ class CrossValidation:
         except InputError as error:
             raise InputError(f"in the training rows of a fold: {error}") from None
 
-    def _run_on_same_rows(self, candidates: dict[int, Any], folds: dict[int, Fold], trials: list[list[Trial]], display: Any) -> None:
+    def _run_on_same_rows(
+        self,
+        candidates: dict[int, Any],
+        folds: dict[int, Fold],
+        trials: list[list[Trial]],
+        display: Any,
+    ) -> None:
         data, first_fold = self.data, next(iter(folds.values()))
         if self.scale:
-            data = Dataset(scaler_for(data.rows).fit(data.rows[first_fold.train]).transform(data.rows), None)
+            data = Dataset(
+                scaler_for(data.rows).fit(data.rows[first_fold.train]).transform(data.rows), None
+            )
         kernels: list[Kernel] = []
         members: list[dict[int, list[int]]] = []  # for each kernel and fold, the candidates
         for number, fold in folds.items():
-            rows = data.rows[fold.train] if any(each.gamma == "scale" and isinstance(each.kernel, str) for each in candidates.values()) else data.rows
+            rows = (
+                data.rows[fold.train]
+                if any(
+                    each.gamma == "scale" and isinstance(each.kernel, str)
+                    for each in candidates.values()
+                )
+                else data.rows
+            )
             for candidate in sorted(candidates, key=lambda n: _path_order(candidates[n])):
                 kernel = candidates[candidate]._kernel(rows)
                 if kernel not in kernels:
@@ -65,18 +84,20 @@ class CrossValidation:
         shared = SharedRows(data, kernels, example.cache_size * 2**20 * 2 / (1 + threads))
         # With few kernels, each fold is a job of its own, so that every thread has work.
         whole = len(kernels) >= 2 * threads
-        jobs = [(k, list(by_fold)) for k, by_fold in enumerate(members)] if whole else [(k, [n]) for k, by_fold in enumerate(members) for n in by_fold]
+        jobs = (
+            [(k, list(by_fold)) for k, by_fold in enumerate(members)]
+            if whole
+            else [(k, [n]) for k, by_fold in enumerate(members) for n in by_fold]
+        )
         held: dict[int, Dataset] = {}
-        lock = threading.Lock()
 
         def under(k: int, store: bool) -> Dataset:
             if whole:
                 return shared.under(kernels[k], store=store)
-            with lock:
-                if k not in held:
-                    held.clear()
-                    held[k] = shared.under(kernels[k], store=store)
-                return held[k]
+            if (found := held.get(k)) is None:  # two threads may both build it, but rarely
+                held.clear()
+                found = held[k] = shared.under(kernels[k], store=store)
+            return found
 
         def work(job: tuple[int, list[int]]) -> None:
             k, opening, own = job[0], None, None
@@ -93,11 +114,18 @@ class CrossValidation:
                 display.update(len(chosen))
 
         own_solver = example.solver in (None, "smo") and has_box_qp(example._formulation())
-        parallel_map(work, jobs[::-1], threaded=own_solver, uses_blas=True)
+        parallel_map(work, jobs[::-1], threaded=own_solver, whole_jobs=True)
 
 
 def _path_order(estimator: Any) -> tuple[Any, ...]:
     """Other parameters change slowest, and C rises fastest."""
     parameters = dict(vars(estimator._formulation()))
     cost = parameters.pop("C", 0.0)
-    return (*(value for value in parameters.values() if np.isscalar(value) and not isinstance(value, str)), cost)
+    return (
+        *(
+            value
+            for value in parameters.values()
+            if np.isscalar(value) and not isinstance(value, str)
+        ),
+        cost,
+    )

@@ -64,7 +64,11 @@ def leave_one_out(
     base = instance.formulation
     if base.task == "novelty" or instance.size < 2:
         raise InputError("leave-one-out needs a classifier or a regression, and at least two rows")
-    settings = [base] if C is None else [with_parameters(base, C=cost) for cost in np.atleast_1d(C).tolist()]
+    settings = (
+        [base]
+        if C is None
+        else [with_parameters(base, C=cost) for cost in np.atleast_1d(C).tolist()]
+    )
     if not settings:
         raise InputError("C is an empty list")
     costs = np.array([getattr(each, "C", np.nan) for each in settings], float)
@@ -72,9 +76,16 @@ def leave_one_out(
         values, bounds, refits = _closed_form(instance, costs), np.ones(len(costs)), 0
     else:
         parts = [_by_refitting(instance.under(each), Goal(gap), progress) for each in settings]
-        values, bounds = np.array([part[0] for part in parts]), np.array([part[1] for part in parts])
+        values, bounds = (
+            np.array([part[0] for part in parts]),
+            np.array([part[1] for part in parts]),
+        )
         refits = sum(part[2] for part in parts)
-    losses = (values - instance.y) ** 2 if base.task == "regression" else (values >= 0) != (instance.y > 0)
+    losses = (
+        (values - instance.y) ** 2
+        if base.task == "regression"
+        else (values >= 0) != (instance.y > 0)
+    )
     every = np.full((len(costs), instance.data.size), np.nan)
     every[:, instance.kept] = values
     return LeaveOneOut(costs, every, np.average(losses, axis=1, weights=instance.s), bounds, refits)
@@ -85,9 +96,13 @@ def _closed_form(instance: Instance, costs: Floats) -> Floats:
     what = f"an eigendecomposition of {instance.size:,} rows"
     require_memory(40.0 * instance.size**2, what, "use LSSVCCV or LSSVRCV with a few folds")
     root = np.sqrt(instance.s)
-    eigenvalues, vectors = interruptible(lambda: np.linalg.eigh(root[:, None] * instance.gram.matrix() * root))
+    eigenvalues, vectors = interruptible(
+        lambda: np.linalg.eigh(root[:, None] * instance.gram.matrix() * root)
+    )
     vectors *= root[:, None]
-    inverse = 1 / ((np.maximum(eigenvalues, 0) if instance.convex else eigenvalues) + 1 / costs[:, None])
+    inverse = 1 / (
+        (np.maximum(eigenvalues, 0) if instance.convex else eigenvalues) + 1 / costs[:, None]
+    )
     to_ones = (inverse * vectors.sum(axis=0)) @ vectors.T
     to_targets = (inverse * (instance.y @ vectors)) @ vectors.T
     total = to_ones.sum(axis=1, keepdims=True)
@@ -99,7 +114,10 @@ def _by_refitting(instance: Instance, goal: Goal, progress: bool) -> tuple[Float
     solver = choose(None, instance)
     whole = run(instance, solver, goal)
     machine = Machine.of(whole)
-    values, start = machine.on_training_rows(instance.data, instance.kept), machine.as_start(instance.data.size)
+    values, start = (
+        machine.on_training_rows(instance.data, instance.kept),
+        machine.as_start(instance.data.size),
+    )
     # Without a row that is no support vector the optimum stays, provided a free one pins b.
     pinned = (whole.assessment.support & ~whole.assessment.bounded).any()
     spared = pinned and type(instance.formulation) in (CSVM, EpsilonSVR)
@@ -116,7 +134,13 @@ def _by_refitting(instance: Instance, goal: Goal, progress: bool) -> tuple[Float
             values[row] = without.on_training_rows(instance.data, instance.kept[[row]])[0]
             return without.complaint
 
-        complaints = parallel_map(refit, rows.tolist(), threaded=solver.thread_safe(instance), uses_blas=True)
+        complaints = parallel_map(
+            refit, rows.tolist(), threaded=solver.thread_safe(instance), whole_jobs=True
+        )
     if complaint := next(filter(None, [machine.complaint, *complaints]), None):
-        warnings.warn(f"leave-one-out for {instance.formulation}: {complaint}", ConvergenceWarning, stacklevel=3)
+        warnings.warn(
+            f"leave-one-out for {instance.formulation}: {complaint}",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
     return values, float(np.average(whole.assessment.support, weights=instance.s)), len(rows)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -24,7 +25,7 @@ from dualgap.lazy import cp
 from dualgap.report import Report, Route, Status, verdict
 from dualgap.running import Outcome, run
 from dualgap.solution import Solution
-from dualgap.solvers import Answer, Cvxpy, general
+from dualgap.solvers import Cvxpy, general
 from dualgap.solvers.choice import choose
 from dualgap.solving import pose
 from dualgap.task import DEFAULT_GAP, Goal
@@ -44,7 +45,9 @@ class Mixture:
 class _Problem:
     """min over weights μ of max over β of gain(β) − Σ μₘ ½βᵀKₘβ"""
 
-    def __init__(self, formulation: Formulation, X: Any, y: Any, kernels: Sequence[Any], sample_weight: Any) -> None:
+    def __init__(
+        self, formulation: Formulation, X: Any, y: Any, kernels: Sequence[Any], sample_weight: Any
+    ) -> None:
         if not len(kernels):
             raise InputError("kernels is empty")
         self.parts = [pose(formulation, X, y, kernel, sample_weight) for kernel in kernels]
@@ -56,71 +59,115 @@ class _Problem:
                 raise InputError(f"the kernel {part.data.kernel} is indefinite on these data")
 
     def at(self, weights: Floats) -> Instance:
-        terms = [float(w) * part.data.kernel for w, part in zip(weights, self.parts, strict=True) if w > 0]
-        return self.first.under(self.first.formulation, self.first.data.with_kernel(reduce(add, terms)))
+        terms = [
+            float(w) * part.data.kernel
+            for w, part in zip(weights, self.parts, strict=True)
+            if w > 0
+        ]
+        return self.first.under(
+            self.first.formulation, self.first.data.with_kernel(reduce(add, terms))
+        )
 
-    def half_norms(self, coef: Floats) -> Floats:
-        used = np.flatnonzero(coef)
-        return np.array([dot(coef[used], part.gram.product(used, used, coef[used])) / 2 for part in self.parts])
+    def duals(self, coef: Floats) -> Floats:
+        """The dual value of β under each kernel alone. Under a mixture it is their mixture."""
+        formulation, y, s = self.first.formulation, self.first.y, self.first.s
+        assert isinstance(formulation, QuadraticFormulation)
+        beta = formulation.repair(coef, y, s)
+        used = np.flatnonzero(beta)
+        norms = [dot(beta[used], part.gram.product(used, used, beta[used])) for part in self.parts]
+        return np.array([formulation.dual_value(beta, norm2, y, s) for norm2 in norms])
 
-    def certificate(self, weights: Floats, outcome: Outcome) -> Certificate:
-        """The primal holds at these weights. The dual must hold for the worst kernel."""
-        halves = self.half_norms(self.first.formulation.repair(outcome.answer.coef, self.first.y, self.first.s))
-        return replace(outcome.certificate, dual=outcome.certificate.dual - (halves.max() - dot(weights, halves)))
-
-    def by_cvxpy(self, solver: str) -> tuple[Floats, Outcome]:
+    def by_cvxpy(self, solver: str, gap: float) -> tuple[Floats, Outcome, float]:
         """The formulation's own dual with K = 0, less a bound on every kernel's quadratic term."""
         y, s, n = self.first.y, self.first.s, self.first.size
-        require_memory(len(self.parts) * Cvxpy().bytes_needed(self.first), f"the cone program on {n:,} rows", 'use solver="smo"')
+        require_memory(
+            len(self.parts) * Cvxpy().bytes_needed(self.first),
+            f"the cone program on {n:,} rows",
+            'use solver="smo"',
+        )
         plain = self.first.formulation.dual(cp.psd_wrap(np.zeros((n, n))), y, s)
         beta, bound = general.dual_point(plain.var_dict, y), cp.Variable(name="bound")
         cones = [cp.sum_squares(part.features.T @ beta) / 2 <= bound for part in self.parts]
         problem = cp.Problem(cp.Maximize(plain.objective.expr - bound), plain.constraints + cones)
         if not general.run(problem, solver.upper(), 1e-11):
-            raise SolverError(f"{solver} returned no point (status: {problem.status}); scale the features")
+            raise SolverError(
+                f"{solver} returned no point (status: {problem.status}); scale the features"
+            )
         weights = _on_simplex(np.array([np.ravel(cone.dual_value)[0] for cone in cones]))
-        answer = Answer(beta.value, float(general.constraints(problem)["balance"].dual_value))
-        instance = self.at(weights)
-        return weights, run(instance, choose(lambda task: answer, instance), Goal())
+        # Multipliers are less accurate than the value, so the model is solved afresh at them.
+        outcome = run(self.at(weights), Cvxpy(solver), Goal(gap / 10))
+        return weights, outcome, float(self.duals(beta.value).min())
 
-    def by_smo(self, gap: float) -> tuple[Floats, Outcome]:
-        """A quasi-Newton search over the weights. The optimum's slope in μₘ is −½βᵀKₘβ."""
-        tried: list[tuple[float, Floats, Outcome]] = []
-
-        def value_and_slope(point: Floats) -> tuple[float, Floats]:
-            weights, start = _on_simplex(point), self.first.on_all_rows(tried[-1][2].answer.coef) if tried else None
-            instance = self.at(weights)
-            outcome = run(instance, choose(None, instance), Goal(gap * 1e-4), start)
-            found = abs(self.certificate(weights, outcome).relative_gap), weights, outcome
-            tried[:] = [min([*tried, found], key=lambda each: each[0]), found]
-            if found[0] <= gap:
-                raise StopIteration
-            scale = first_scale or outcome.certificate.scale or 1.0
-            return outcome.certificate.dual / scale, -self.half_norms(outcome.answer.coef) / scale
-
-        weights, first_scale = np.full(len(self.parts), 1 / len(self.parts)), 0.0
-        simplex = optimize.LinearConstraint(np.ones(len(weights)), 1, 1)
-        try:
-            value_and_slope(weights)
-            first_scale = tried[0][2].certificate.scale
-            for _ in range(3):  # a restart forgets curvature learned across a kink
-                optimize.minimize(
-                    value_and_slope, tried[0][1], jac=True, method="SLSQP", bounds=optimize.Bounds(0, 1),
-                    constraints=simplex, options={"ftol": 1e-16, "maxiter": 100},
-                )  # fmt: skip
-        except StopIteration:
-            pass
-        return tried[0][1:]
+    def by_smo(self, gap: float) -> tuple[Floats, Outcome, float]:
+        """A quasi-Newton search over the weights, then cutting planes if it meets a kink."""
+        search = _Search(self, gap)
+        weights = np.full(len(self.parts), 1 / len(self.parts))
+        with suppress(StopIteration):
+            optimize.minimize(
+                search.value_and_slope, weights, jac=True, method="SLSQP",
+                bounds=optimize.Bounds(0, 1), options={"ftol": 1e-16, "maxiter": 100},
+                constraints=optimize.LinearConstraint(np.ones(len(weights)), 1, 1),
+            )  # fmt: skip
+            for _ in range(300):
+                search.value_and_slope(search.most_promising)
+        return search.weights, search.best, search.lower
 
     def solve(self, solver: str, gap: float) -> Mixture:
         began = time.perf_counter()
         if solver != "smo" and (reason := Cvxpy(solver).refusal(self.first)):
             raise InputError(f'solver must be "smo" or a cone solver, got {solver!r}: {reason}')
-        weights, outcome = self.by_smo(gap) if solver == "smo" else self.by_cvxpy(solver)
-        certificate = self.certificate(weights, outcome)
-        solution = replace(outcome.solution(), solver=solver, converged=abs(certificate.relative_gap) <= gap)
+        weights, outcome, lower = (
+            self.by_smo(gap) if solver == "smo" else self.by_cvxpy(solver, gap)
+        )
+        certificate = replace(outcome.certificate, dual=lower)
+        solution = replace(
+            outcome.solution(), solver=solver, converged=abs(certificate.relative_gap) <= gap
+        )
         solution = replace(solution, message="converged" if solution.converged else "not converged")
         return Mixture(weights, solution.kernel, solution, certificate, time.perf_counter() - began)
+
+
+class _Search:
+    """Each SVM solved gives an upper bound, and a plane under the optimum as a function of μ."""
+
+    best: Outcome
+    weights: Floats
+    most_promising: Floats
+
+    def __init__(self, problem: _Problem, gap: float) -> None:
+        self._problem, self._gap, self._planes = problem, gap, list[Floats]()
+        self.lower, self._scale = -np.inf, 1.0
+
+    def value_and_slope(self, point: Floats) -> tuple[float, Floats]:
+        """Raises `StopIteration` once the bounds meet."""
+        weights = _on_simplex(point)
+        instance = self._problem.at(weights)
+        start = instance.on_all_rows(self.best.answer.coef) if self._planes else None
+        outcome = run(instance, choose(None, instance), Goal(self._gap * 1e-4), start)
+        if not self._planes:
+            self._scale = outcome.certificate.scale or 1.0
+        if not self._planes or outcome.certificate.primal < self.best.certificate.primal:
+            self.best, self.weights = outcome, weights
+        self._planes.append(self._problem.duals(outcome.answer.coef))
+        self._raise_lower_bound()
+        if replace(self.best.certificate, dual=self.lower).relative_gap <= self._gap:
+            raise StopIteration
+        value = dot(weights, self._planes[-1])
+        return value / self._scale, (self._planes[-1] - value) / self._scale
+
+    def _raise_lower_bound(self) -> None:
+        """The dual is concave, so any average of the planes is a bound; an LP finds the best."""
+        planes = np.array(self._planes)
+        count, kernels = planes.shape
+        heights = 1e3 * (planes - self.best.certificate.primal) / self._scale
+        lowest = optimize.linprog(
+            np.append(np.zeros(kernels), 1), np.column_stack([heights, -np.ones(count)]),
+            np.zeros(count), [[1] * kernels + [0]], [1], [(0, 1)] * kernels + [(None, None)],
+        )  # fmt: skip
+        if not lowest.success:
+            raise StopIteration
+        self.most_promising = lowest.x[:kernels]
+        self.lower = max(self.lower, float((_on_simplex(-lowest.ineqlin.marginals) @ planes).min()))
 
 
 def _on_simplex(point: Floats) -> Floats:
@@ -136,10 +183,16 @@ def learn_kernel(
 
     A larger kernel always looks better, so give kernels whose diagonals are of the same size.
     """
-    mixture = _Problem(formulation, X, y, kernels, sample_weight).solve(solver, Goal(gap).gap or 0.0)
+    mixture = _Problem(formulation, X, y, kernels, sample_weight).solve(
+        solver, Goal(gap).gap or 0.0
+    )
     if not mixture.solution.converged:
         message = f"the kernel weights reached a relative gap of {mixture.certificate.relative_gap:.1e}, not {gap:g}"
-        warnings.warn(message + '; where kernels have low rank, try solver="clarabel"', ConvergenceWarning, stacklevel=2)
+        warnings.warn(
+            message + "; try the other solver",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     return mixture
 
 
@@ -163,6 +216,8 @@ def cross_check_mixture(
             len(solution.support), len(solution.free), len(solution.bounded), mixture.seconds,
             f"weights {np.round(mixture.weights, 4).tolist()}",
         ))  # fmt: skip
-    title = f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
+    title = (
+        f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
+    )
     solutions = {name: mixture.solution for name, mixture in found.items()}
     return Report(title, *verdict(routes, gap, convex=True), tuple(routes), solutions)

@@ -11,6 +11,7 @@ from dualgap.arrays import Floats, Indices
 from dualgap.contract import Formulation
 from dualgap.dataset import Dataset
 from dualgap.errors import ConvergenceWarning, InputError
+from dualgap.gram.outputs import Outputs
 from dualgap.instance import Instance, checked_formulation
 from dualgap.machines.machine import Machine
 from dualgap.progress import bar
@@ -21,9 +22,15 @@ from dualgap.task import Goal
 
 
 def with_parameters(formulation: Any, **values: Any) -> Formulation:
-    known = [field.name for field in dataclasses.fields(formulation)] if dataclasses.is_dataclass(formulation) else []
+    known = (
+        [field.name for field in dataclasses.fields(formulation)]
+        if dataclasses.is_dataclass(formulation)
+        else []
+    )
     if unknown := set(values) - set(known):
-        raise InputError(f"{formulation} has no parameter {unknown.pop()!r}; it has {', '.join(known) or 'none'}")
+        raise InputError(
+            f"{formulation} has no parameter {unknown.pop()!r}; it has {', '.join(known) or 'none'}"
+        )
     return dataclasses.replace(formulation, **values) if values else formulation
 
 
@@ -70,11 +77,20 @@ class Path:
         ax, table = ax or plt.subplots(layout="constrained")[1], self.to_frame().sort_index()
         curves = ax.plot(table.support, "o-", color="#0072B2", label="support vectors")
         curves += ax.plot(table.bounded, "s--", color="#E69F00", label="at the bound")
-        ax.set(xlabel=self.parameter, ylabel="rows", xscale="log" if self.parameter == "C" else "linear")
+        ax.set(
+            xlabel=self.parameter,
+            ylabel="rows",
+            xscale="log" if self.parameter == "C" else "linear",
+        )
         right = ax.twinx()
         curves += right.plot(table.objective, ":", color="black", label="objective")
-        right.set(ylabel="objective", yscale="log" if self.parameter == "C" and table.objective.min() > 0 else "linear")
-        ax.legend(handles=curves, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+        right.set(
+            ylabel="objective",
+            yscale="log" if self.parameter == "C" and table.objective.min() > 0 else "linear",
+        )
+        ax.legend(
+            handles=curves, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False
+        )
         return ax
 
 
@@ -95,23 +111,36 @@ def path(
     if len(parameter) != 1 or np.ndim(*parameter.values()) != 1 or not len(*parameter.values()):
         raise InputError("give exactly one parameter a list of values, such as C=[0.1, 1, 10]")
     ((name, given),) = parameter.items()
-    base = checked_formulation(formulation() if isinstance(formulation, type) else formulation).numeric()
+    base = checked_formulation(
+        formulation() if isinstance(formulation, type) else formulation
+    ).numeric()
     data, goal = Dataset(X, kernel), Goal(gap, tol)
     # Posing them all first refuses an infeasible value before any work is done.
-    instances = [Instance.from_user(with_parameters(base, **{name: value}), data, y, sample_weight) for value in given]
+    instances = [
+        Instance.from_user(with_parameters(base, **{name: value}), data, y, sample_weight)
+        for value in given
+    ]
     values = np.array(given, float)
+    outputs = Outputs(instances[0].gram)
     solutions: dict[int, Solution] = {}
     last: tuple[float, Machine] | None = None
     with bar("path", len(values), show=progress, unit=" points") as display:
         for number in np.argsort(values):
             start = None
             if last is not None:
-                ratio = values[number] / last[0] if name == "C" and np.isfinite(values[number]) else 1.0
+                ratio = (
+                    values[number] / last[0] if name == "C" and np.isfinite(values[number]) else 1.0
+                )
                 start = last[1].grown(ratio).as_start(data.size)
             instance = instances[number].fresh()
+            instance.outputs = outputs
             outcome = run(instance, choose(solver, instance), goal, start)
             if outcome.complaint:
-                warnings.warn(f"at {name}={values[number]:g}, {outcome.complaint}", ConvergenceWarning, stacklevel=2)
+                warnings.warn(
+                    f"at {name}={values[number]:g}, {outcome.complaint}",
+                    ConvergenceWarning,
+                    stacklevel=2,
+                )
             solutions[number], last = outcome.solution(), (values[number], Machine.of(outcome))
             display.update()
     return Path(name, values, tuple(solutions[number] for number in range(len(values))))

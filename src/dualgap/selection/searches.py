@@ -34,7 +34,18 @@ GUIDE_C = (2.0 ** np.arange(-5, 16, 2)).tolist()
 GUIDE_GAMMA = (2.0 ** np.arange(-15, 4, 2)).tolist()
 _FINE_STEPS = 2.0 ** np.arange(-1.5, 2, 0.5)
 _KERNEL_AXES = ("kernel", "gamma", "degree", "coef0")
-_PASSED_ON = ("tol", "gap", "solver", "cache_size", "n_jobs", "class_weight", "multiclass", "code", "decoding", "random_state")
+_PASSED_ON = (
+    "tol",
+    "gap",
+    "solver",
+    "cache_size",
+    "n_jobs",
+    "class_weight",
+    "multiclass",
+    "code",
+    "decoding",
+    "random_state",
+)
 
 
 class SettingFailedWarning(DualgapWarning, exceptions.FitFailedWarning):  # type: ignore[misc]
@@ -81,13 +92,24 @@ class _Search(BaseEstimator):  # type: ignore[misc]
 
     def _estimator(self, setting: dict[str, Any]) -> Any:
         estimator = self._kind()
-        vars(estimator).update({name: getattr(self, name) for name in _PASSED_ON if hasattr(self, name) and hasattr(estimator, name)})
-        vars(estimator).update({name: _listed(getattr(self, name))[0] for name in ("kernel", "degree", "coef0")})
+        vars(estimator).update(
+            {
+                name: getattr(self, name)
+                for name in _PASSED_ON
+                if hasattr(self, name) and hasattr(estimator, name)
+            }
+        )
+        vars(estimator).update(
+            {name: _listed(getattr(self, name))[0] for name in ("kernel", "degree", "coef0")}
+        )
         vars(estimator).update(self._own_parameters(setting))
         return estimator
 
     def _axes(self, y: Any) -> dict[str, list[Any] | None]:
-        axes = {name: None if values is None else _listed(values) for name, values in self._formulation_axes(y).items()}
+        axes = {
+            name: None if values is None else _listed(values)
+            for name, values in self._formulation_axes(y).items()
+        }
         kernels = _listed(self.kernel)
         if any(kernel in ("rbf", "poly", "sigmoid", "laplacian") for kernel in kernels):
             axes["gamma"] = None if self.gamma is None else _listed(self.gamma)
@@ -98,7 +120,9 @@ class _Search(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{empty[0]} is an empty list")
         return axes
 
-    def _trials(self, validation: CrossValidation, settings: list[dict[str, Any]]) -> list[list[Trial]]:
+    def _trials(
+        self, validation: CrossValidation, settings: list[dict[str, Any]]
+    ) -> list[list[Trial]]:
         def candidate(setting: dict[str, Any]) -> Any:
             try:
                 estimator = self._estimator(setting)
@@ -113,20 +137,35 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         example = self._estimator({})
         example._trainer()
         if not example._takes_anything(X):
-            X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=not is_classifier(self))
+            X, y = validate_data(
+                self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=not is_classifier(self)
+            )
         data, y = Dataset(X, example.kernel if callable(example.kernel) else None), np.asarray(y)
         weights = as_weights(sample_weight, data.size)
         if is_classifier(self):
             example._labelling(y, weights)
         pairwise = example.__sklearn_tags__().input_tags.pairwise
-        if self.scale not in (True, False, "auto") or (self.scale is True and (pairwise or data.rows.ndim == 1)):
+        if self.scale not in (True, False, "auto") or (
+            self.scale is True and (pairwise or data.rows.ndim == 1)
+        ):
             raise InputError('scale must be True, False or "auto", and needs rows of features')
-        untouched = self.gamma is None and all(values is None for values in self._formulation_axes(y).values() if not np.isscalar(values))
-        scale = untouched and isinstance(example.kernel, str) and not pairwise if self.scale == "auto" else self.scale
+        untouched = self.gamma is None and all(
+            values is None
+            for values in self._formulation_axes(y).values()
+            if not np.isscalar(values)
+        )
+        scale = (
+            untouched and isinstance(example.kernel, str) and not pairwise
+            if self.scale == "auto"
+            else self.scale
+        )
         splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups))
         if not splits:
             raise InputError("cv gave no folds")
-        every, scorer = np.arange(data.size), None if self.scoring is None else check_scoring(example, self.scoring)
+        every, scorer = (
+            np.arange(data.size),
+            None if self.scoring is None else check_scoring(example, self.scoring),
+        )
 
         def score(estimator: Any, own: Dataset, rows: Indices) -> dict[str, float]:
             extra = {} if sample_weight is None else {"sample_weight": weights[rows]}
@@ -134,19 +173,27 @@ class _Search(BaseEstimator):  # type: ignore[misc]
             return scores if isinstance(scores, dict) else {"score": scores}
 
         judge = Judge(y, weights, score if scorer else None)
-        return CrossValidation(data, judge, [(every[a], every[b]) for a, b in splits], bool(scale), bool(self.verbose))
+        return CrossValidation(
+            data, judge, [(every[a], every[b]) for a, b in splits], bool(scale), bool(self.verbose)
+        )
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
         """Cross-validate every setting, then refit the best on all the rows."""
         with thread_limit(self.n_jobs):
             validation = self._validation(X, y, groups, sample_weight)
             axes = self._axes(validation.judge.y)
-            grid = {name: values or self._guide(name, validation.judge.y) for name, values in axes.items()}
+            grid = {
+                name: values or self._guide(name, validation.judge.y)
+                for name, values in axes.items()
+            }
             settings = list(ParameterGrid(grid))
             trials = self._trials(validation, settings)
             self._choose(settings, trials)
             if None in axes.values():
-                fine = {name: [best] if axes[name] else (best * _FINE_STEPS).tolist() for name, best in self.best_params_.items()}
+                fine = {
+                    name: [best] if axes[name] else (best * _FINE_STEPS).tolist()
+                    for name, best in self.best_params_.items()
+                }
                 more = [setting for setting in ParameterGrid(fine) if setting not in settings]
                 settings, trials = settings + more, trials + self._trials(validation, more)
                 self._choose(settings, trials)
@@ -155,11 +202,13 @@ class _Search(BaseEstimator):  # type: ignore[misc]
             if getattr(self, "per_machine", False):
                 self._choose_for_each_machine(best, validation, settings, trials)
         self.n_splits_ = len(validation.splits)
-        vars(self).pop("best_estimator_", None)
+        self.__dict__.pop("best_estimator_", None)
         if self.refit:
             if hasattr(self, "probability"):
                 best.probability = self.probability
-            model = make_pipeline(scaler_for(validation.data.rows), best) if validation.scale else best
+            model = (
+                make_pipeline(scaler_for(validation.data.rows), best) if validation.scale else best
+            )
             name = f"{model.steps[-1][0]}__sample_weight" if validation.scale else "sample_weight"
             self.best_estimator_ = model.fit(X, validation.judge.y, **{name: sample_weight})
         return self
@@ -171,29 +220,53 @@ class _Search(BaseEstimator):  # type: ignore[misc]
     def _choose(self, settings: list[dict[str, Any]], trials: list[list[Trial]]) -> None:
         results = tabulate(settings, trials)
         if all(results["error"]):
-            raise InputError(f"every setting failed; the first, {settings[0]}: {results['error'][0]}")
+            raise InputError(
+                f"every setting failed; the first, {settings[0]}: {results['error'][0]}"
+            )
         if f"mean_test_{self._metric}" not in results:
             raise InputError("with several metrics, refit must name the one to choose by")
-        self.cv_results_, self.best_index_ = results, int(results[f"rank_test_{self._metric}"].argmin())
+        self.cv_results_, self.best_index_ = (
+            results,
+            int(results[f"rank_test_{self._metric}"].argmin()),
+        )
         self.best_params_ = settings[self.best_index_]
         self.best_score_ = float(results[f"mean_test_{self._metric}"][self.best_index_])
 
     def _report(self, settings: list[dict[str, Any]], trials: list[list[Trial]]) -> None:
-        for field, verb, kind in (("failure", "failed", SettingFailedWarning), ("complaint", "fell short", FitWarning)):
-            notes = [(s, note) for s, row in zip(settings, trials, strict=True) if (note := next(filter(None, (getattr(t, field) for t in row)), None))]
+        for field, verb, kind in (
+            ("failure", "failed", SettingFailedWarning),
+            ("complaint", "fell short", FitWarning),
+        ):
+            notes = [
+                (s, note)
+                for s, row in zip(settings, trials, strict=True)
+                if (note := next(filter(None, (getattr(t, field) for t in row)), None))
+            ]
             if notes:
                 message = f"{len(notes)} of {len(settings)} settings {verb}; the first, {notes[0][0]}: {notes[0][1]}"
                 warnings.warn(message, kind, stacklevel=3)
 
     def _choose_for_each_machine(
-        self, best: Any, validation: CrossValidation, settings: list[dict[str, Any]], trials: list[list[Trial]]
+        self,
+        best: Any,
+        validation: CrossValidation,
+        settings: list[dict[str, Any]],
+        trials: list[list[Trial]],
     ) -> None:
         """Each machine takes its fewest held-out errors. Ties go to the setting best for all."""
-        usable = [n for n in np.argsort(self.cv_results_[f"rank_test_{self._metric}"], kind="stable") if not self.cv_results_["error"][n]]
+        usable = [
+            n
+            for n in np.argsort(self.cv_results_[f"rank_test_{self._metric}"], kind="stable")
+            if not self.cv_results_["error"][n]
+        ]
         classes = len(np.unique(validation.judge.y))
-        if any(len(np.unique(validation.judge.y[train])) < classes for train, _ in validation.splits):
+        if any(
+            len(np.unique(validation.judge.y[train])) < classes for train, _ in validation.splits
+        ):
             raise InputError("per_machine needs every class in the training rows of every fold")
-        errors = np.array([np.sum([trial.machine_errors for trial in trials[n]], axis=0) for n in usable])  # type: ignore[arg-type]
+        errors = np.array(
+            [np.sum([trial.machine_errors for trial in trials[n]], axis=0) for n in usable]
+        )
         self.machine_params_ = [settings[usable[n]] for n in errors.argmin(axis=0)]
         best.machine_params = [self._own_parameters(setting) for setting in self.machine_params_]
         (combined,) = validation.run([best])
@@ -201,7 +274,9 @@ class _Search(BaseEstimator):  # type: ignore[misc]
 
     @property
     def _best(self) -> Any:
-        check_is_fitted(self, "best_estimator_", msg="This %(name)s is not fitted yet, or has refit=False.")
+        check_is_fitted(
+            self, "best_estimator_", msg="This %(name)s is not fitted yet, or has refit=False."
+        )
         return self.best_estimator_
 
     def predict(self, X: Any) -> Any:
@@ -238,7 +313,9 @@ class _Search(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
-        tags.input_tags.pairwise = isinstance(self.kernel, Precomputed) or (isinstance(self.kernel, str) and self.kernel == "precomputed")
+        tags.input_tags.pairwise = isinstance(self.kernel, Precomputed) or (
+            isinstance(self.kernel, str) and self.kernel == "precomputed"
+        )
         if issubclass(self._kind, ClassifierMixin):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         else:
@@ -303,7 +380,10 @@ class SVRCV(_Search):
     _kind = svm.SVR
 
     def _formulation_axes(self, y: Any) -> dict[str, Any]:
-        return {"C": self.C, "epsilon": float(np.std(y)) / 10 if self.epsilon is None else self.epsilon}
+        return {
+            "C": self.C,
+            "epsilon": float(np.std(y)) / 10 if self.epsilon is None else self.epsilon,
+        }
 
     def _guide(self, name: str, y: Any) -> list[float]:
         return [float(np.std(y) or 1.0) * C for C in GUIDE_C[:8]] if name == "C" else GUIDE_GAMMA
@@ -320,12 +400,15 @@ class FormulationCV(_ClassifierSearch):
     grid: Any = None
 
     @property
-    def _kind(self) -> Any:  # type: ignore[override]
+    def _kind(self) -> Any:
         regression = getattr(self.formulation, "task", None) == "regression"
         return svm.FormulationRegressor if regression else svm.FormulationClassifier
 
     def _formulation_axes(self, y: Any) -> dict[str, Any]:
-        with_parameters(checked_formulation(self.formulation), **{name: getattr(self.formulation, name, None) for name in self.grid or {}})
+        with_parameters(
+            checked_formulation(self.formulation),
+            **{name: getattr(self.formulation, name, None) for name in self.grid or {}},
+        )
         return {name: _listed(values) for name, values in (self.grid or {}).items()}
 
     def _own_parameters(self, setting: dict[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from dualgap.gram.general import StoredGram
 from dualgap.gram.native import NativeGram
 from dualgap.gram.tiles import MANHATTAN, POWER, SQUARED, Recipe, decay
 from dualgap.kernels import RBF, Kernel, Laplacian
+from dualgap.threads import outside_python
 
 # Below this cost, computing a kernel value again is as quick as fetching it from memory.
 _WORTH_STORING = 40.0
@@ -27,7 +28,10 @@ class SharedRows:
                 # Measured at the largest gamma, so that they are accurate enough for all.
                 scaled = NativeGram(Recipe(measure, POWER, float(max(gammas))), data.rows)
                 if scaled.cost > _WORTH_STORING:
-                    self._distances[kind] = max(gammas), np.ascontiguousarray(scaled.matrix()).ravel()
+                    self._distances[kind] = (
+                        max(gammas),
+                        np.ascontiguousarray(scaled.matrix()).ravel(),
+                    )
 
     def under(self, kernel: Kernel, *, store: bool) -> Dataset:
         """With a stored Gram matrix if that pays, or if `store` asks for one and it fits."""
@@ -35,7 +39,12 @@ class SharedRows:
         if type(kernel) in self._distances:
             unit, distances = self._distances[type(kernel)]
             values = np.empty_like(distances)
-            decay(distances, kernel.gamma / unit, values)  # type: ignore[attr-defined]
+            with outside_python():
+                decay(distances, kernel.gamma / unit, values)  # type: ignore[attr-defined]
             return data.storing(values.reshape(data.size, data.size))
         wanted = store or data.gram.cost > _WORTH_STORING
-        return data.storing(data.gram.matrix()) if self.fits and wanted and not isinstance(data.gram, StoredGram) else data
+        return (
+            data.storing(data.gram.matrix())
+            if self.fits and wanted and not isinstance(data.gram, StoredGram)
+            else data
+        )

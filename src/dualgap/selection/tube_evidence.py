@@ -41,7 +41,9 @@ class TubeEvidence:
 def _expected_loss(residual: Floats, spread: Floats, epsilon: float) -> float:
     """Σ E(|r| − ε)₊ for r ~ N(residual, spread²)."""
     t = np.concatenate([residual - epsilon, -residual - epsilon]) / np.tile(spread, 2)
-    return dot(np.tile(spread, 2), t * special.ndtr(t) + np.exp(-t * t / 2) / math.sqrt(2 * math.pi))
+    return dot(
+        np.tile(spread, 2), t * special.ndtr(t) + np.exp(-t * t / 2) / math.sqrt(2 * math.pi)
+    )
 
 
 def _fit_noise(residual: Floats, spread: Floats) -> tuple[float, float]:
@@ -55,11 +57,15 @@ def _fit_noise(residual: Floats, spread: Floats) -> tuple[float, float]:
 
     widest = float(np.quantile(np.abs(residual), 0.95) + spread.mean())
     options = {"xatol": 1e-6 * widest}
-    epsilon = optimize.minimize_scalar(lambda e: rate_and_cost(e)[1], bounds=(0, widest), options=options).x
+    epsilon = optimize.minimize_scalar(
+        lambda e: rate_and_cost(e)[1], bounds=(0, widest), options=options
+    ).x
     return rate_and_cost(epsilon)[0], float(epsilon)
 
 
-def svr_evidence(X: Any, y: Any, *, kernel: Any = None, max_iter: int = 100, rtol: float = 1e-2) -> TubeEvidence:
+def svr_evidence(
+    X: Any, y: Any, *, kernel: Any = None, max_iter: int = 100, rtol: float = 1e-2
+) -> TubeEvidence:
     """Alternate an SVR fit with updates of C and ε, until neither changes by `rtol`."""
     check_number("max_iter", max_iter, 1, closed="[")
     check_number("rtol", rtol)
@@ -74,8 +80,13 @@ def svr_evidence(X: Any, y: Any, *, kernel: Any = None, max_iter: int = 100, rto
     eigenvalues, shares = np.maximum(eigenvalues, 0), vectors**2
 
     deviation = float(targets.std())
-    amplitude, rate, epsilon = deviation**2 / (eigenvalues.mean() or 1.0), 3 / deviation, deviation / 10
-    history, start, converged = [], None, False
+    amplitude, rate, epsilon = (
+        deviation**2 / (eigenvalues.mean() or 1.0),
+        3 / deviation,
+        deviation / 10,
+    )
+    history: list[tuple[float, float, float]] = []
+    start, converged = None, False
     while len(history) < max_iter and not converged:
         C = amplitude * rate
         outcome = run(instance.under(EpsilonSVR(C, epsilon)), SMO(), Goal(), start)
@@ -94,8 +105,15 @@ def svr_evidence(X: Any, y: Any, *, kernel: Any = None, max_iter: int = 100, rto
         amplitude = max(dot(start, outputs) / max(determined.sum(), 1e-12), amplitude / 10)
         # With no signal, or no noise, C heads for 0 or infinity and the model no longer changes.
         degenerate = determined.sum() < 1e-3 or rate * deviation > 1e5
-        converged = degenerate or (abs(math.log(amplitude * rate / C)) < rtol and abs(epsilon - history[-1][1]) < rtol / rate)
-    if complaint := outcome.complaint or (not converged and f"C and epsilon still change after {max_iter} fits"):
+        converged = degenerate or (
+            abs(math.log(amplitude * rate / C)) < rtol
+            and abs(epsilon - history[-1][1]) < rtol / rate
+        )
+    if complaint := outcome.complaint or (
+        not converged and f"C and epsilon still change after {max_iter} fits"
+    ):
         warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
     C, epsilon, log_evidence = history[-1]
-    return TubeEvidence(C, epsilon, fitted_rate, log_evidence, outcome.solution(), tuple(history), converged)
+    return TubeEvidence(
+        C, epsilon, fitted_rate, log_evidence, outcome.solution(), tuple(history), converged
+    )

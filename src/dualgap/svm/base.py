@@ -107,9 +107,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
             self.gap, self.tol, None if self.max_iter == -1 else self.max_iter, self.cache_size
         )
         plain_smo = (
-            not self.shrinking
-            and self.solver in (None, "smo")
-            and has_box_qp(self._formulation())
+            not self.shrinking and self.solver in (None, "smo") and has_box_qp(self._formulation())
         )
         return Trainer(SMO(shrinking=False) if plain_smo else self.solver, goal, bool(self.verbose))
 

@@ -58,13 +58,19 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             labelling, row_class, weights = self._labelling(y, as_weights(sample_weight, data.size))
             costs = weights * labelling.class_weight[row_class]
             previous = self._previous(data, labelling.code.shape[1])
-            model = None if previous else self._train_together(trainer, data, labelling, row_class, costs)
+            model = (
+                None
+                if previous
+                else self._train_together(trainer, data, labelling, row_class, costs)
+            )
             machines, sigmoids = [], None
             if model is None or not model.converged or self.probability:
                 posed = self._instances(data, labelling, row_class, costs)
                 instances = {n: each for n, each in enumerate(posed) if isinstance(each, Instance)}
                 start = (model or previous) if len(instances) == len(posed) else None
-                trained = iter(trainer.train(list(instances.values()), start.machines() if start else None))
+                trained = iter(
+                    trainer.train(list(instances.values()), start.machines() if start else None)
+                )
                 machines = [each if isinstance(each, Machine) else next(trained) for each in posed]
                 if self.probability:
                     sigmoids = self._sigmoids(trainer, instances, machines, weights)
@@ -77,7 +83,12 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return self
 
     def _train_together(
-        self, trainer: Trainer, data: Dataset, labelling: Labelling, row_class: Indices, costs: Floats
+        self,
+        trainer: Trainer,
+        data: Dataset,
+        labelling: Labelling,
+        row_class: Indices,
+        costs: Floats,
     ) -> Model | None:
         """A model from one pass over all machines, if they are small plain C-SVMs."""
         formulation, machines = self._formulation(), labelling.code.shape[1]
@@ -164,7 +175,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
                 raise InputError(
                     f"a machine may have its own {', '.join(allowed)}; not {refused.pop()!r}"
                 )
-            vars(setting).update(own)
+            setting.__dict__.update(own)
         return settings
 
     def _instances(
@@ -222,7 +233,11 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             sigmoids[number] = fit_sigmoid(values, instance.y, weights[instance.kept])
 
         parallel_map(
-            calibrate, list(instances), threaded=trainer.thread_safe(list(instances.values())), uses_blas=True)
+            calibrate,
+            list(instances),
+            threaded=trainer.thread_safe(list(instances.values())),
+            whole_jobs=True,
+        )
         return sigmoids
 
     @property
