@@ -209,8 +209,7 @@ def search_part(folder, out):
 
 
 PARTS = {
-    "search": search_part,
-    "main": main_part,
+    "main": main_part, "search": search_part,
     "paths": paths_part,
     "small": small_part,
     "scaling": scaling_part,

@@ -130,8 +130,12 @@ def _adopted(peer: Any, X: Any) -> KernelMachine:
             raise InputError(
                 "scikit-learn dropped a class of weight zero, and its attributes no longer fit together"
             )
-        sign = -1 if len(peer.classes_) == 2 else 1  # for two classes it flips LIBSVM's signs
-        model = replace(model, weights=sign * weights, intercepts=sign * intercepts)
+        if len(peer.classes_) == 2:  # LIBSVM's signs are flipped, and subclasses leave it unsorted
+            order = np.argsort(weights.toarray()[0] > 0, kind="stable")
+            model = replace(
+                model, support=model.support[order], centres=centres[order],
+                weights=-weights[:, order], intercepts=-intercepts,
+            )  # fmt: skip
         model = from_pair_layout(model, peer.classes_, peer.n_support_)
     estimator._adopt(model)
     return estimator

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -80,8 +81,9 @@ class Table:
         for row, cell in enumerate(cells):
             if cell.casefold() in _MISSING - {"-"}:
                 raise self._error(column, row, f"the label is missing ({cell!r})")
-            if spellings.setdefault(cell.casefold(), cell) != cell and len(cell) > 1:
-                problem = f"{cell!r} and {spellings[cell.casefold()]!r} differ only in case; spell them alike"
+            key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+            if len(key) > 1 and spellings.setdefault(key, cell) != cell:
+                problem = f"{cell!r} and {spellings[key]!r} differ only in case or form; spell them alike"
                 raise self._error(column, row, problem)
         return np.array(cells)
 
