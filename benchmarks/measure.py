@@ -95,6 +95,8 @@ def _gap(program, model, X, workload):
 
     if program == "LinearSVC":  # it solves another problem, and returns no multipliers
         return np.nan
+    if program == "intelex" and sparse.issparse(X):  # its sparse copy is not the rows of support_
+        model.support_vectors_ = X[model.support_]
     return audit(model, X, workload.y, workload.weights).relative_gap
 
 

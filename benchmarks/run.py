@@ -28,9 +28,12 @@ def with_means(table):
 
 
 def peer_fit(program, workload):
-    """intelex gets the better of dense and sparse input."""
-    forms = [False, True] if program == "intelex" and hasattr(workload.X, "toarray") else [False]
-    results = [isolated(measure.fit, program, workload, {}, dense, True) for dense in forms]
+    """intelex gets the better of dense and sparse input. The second is stopped once it has lost."""
+    began, dense = time.perf_counter(), program == "intelex"
+    results = [isolated(measure.fit, program, workload, {}, dense, True)]
+    if dense and hasattr(workload.X, "toarray"):
+        limit = 1.5 * (time.perf_counter() - began)
+        results += filter(None, [isolated(measure.fit, program, workload, {}, False, True, limit=limit)])
     best = min(results, key=lambda result: result["fit"])
     return best | {"predict": min(result["predict"] for result in results)}
 
@@ -182,7 +185,7 @@ def lp_part(folder, out):
 
     X, y = datasets.diabetes() if folder is None else workloads.read(folder, "abalone")
     ours = isolated(measure.linear_program, "generation", X, y)
-    row, limit = {"rows": len(y), "generation s": ours}, max(30 * ours, 20)
+    row, limit = {"rows": len(y), "generation s": ours}, max(15 * ours, 20)
     for solver in ("highs-primal", "highs-dual"):
         whole = isolated(measure.linear_program, solver, X, y, limit=limit)
         row[f"{solver} ×"] = whole / ours if whole else f"over {limit / ours:.0f} (stopped)"

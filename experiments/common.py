@@ -11,6 +11,7 @@ import pandas as pd
 
 from dualgap import InputError, datasets
 from dualgap.files.data import read_data
+from dualgap.machines.model import with_width
 from dualgap.svm.scaling import scaler_for
 
 plt.style.use("tableau-colorblind10")
@@ -38,12 +39,12 @@ class Data:
 
 
 class Experiment:
-    def __init__(self, description, rows):
+    def __init__(self, description, rows, files="LIBSVM or CSV files (default: bundled data)"):
         parser = argparse.ArgumentParser(
             description=description, formatter_class=argparse.RawDescriptionHelpFormatter
         )
         parser.add_argument(
-            "--data", type=Path, nargs="+", help="LIBSVM or CSV files (default: bundled data)"
+            "--data", type=Path, nargs="+", help=files
         )
         parser.add_argument("--target", help="a table's label column")
         parser.add_argument(
@@ -73,6 +74,16 @@ class Experiment:
         if wrong := [each.name for each in sets if task not in (None, each.task)]:
             self._fail(f"this experiment needs {task} data, and {wrong[0]} is not")
         return sets
+
+    def named(self, name, features=None):
+        """X and y of NAME.xz in the folder given as --data, or None without one."""
+        if not self.options.data:
+            return None
+        try:
+            samples = read_data(self.options.data[0] / f"{name}.xz")
+        except (InputError, OSError) as error:
+            self._fail(str(error))
+        return with_width(samples.X, features or samples.X.shape[1]), samples.y
 
     def _prepared(self, name, X, y):
         numeric = y.dtype.kind == "f" and ((y % 1).any() or _looks_like_a_count(y))
@@ -120,3 +131,11 @@ def lines(ax, rows, group, x, y, **axis):
         ax.plot(part[x], part[y], marker=MARKERS[number % len(MARKERS)], label=name)
     ax.set(**{"xlabel": x, "ylabel": y, **axis})
     ax.legend(fontsize=8)
+
+
+def bars(ax, rows, label, value):
+    container = ax.barh([row[label] for row in rows], [row[value] for row in rows])
+    ax.bar_label(container, fmt="%.3g", padding=3)
+    ax.set(xlabel=value)
+    ax.margins(x=0.15)
+    ax.invert_yaxis()

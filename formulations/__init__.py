@@ -3,7 +3,8 @@
 from dualgap.contract import Formulation, LinearFormulation, QuadraticFormulation
 from dualgap.formulations.classification import CSVM, NuSVM
 from dualgap.formulations.least_squares import LSSVM, LSSVR
-from dualgap.formulations.linear_programs import LPSVR, NuLPSVR
+from dualgap.formulations.linear_programs import LPSVR, NuLPSVR, OneNormSVM
+from dualgap.formulations.description import SVDD, SparseMixture
 from dualgap.formulations.modelling import linear_model, named
 from dualgap.formulations.novelty import OneClass
 from dualgap.formulations.regression import EpsilonSVR, NuSVR
@@ -20,6 +21,9 @@ __all__ = [
     "NuSVM",
     "NuSVR",
     "OneClass",
+    "OneNormSVM",
+    "SVDD",
+    "SparseMixture",
     "QuadraticFormulation",
     "linear_model",
     "named",

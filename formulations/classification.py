@@ -18,6 +18,7 @@ from dualgap.formulations.modelling import (
     positive_part,
     weighted_quantile,
 )
+from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 
@@ -36,6 +37,10 @@ class CSVM(QuadraticFormulation):
 
     C: Any = 1.0
     task = "classification"
+
+    @property
+    def latex(self) -> str:  # type: ignore[override]
+        return typeset.HARD_MARGIN if self.hard else typeset.C_SVM
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C, closed="]")
@@ -96,6 +101,7 @@ class NuSVM(QuadraticFormulation):
 
     nu: Any = 0.5
     task = "classification"
+    latex = typeset.NU_SVM
     zero_optimum = "nu is too small for classes that overlap this much, so w = 0: raise nu"
 
     def __post_init__(self) -> None:

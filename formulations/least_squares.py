@@ -10,6 +10,7 @@ import numpy as np
 from dualgap.arrays import Floats, dot
 from dualgap.contract import QuadraticFormulation
 from dualgap.formulations.modelling import check_parameter, linear_model, named
+from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, LinearSystem, rebalance
 
@@ -53,9 +54,11 @@ class LSSVM(_LeastSquares):
     """minimise ½‖w‖² + ½C Σ s (y − f)², for labels y = ±1."""
 
     task = "classification"
+    latex = typeset.LEAST_SQUARES
 
 
 class LSSVR(_LeastSquares):
     """minimise ½‖w‖² + ½C Σ s (y − f)²"""
 
     task = "regression"
+    latex = typeset.LEAST_SQUARES

@@ -1,4 +1,4 @@
-"""Regression with ‖β‖₁ in place of ½‖w‖². These are convex for any kernel."""
+"""Formulations with ‖β‖₁ in place of ½‖w‖². These are convex for any kernel."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from dualgap.arrays import Floats, dot
 from dualgap.contract import LinearFormulation
-from dualgap.formulations.modelling import check_parameter, linear_model, named
+from dualgap.formulations.classification import signed_box
+from dualgap.formulations.modelling import check_parameter, linear_model, named, positive_part
 from dualgap.formulations.regression import (
     best_tube_loss,
     tube,
@@ -17,6 +18,7 @@ from dualgap.formulations.regression import (
     tube_multipliers,
     within_budget,
 )
+from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import TubeLP, rebalance
 
@@ -34,6 +36,7 @@ class LPSVR(LinearFormulation):
     C: Any = 1.0
     epsilon: Any = 0.1
     task = "regression"
+    latex = typeset.LP_SVR
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)
@@ -68,6 +71,7 @@ class NuLPSVR(LinearFormulation):
     C: Any = 1.0
     nu: Any = 0.5
     task = "regression"
+    latex = typeset.NU_LP_SVR
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)
@@ -96,3 +100,38 @@ class NuLPSVR(LinearFormulation):
 
     def repair(self, u: Floats, y: Floats, s: Floats) -> Floats:
         return within_budget(rebalance(u, -self.C * s, self.C * s), self.C * self.nu * s.sum())
+
+
+@dataclass(frozen=True)
+class OneNormSVM(LinearFormulation):
+    """minimise ‖β‖₁ + C Σ s (1 − y f)₊"""
+
+    C: Any = 1.0
+    task = "classification"
+    latex = typeset.ONE_NORM_SVM
+
+    def __post_init__(self) -> None:
+        check_parameter("C", self.C)
+
+    def primal(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta, f, model = linear_model(K, "beta")
+        xi = cp.Variable(len(y), name="xi")
+        rules = named(model=model, margin=cp.multiply(y, f) >= 1 - xi, slack=xi >= 0)
+        return cp.Problem(cp.Minimize(cp.norm1(beta) + self.C * (s @ xi)), rules)
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        alpha = cp.Variable(len(y), name="alpha")
+        rules = named(balance=y @ alpha == 0, sign=alpha >= 0, cap=alpha <= self.C * s)
+        return cp.Problem(cp.Maximize(cp.sum(alpha)), rules + unit_correlations(K, cp.multiply(y, alpha)))
+
+    def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
+        return TubeLP(np.where(y > 0, 1.0, -np.inf), np.where(y > 0, np.inf, -1.0), self.C * s)
+
+    def primal_value(self, norm1: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm1 + self.C * dot(s, positive_part(1 - y * f))
+
+    def dual_value(self, u: Floats, y: Floats, s: Floats) -> float:
+        return dot(y, u)
+
+    def repair(self, u: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(u, *signed_box(y, self.C * s))

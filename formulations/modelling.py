@@ -30,6 +30,11 @@ def linear_model(F: Any, name: str = "w") -> tuple[cp.Variable, cp.Variable, cp.
     return w, f, f == F @ w + b
 
 
+def intercept_of(model: cp.Constraint) -> cp.Variable:
+    """The b in a `linear_model`."""
+    return next(variable for variable in model.variables() if variable.name() == "b")
+
+
 def check_parameter(name: str, value: Any, high: float = math.inf, closed: str = "") -> None:
     """A number between 0 and `high`, or a `cp.Parameter`, which is checked when it is used."""
     if not is_parameter(value):

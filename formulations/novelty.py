@@ -9,7 +9,8 @@ import numpy as np
 
 from dualgap.arrays import Floats, dot
 from dualgap.contract import QuadraticFormulation
-from dualgap.formulations.modelling import check_parameter, named, positive_part, weighted_quantile
+from dualgap.formulations.modelling import check_parameter, intercept_of, linear_model, named, positive_part, weighted_quantile
+from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 
@@ -20,16 +21,17 @@ class OneClass(QuadraticFormulation):
 
     nu: Any = 0.5
     task = "novelty"
+    latex = typeset.ONE_CLASS
     zero_optimum = "the rows surround the origin in feature space, so w = 0: use an RBF kernel"
 
     def __post_init__(self) -> None:
         check_parameter("nu", self.nu, 1.0, closed="]")
 
     def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
-        w, xi = cp.Variable(F.shape[1], name="w"), cp.Variable(len(s), name="xi")
-        f, b = cp.Variable(len(s), name="f"), cp.Variable(name="b")
-        value = cp.sum_squares(w) / 2 + self.nu * s.sum() * b + s @ xi
-        rules = named(model=f == F @ w + b, margin=f >= -xi, slack=xi >= 0)
+        w, f, model = linear_model(F)
+        xi, rho = cp.Variable(len(s), name="xi"), -intercept_of(model)
+        value = cp.sum_squares(w) / 2 - self.nu * s.sum() * rho + s @ xi
+        rules = named(model=model, margin=f >= -xi, slack=xi >= 0)
         return cp.Problem(cp.Minimize(value), rules)
 
     def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:

@@ -17,6 +17,7 @@ from dualgap.formulations.modelling import (
     variables,
     weighted_quantile,
 )
+from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 
@@ -78,6 +79,7 @@ class EpsilonSVR(QuadraticFormulation):
     C: Any = 1.0
     epsilon: Any = 0.1
     task = "regression"
+    latex = typeset.EPSILON_SVR
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)
@@ -114,6 +116,7 @@ class NuSVR(QuadraticFormulation):
     C: Any = 1.0
     nu: Any = 0.5
     task = "regression"
+    latex = typeset.NU_SVR
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)

@@ -1,5 +1,7 @@
 """The experiments and notebooks run, and say what the theory says."""
 
+import json
+import re
 import subprocess
 import sys
 
@@ -7,7 +9,7 @@ import nbformat
 import pandas as pd
 import pytest
 from nbclient import NotebookClient
-from support import ROOT, sample
+from support import ROOT, SHARED, needs_shared, sample
 
 
 @pytest.fixture
@@ -54,10 +56,52 @@ def test_multiclass(experiment):
     assert experiment("multiclass", "--rows", "400")["test accuracy"].min() > 0.85
 
 
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem
-)
-def test_notebook(path):
+def test_selection_methods(experiment):
+    table = experiment("selection_methods", "--rows", "120").groupby("method")
+    assert table["test error"].max().max() < 1.0
+    assert table.fits.max()["leave-one-out"] < table.fits.min()["grid, 5 folds"]
+
+
+def test_per_machine(experiment):
+    assert experiment("per_machine", "--rows", "150")["test accuracy"].min() > 0.7
+
+
+def test_digits(experiment):
+    assert experiment("usps", "--rows", "600")["test error"].max() < 0.2
+
+
+def test_time_series(experiment):
+    errors = experiment("time_series", "--rows", "300").set_index("model")["test NMSE"]
+    assert errors.drop("linear autoregression").max() < errors["linear autoregression"]
+
+
+@needs_shared
+@pytest.mark.parametrize(("name", "score"), [("text", "F1"), ("splice", "test accuracy")])
+def test_applications_on_their_data(experiment, name, score):
+    assert experiment(name, "--data", SHARED / "data", "--rows", "500")[score].max() > 0.8
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_notebook_runs_and_only_solutions_pass_its_checks(path):
     notebook = nbformat.read(path, 4)
-    assert any(cell.get("outputs") for cell in notebook.cells), "store it with its outputs"
-    NotebookClient(notebook, timeout=300).execute()
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+    checks = [cell for cell in notebook.cells if "check" in cell.metadata.get("tags", [])]
+    solutions = (path.parent / "solutions" / f"{path.stem}.py").read_text(encoding="utf-8")
+    again = [nbformat.v4.new_code_cell(cell.source) for cell in checks]
+    notebook.cells += [nbformat.v4.new_code_cell(solutions), *again]
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}}).execute()
+    assert len(checks) >= 2
+    assert {cell.outputs[-1].text for cell in checks} == {"Not yet: the exercise is unanswered.\n"}
+    assert {cell.outputs[-1].text for cell in again} == {"Correct.\n"}
+    # A slider shows its function's error instead of raising it.
+    assert '"ename"' not in json.dumps(notebook.metadata.get("widgets", {}))
+
+
+@pytest.mark.parametrize("path", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.stem)
+def test_manual_examples_run_and_links_lead_somewhere(path, tmp_path, monkeypatch):
+    text, names = path.read_text(encoding="utf-8"), {}
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (path.parent / target).exists()
+    monkeypatch.chdir(tmp_path)
+    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
+        exec(example, names)

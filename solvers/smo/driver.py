@@ -49,7 +49,7 @@ class SMO(BoxSolver):
             live, objective = Live(qp, z, gradient), qp.objective(z, gradient)
             # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none.
             scale = (
-                float(np.ptp(qp.linear)) / 2 if qp.linear.any() else max(largest(gradient), 1e-2)
+                float(np.ptp(qp.linear)) / 2 or max(largest(gradient), 1e-2)
             )
             floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
             if goal.gap is None:

@@ -57,7 +57,7 @@ _HOMES = {
     "save": "files.models",
     "solve": "solving",
 }
-_SUBMODULES = ("formulations", "kernels", "selection", "solvers", "svm")
+_SUBMODULES = ("datasets", "extensions", "formulations", "kernels", "plot", "selection", "solvers", "strings", "svm")
 
 
 def __getattr__(name: str) -> Any:

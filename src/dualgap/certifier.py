@@ -161,11 +161,12 @@ def settle_on_bounds(qp: BoxQP, z: Floats, reduced: Floats, gradient_scale: floa
 
 def _tube_violation(lp: TubeLP, u: Floats, f: Floats) -> float:
     """The KKT violation of u against the tube's two sides, as variables of a box QP."""
-    zero = np.zeros(len(u))
+    zero, edges = np.zeros(len(u)), np.concatenate([lp.lower, lp.upper])
+    exists = np.isfinite(edges)
     sides = BoxQP(
-        -np.concatenate([lp.lower, lp.upper]),
-        np.concatenate([zero, -lp.cost]),
-        np.concatenate([lp.cost, zero]),
+        -np.where(exists, edges, 0.0),
+        exists * np.concatenate([zero, -lp.cost]),
+        exists * np.concatenate([lp.cost, zero]),
         row=np.tile(np.arange(len(u)), 2),
         group=np.repeat([0, 1], len(u)),
         totals=[0.0, 0.0],

@@ -25,6 +25,8 @@ class Formulation(ABC):
     """
 
     task: ClassVar[Literal["classification", "regression", "novelty"]]
+    #: The primal and dual for notebooks to typeset. A subclass does not inherit it.
+    latex: ClassVar[str] = ""
 
     @abstractmethod
     def primal(self, F: Any, y: Floats, s: Floats, /) -> cp.Problem:
@@ -45,6 +47,18 @@ class Formulation(ABC):
     def intercept_price(self, s: Floats) -> float:
         """The factor of any term linear in b, which the certificate adds to `primal_value`."""
         return 0.0
+
+    def self_similarity(self, s: Floats) -> float:
+        """For novelty detection: the multiple of k(x, x) that is the target, which f must reach."""
+        return 0.0
+
+    def _repr_latex_(self) -> str | None:
+        if "latex" not in vars(type(self)):
+            return None
+        numbers = {name: value for name, value in vars(self).items() if isinstance(value, int | float)}
+        symbols = {"C": "C", "nu": r"\nu", "epsilon": r"\varepsilon"}
+        setting = r",\ \ ".join(f"{symbols[name]}={value:g}" for name, value in numbers.items() if name in symbols)
+        return rf"$$\begin{{gathered}}{self.latex}\\[4pt]{setting}\end{{gathered}}$$".replace("=inf", r"=\infty")
 
     def check_data(self, y: Floats, s: Floats) -> None:  # noqa: B027
         """Raise `InfeasibleError` if the labels and weights alone rule out a solution."""

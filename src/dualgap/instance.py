@@ -52,7 +52,8 @@ class Instance:
         checked_formulation(formulation)
         weights, classes = as_weights(sample_weight, data.size), None
         if formulation.task == "novelty":
-            targets = np.zeros(data.size)
+            factor = formulation.self_similarity(weights)
+            targets = factor * data.gram.diagonal if factor else np.zeros(data.size)
         elif y is None:
             raise InputError(f"{type(formulation).__name__} needs targets y")
         elif formulation.task == "classification":

@@ -303,6 +303,10 @@ class _Combination(Kernel):
             raise InputError("Precomputed cannot be combined: combine the matrices instead")
 
     @property
+    def takes_objects(self) -> bool:  # type: ignore[override]
+        return all(part.takes_objects for part in self._parts)
+
+    @property
     def definiteness(self) -> Definiteness:
         return max((part.definiteness for part in self._parts), key=list(Definiteness).index)
 

@@ -7,6 +7,8 @@ from enum import StrEnum
 from html import escape
 from typing import Any
 
+from dualgap.arrays import Floats, largest
+from dualgap.certificate import Certificate
 from dualgap.solution import Solution
 
 
@@ -133,3 +135,17 @@ def verdict(rows: Sequence[Route], gap: float, convex: bool) -> tuple[bool, str]
         True,
         f"AGREE: {len(certified)} routes are certified to within {gap:g} of the same optimum.",
     )
+
+
+def bounds_report(title: str, results: dict[str, tuple[Certificate, Floats, float, str]], gap: float) -> Report:
+    """For a problem outside `solve`: each route's certificate, values of f, seconds and a note."""
+    upper = min(certificate.primal for certificate, *_ in results.values())
+    reference = min(results.values(), key=lambda result: abs(result[0].gap))[1]
+    routes = []
+    for name, (certificate, values, seconds, note) in results.items():
+        status = Status.CERTIFIED if abs(certificate.relative_gap) <= gap else Status.NOT_CONVERGED
+        if certificate.dual > upper + 1e3 * certificate.rounding:
+            status = Status.DISAGREES
+        bounds = certificate.primal, certificate.dual, certificate.relative_gap
+        routes.append(Route(name, status, name != "smo", *bounds, largest(values - reference), seconds=seconds, note=note))
+    return Report(title, *verdict(routes, gap, convex=True), tuple(routes), {})

@@ -109,6 +109,7 @@ class Outcome:
             history=tuple(self.task.history),
             classes=instance.classes,
             _expansion=expansion,
+            _self_similarity=instance.formulation.self_similarity(instance.s),
         )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from dualgap.arrays import Floats, Indices
 from dualgap.certificate import Certificate, labelled_table
 from dualgap.contract import Formulation
+from dualgap.errors import InputError
 from dualgap.expansion import Expansion
-from dualgap.kernels import Kernel
+from dualgap.kernels import Kernel, Precomputed
 from dualgap.task import Step
 
 
@@ -43,13 +44,19 @@ class Solution:
     history: tuple[Step, ...]
     classes: Any
     _expansion: Expansion = field(kw_only=True)
+    _self_similarity: float = field(kw_only=True)
 
     @property
     def free(self) -> Indices:
         return np.setdiff1d(self.support, self.bounded)
 
     def decision_function(self, X: Any) -> Floats:
-        return self._expansion(X)[:, 0]
+        values = self._expansion(X)[:, 0]
+        if self._self_similarity and isinstance(self.kernel, Precomputed):
+            raise InputError(f"{self.formulation} needs k(x, x) for new rows, which Precomputed lacks")
+        if self._self_similarity and len(values):
+            values -= self._self_similarity * self.kernel.gram(self.kernel.rows(X)).diagonal
+        return values
 
     def predict(self, X: Any) -> Any:
         """Labels, values, or for one class +1 inside and −1 outside."""

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
-from dualgap import __version__, formulations, kernels, solvers, svm
+from dualgap import __version__, formulations, kernels, solvers, strings, svm
 from dualgap.certificate import Certificate
 from dualgap.errors import InputError
 from dualgap.files.storage import PathLike
@@ -35,7 +35,7 @@ _RECORDS: dict[str, Any] = {
     },
     **{
         f"{module.__name__.removeprefix('dualgap.')}.{name}": getattr(module, name)
-        for module in (formulations, solvers)
+        for module in (formulations, solvers, strings)
         for name in module.__all__
         if dataclasses.is_dataclass(getattr(module, name)) and name != "Answer"
     },

@@ -22,7 +22,7 @@ from dualgap.inputs import require_memory
 from dualgap.instance import Instance
 from dualgap.kernels import Kernel
 from dualgap.lazy import cp
-from dualgap.report import Report, Route, Status, verdict
+from dualgap.report import Report, bounds_report
 from dualgap.running import Outcome, run
 from dualgap.solution import Solution
 from dualgap.solvers import Cvxpy, general
@@ -203,21 +203,9 @@ def cross_check_mixture(
     """`learn_kernel` by the loop over SMO and by the cone program, side by side."""
     problem = _Problem(formulation, X, y, kernels, sample_weight)
     found = {solver: problem.solve(solver, gap) for solver in ("smo", "clarabel")}
-    best = min(found.values(), key=lambda mixture: abs(mixture.certificate.gap))
-    upper, routes = min(mixture.certificate.primal for mixture in found.values()), []
-    for name, mixture in found.items():
-        certificate, solution = mixture.certificate, mixture.solution
-        status = Status.CERTIFIED if solution.converged else Status.NOT_CONVERGED
-        if certificate.dual > upper + 1e3 * certificate.rounding:
-            status = Status.DISAGREES
-        routes.append(Route(
-            name, status, name != "smo", certificate.primal, certificate.dual, certificate.relative_gap,
-            largest(solution.decision_function(X) - best.solution.decision_function(X)),
-            len(solution.support), len(solution.free), len(solution.bounded), mixture.seconds,
-            f"weights {np.round(mixture.weights, 4).tolist()}",
-        ))  # fmt: skip
-    title = (
-        f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
-    )
-    solutions = {name: mixture.solution for name, mixture in found.items()}
-    return Report(title, *verdict(routes, gap, convex=True), tuple(routes), solutions)
+    results = {
+        name: (each.certificate, each.solution.decision_function(X), each.seconds, f"weights {np.round(each.weights, 4).tolist()}")
+        for name, each in found.items()
+    }
+    title = f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
+    return replace(bounds_report(title, results, gap), solutions={name: each.solution for name, each in found.items()})

@@ -1,0 +1,34 @@
+# Each target first installs the locked packages into .venv, if that has not been done.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: check test lint lab docs lock
+
+check: $(VENV)/installed
+	$(BIN)/dualgap check
+
+test: $(VENV)/installed
+	$(BIN)/pytest
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lab: $(VENV)/installed
+	$(BIN)/jupyter lab notebooks
+
+docs: $(VENV)/installed
+	$(BIN)/mkdocs build --strict
+
+lock: $(VENV)/installed
+	$(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 --no-header --no-annotate \
+		--extra test --extra lint --extra notebooks --extra docs --output-file requirements.lock
+
+$(VENV)/installed: pyproject.toml requirements.lock
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements requirements.lock --editable .
+	touch $@

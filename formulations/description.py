@@ -1,0 +1,98 @@
+"""Describing a distribution: its smallest enclosing sphere, and a sparse density."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, dot
+from dualgap.contract import QuadraticFormulation
+from dualgap.formulations import typeset
+from dualgap.formulations.modelling import intercept_of, linear_model, named, positive_part
+from dualgap.inputs import check_number
+from dualgap.lazy import cp
+from dualgap.problems import BoxQP, rebalance
+
+
+@dataclass(frozen=True)
+class SVDD(QuadraticFormulation):
+    """Support vector data description: a sphere that leaves at most a share ν outside.
+
+    With centre c = w/νS, expanding ‖φ(x) − c‖² ≤ R² gives f(x) ≥ ½νS k(x, x). So the targets y
+    are ½νS k(x, x), and the decision function is f less that: ½νS (R² − ‖φ(x) − c‖²).
+    """
+
+    nu: Any = 0.5
+    task = "novelty"
+    latex = typeset.SPHERE
+
+    def __post_init__(self) -> None:
+        check_number("nu", self.nu, 0.0, 1.0, closed="]")  # no cp.Parameter: the targets depend on it
+
+    def self_similarity(self, s: Floats) -> float:
+        return self.nu * s.sum() / 2
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        xi, b = cp.Variable(len(y), name="xi"), intercept_of(model)
+        value = cp.sum_squares(w) / 2 + self.nu * s.sum() * b + s @ xi
+        return cp.Problem(cp.Minimize(value), named(model=model, inside=f >= y - xi, slack=xi >= 0))
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta = cp.Variable(len(y), name="beta")
+        rules = named(balance=cp.sum(beta) == self.nu * s.sum(), sign=beta >= 0, cap=beta <= s)
+        return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        return BoxQP(-y, 0.0, s, totals=[self.nu * s.sum()])
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm2 / 2 + dot(s, positive_part(y - f))
+
+    def intercept_price(self, s: Floats) -> float:
+        return self.nu * s.sum()
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return dot(y, beta) - norm2 / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(beta, 0.0, s, self.nu * s.sum())
+
+
+@dataclass(frozen=True)
+class SparseMixture(QuadraticFormulation):
+    """Mixture weights β on the simplex that maximise yᵀβ − ½βᵀKβ.
+
+    `dualgap.extensions.estimate_density` supplies K and y so that this minimises the integrated
+    squared error of a density. Sample weights enter through y.
+    """
+
+    task = "regression"
+    latex = typeset.SPARSE_MIXTURE
+
+    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        value = cp.sum_squares(w) / 2 + intercept_of(model)
+        return cp.Problem(cp.Minimize(value), named(model=model, cover=f >= y))
+
+    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+        beta = cp.Variable(len(y), name="beta")
+        rules = named(balance=cp.sum(beta) == 1, sign=beta >= 0)
+        return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules)
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP:
+        return BoxQP(-y, 0.0, 1.0, totals=[1.0])
+
+    def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
+        return norm2 / 2 + float((y - f).max())  # raise b until f covers y
+
+    def intercept_price(self, s: Floats) -> float:
+        return 1.0
+
+    def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
+        return dot(y, beta) - norm2 / 2
+
+    def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
+        return rebalance(beta, 0.0, np.inf, 1.0)

@@ -1,0 +1,149 @@
+"""LPBoost: the 1-norm SVM whose features are all decision stumps."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from dualgap.arrays import EPSILON, Floats, Indices, largest
+from dualgap.certificate import Certificate
+from dualgap.errors import ConvergenceWarning, InputError, SolverError
+from dualgap.formulations import OneNormSVM
+from dualgap.gram import Definiteness
+from dualgap.inputs import as_rows, require_memory
+from dualgap.report import Report, bounds_report
+from dualgap.solvers import general
+from dualgap.solving import pose
+from dualgap.task import DEFAULT_GAP, Goal
+
+
+def _dense(X: Any) -> Floats:
+    rows = as_rows(X)
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def _votes(rows: Floats, features: Indices, thresholds: Floats) -> Floats:
+    return np.where(rows[:, features] > thresholds, 1.0, -1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    """f(x) = Σ weights[j] · (+1 if x[features[j]] > thresholds[j] else −1) + intercept.
+
+    The certificate holds against every stump, not only those that were tried.
+    """
+
+    features: Indices
+    thresholds: Floats
+    weights: Floats
+    intercept: float
+    certificate: Certificate
+    classes: Any
+    n_features: int
+    rounds: int
+    seconds: float
+
+    def decision_function(self, X: Any) -> Floats:
+        rows = _dense(X)
+        if rows.shape[1] != self.n_features:
+            raise InputError(f"X has {rows.shape[1]} features, but the model has {self.n_features}")
+        return _votes(rows, self.features, self.thresholds) @ self.weights + self.intercept
+
+    def predict(self, X: Any) -> Any:
+        return self.classes[(self.decision_function(X) >= 0).astype(int)]
+
+    def margins(self, X: Any, y: Any) -> Floats:
+        """y f(x) as a share of the total vote, which counts the intercept as a voter."""
+        total = np.abs(self.weights).sum() + abs(self.intercept)
+        return np.where(np.asarray(y) == self.classes[1], 1, -1) * self.decision_function(X) / (total or 1.0)
+
+
+class _Stumps:
+    """Every split between two neighbouring values of a feature."""
+
+    def __init__(self, rows: Floats) -> None:
+        self._order = np.argsort(rows, axis=0)
+        ordered = np.take_along_axis(rows, self._order, axis=0)
+        self._places, self.features = np.nonzero(ordered[1:] > ordered[:-1])
+        if not len(self.features):
+            raise InputError("every feature is constant, so there is no stump")
+        below, above = ordered[self._places, self.features], ordered[self._places + 1, self.features]
+        self.thresholds = np.minimum((below + above) / 2, np.nextafter(above, below))
+
+    def edges(self, u: Floats) -> Floats:
+        """|Σ uᵢ h(xᵢ)| for each stump h: the weak learner, by one cumulative sum for each feature."""
+        return np.abs(u.sum() - 2 * np.cumsum(u[self._order], axis=0)[self._places, self.features])
+
+    def best_of_each_feature(self, edges: Floats) -> Indices:
+        order = np.argsort(-edges, kind="stable")
+        return order[np.unique(self.features[order], return_index=True)[1]]
+
+
+def lp_boost(
+    X: Any, y: Any, *, C: float = 1.0, sample_weight: Any = None, solver: str = "generation", gap: float = DEFAULT_GAP
+) -> Boosted:
+    """Minimise ‖weights‖₁ + C Σ s (1 − y f)₊ over all stumps.
+
+    "generation" adds the stumps that the dual point says are most needed, round by round, and
+    solves the primal with HiGHS. The name of a CVXPY solver gives it the whole dual at once.
+    """
+    began, goal = time.perf_counter(), Goal(gap)
+    instance = pose(OneNormSVM(C), _dense(X), y, None, sample_weight)
+    formulation, rows, signs, s = OneNormSVM(C), instance.data.rows[instance.kept], instance.y, instance.s
+    stumps, whole = _Stumps(rows), solver != "generation"
+    if whole and (reason := general.Cvxpy(solver).refusal(instance)):
+        raise InputError(f'solver must be "generation" or a CVXPY solver, got {solver!r}: {reason}')
+    chosen = np.arange(len(stumps.features)) if whole else stumps.best_of_each_feature(stumps.edges(signs * s))
+    rounds = 0
+    while True:
+        rounds += 1
+        require_memory(400.0 * len(rows) * len(chosen), f"an LP on {len(chosen):,} stumps", 'use fewer rows, and solver="generation"')
+        votes = _votes(rows, stumps.features[chosen], stumps.thresholds[chosen])
+        weights, intercept, point = _solve_lp(formulation, votes, signs, s, solver if whole else None)
+        repaired = formulation.repair(point, signs, s)
+        edges = stumps.edges(repaired)
+        excess = max(1.0, edges.max())
+        primal = formulation.primal_value(np.abs(weights).sum(), votes @ weights + intercept, signs, s)
+        certificate = Certificate(
+            float(primal), formulation.dual_value(repaired / excess, signs, s),
+            largest(point - repaired / excess) / (largest(point) or 1.0), float(excess - 1),
+            float(EPSILON * (primal + C * s.sum())), Definiteness.CONSTRUCTION, convex=True,
+        )  # fmt: skip
+        wanted = stumps.best_of_each_feature(edges)
+        wanted = np.setdiff1d(wanted[edges[wanted] > 1], chosen)
+        if goal.met_by(certificate) or not len(wanted):
+            break
+        chosen = np.append(chosen, wanted)
+    if not goal.met_by(certificate):
+        warnings.warn(f"not converged: relative gap {certificate.relative_gap:.1e}, not {gap:g}", ConvergenceWarning, stacklevel=2)
+    used = chosen[weights != 0]
+    return Boosted(
+        stumps.features[used], stumps.thresholds[used], weights[weights != 0], intercept, certificate,
+        instance.classes, rows.shape[1], rounds, time.perf_counter() - began,
+    )  # fmt: skip
+
+
+def _solve_lp(formulation: OneNormSVM, votes: Floats, y: Floats, s: Floats, dual_solver: str | None) -> tuple[Floats, float, Floats]:
+    """Weights, intercept and dual point."""
+    problem = formulation.dual(votes.T, y, s) if dual_solver else formulation.primal(votes, y, s)
+    if not general.run(problem, (dual_solver or "highs").upper(), 1e-10):
+        raise SolverError(f"the LP solver returned no point (status: {problem.status})")
+    values, rules = problem.var_dict, general.constraints(problem)
+    if dual_solver:
+        return rules["model"].dual_value, float(rules["balance"].dual_value), y * values["alpha"].value
+    return values["beta"].value, float(values["b"].value), rules["model"].dual_value
+
+
+def cross_check_boosting(X: Any, y: Any, *, C: float = 1.0, sample_weight: Any = None, gap: float = DEFAULT_GAP) -> Report:
+    """Column generation on the primal by simplex, beside the whole dual by interior point."""
+    found = {name: lp_boost(X, y, C=C, sample_weight=sample_weight, solver=name, gap=gap) for name in ("generation", "clarabel")}
+    results = {
+        name: (each.certificate, each.decision_function(X), each.seconds, f"{np.count_nonzero(np.abs(each.weights) > 1e-6)} stumps")
+        for name, each in found.items()
+    }
+    return bounds_report(f"LPBoost(C={C:g}) on {len(y):,} rows", results, gap)

@@ -1,0 +1,56 @@
+"""Support vector density estimation: a sparse mixture of Gaussians at the data."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dualgap.arrays import Floats, Rows
+from dualgap.errors import InputError
+from dualgap.formulations import SparseMixture
+from dualgap.inputs import as_rows, as_weights, check_number
+from dualgap.kernels import RBF
+from dualgap.solution import Solution
+from dualgap.solving import solve
+
+# y grows like 2^(d/2) against K, and beyond this the two no longer meet in float64.
+MOST_FEATURES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Density:
+    """Σ weights[j] N(x; centres[j], bandwidth² I). The weights are positive and sum to one."""
+
+    centres: Rows
+    weights: Floats
+    bandwidth: float
+    solution: Solution
+
+    def pdf(self, X: Any) -> Floats:
+        height = (2 * math.pi * self.bandwidth**2) ** (-self.centres.shape[1] / 2)
+        return height * RBF(0.5 / self.bandwidth**2)(X, self.centres) @ self.weights
+
+
+def density_problem(X: Any, bandwidth: float, sample_weight: Any = None) -> dict[str, Any]:
+    """Arguments for `solve` or `cross_check`.
+
+    K holds the overlaps ∫ of two components, and y the kernel density estimate at each row;
+    both are divided by one component's overlap with itself.
+    """
+    check_number("bandwidth", bandwidth)
+    rows = as_rows(X)
+    if rows.shape[1] > MOST_FEATURES:
+        raise InputError(f"a density takes at most {MOST_FEATURES} features, got {rows.shape[1]}")
+    weights = as_weights(sample_weight, rows.shape[0])
+    estimate = RBF(0.5 / bandwidth**2).basis(rows).expand(rows, weights / weights.sum())
+    y = 2 ** (rows.shape[1] / 2) * estimate
+    return {"formulation": SparseMixture(), "X": rows, "y": y, "kernel": RBF(0.25 / bandwidth**2)}
+
+
+def estimate_density(X: Any, bandwidth: float, *, sample_weight: Any = None, **options: Any) -> Density:
+    """The mixture with the least estimated integrated squared error. `options` go to `solve`."""
+    problem = density_problem(X, bandwidth, sample_weight)
+    solution = solve(**problem, **options)
+    used = np.flatnonzero(solution.coef > 0)
+    return Density(problem["X"][used], solution.coef[used] / solution.coef[used].sum(), bandwidth, solution)

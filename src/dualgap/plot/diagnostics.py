@@ -1,0 +1,74 @@
+"""Pictures of the optimisation and of model selection, for data of any dimension."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dualgap.errors import InputError
+from dualgap.plot.models import half_width, margin_of
+from dualgap.plot.style import COLOURS, axes, check_training_rows, legend, literal, look
+from dualgap.solution import Solution
+
+
+def convergence(solution: Solution, *, ax: Any = None) -> Any:
+    """The primal and dual values closing on the optimum. "smo-textbook" records both most often."""
+    if not solution.history:
+        raise InputError(f"the solver {solution.solver} recorded no history")
+    ax = axes(ax)
+    steps, _, dual, primal, _ = np.array(solution.history).T
+    known = np.isfinite(primal)
+    ax.plot(steps[known], primal[known], "v--", markersize=3, color=COLOURS[5], label="primal: an upper bound")
+    ax.plot(steps, dual, "^-", markersize=3, color=COLOURS[0], label="dual: a lower bound")
+    ax.axhline(solution.certificate.dual, color="black", linewidth=0.6)
+    ax.set(xlabel="step", ylabel="objective", xscale="log" if steps.min() > 0 and steps.max() > 50 else "linear")
+    legend(ax)
+    return ax
+
+
+def kkt(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
+    """Each row's multiplier against its margin, or its residual. At the optimum they form a step."""
+    check_training_rows(solution, X, y)
+    if y is None and solution.formulation.task != "novelty":
+        raise InputError("kkt needs the targets y")
+    ax, values, multipliers = axes(ax), solution.decision_function(X), solution.dual_point
+    if solution.formulation.task == "regression":
+        position, labels = np.ravel(y) - values, ("residual y − f", "multiplier")
+        corners = half_width(solution, position) * np.array([-1, 1])
+    elif solution.classes is None:
+        position, labels, corners = values, ("decision value", "multiplier"), np.zeros(1)
+    else:
+        signs = np.where(np.asarray(y) == solution.classes[1], 1, -1)
+        position, multipliers, labels = signs * values, signs * multipliers, ("margin y f", "multiplier α")
+        corners = np.array([margin_of(solution, X, y)])
+    for corner in corners:
+        ax.axvline(corner, color="black", linewidth=0.6, linestyle="--")
+    others = np.setdiff1d(np.arange(len(values)), solution.support)
+    for number, (rows, name) in enumerate(((others, "not a support vector"), (solution.free, "free"), (solution.bounded, "at the bound"))):
+        if len(rows):
+            ax.scatter(position[rows], multipliers[rows], s=22, **look(number), label=name)
+    ax.set(xlabel=labels[0], ylabel=labels[1])
+    legend(ax)
+    return ax
+
+
+def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Any = None) -> Any:
+    """The support vectors' coefficients by size, for one solution or several by name."""
+    named = {type(solutions.formulation).__name__: solutions} if isinstance(solutions, Solution) else solutions
+    ax = axes(ax)
+    for number, (name, solution) in enumerate(named.items()):
+        sizes = np.sort(np.abs(solution.coef[solution.support]))[::-1]
+        ax.plot(np.arange(1, len(sizes) + 1), sizes, markersize=4, markevery=max(len(sizes) // 12, 1), **look(number), label=f"{literal(name)} ({len(sizes)})")
+    ax.set(xlabel="rank", ylabel="|β|", yscale="log")
+    legend(ax)
+    return ax
+
+
+def path(found: Any, *, ax: Any = None) -> Any:
+    """Support vectors and objective along a `dualgap.selection.path`."""
+    return found.plot(ax)
+
+
+def search(fitted: Any, *, ax: Any = None) -> Any:
+    """The heat map of a fitted `SVCCV` or one of its relatives."""
+    return fitted.plot(ax)

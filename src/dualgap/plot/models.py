@@ -1,0 +1,147 @@
+"""Models drawn over their data, in one or two dimensions."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from matplotlib.animation import FuncAnimation
+from scipy import sparse
+
+from dualgap.arrays import Floats
+from dualgap.contract import Formulation
+from dualgap.errors import InputError
+from dualgap.formulations import NuSVM
+from dualgap.formulations.modelling import weighted_quantile
+from dualgap.inputs import as_rows
+from dualgap.plot.style import COLOURS, axes, check_training_rows, legend, literal, look, ring_support
+from dualgap.solution import Solution
+from dualgap.solvers import smo_steps
+from dualgap.solving import pose
+from dualgap.task import Goal, Task
+
+
+def _points(X: Any, features: int) -> Floats:
+    rows = as_rows(X)
+    if rows.shape[1] != features:
+        raise InputError(f"this picture needs X with {features} feature{'s' * (features > 1)}, got {rows.shape[1]}")
+    return rows.toarray() if sparse.issparse(rows) else rows
+
+
+def _mesh(points: Floats, steps: int = 200) -> tuple[Floats, Floats, Floats]:
+    pad = np.where(np.ptp(points, axis=0) > 0, 0.12 * np.ptp(points, axis=0), 1.0)
+    across, up = np.linspace(points.min(axis=0) - pad, points.max(axis=0) + pad, steps).T
+    return across, up, np.column_stack([np.tile(across, steps), np.repeat(up, steps)])
+
+
+def _scatter_classes(ax: Any, points: Floats, y: Any) -> None:
+    labels = np.zeros(len(points)) if y is None else np.asarray(y)
+    for number, label in enumerate(np.unique(labels)):
+        ax.scatter(*points[labels == label].T, s=18, linewidths=0, **look(number), label=None if y is None else literal(label))
+
+
+def _level_lines(ax: Any, across: Floats, up: Floats, values: Floats, margin: float | None) -> None:
+    values = values.reshape(len(up), len(across))
+    ax.contourf(across, up, np.sign(values), [-2, 0, 2], colors=COLOURS[:2], alpha=0.1)
+    for level in (0.0, -margin, margin) if margin else (0.0,):
+        if values.min() < level < values.max():
+            ax.contour(across, up, values, [level], colors="black", linestyles="--" if level else "-", linewidths=0.8 if level else 1.6)
+
+
+def margin_of(solution: Solution, X: Any, y: Any) -> float:
+    """Where y f meets the margin: 1, or ρ for the ν-SVM."""
+    if not isinstance(solution.formulation, NuSVM):
+        return 1.0
+    margins = np.where(np.asarray(y) == solution.classes[1], 1, -1) * solution.decision_function(X)
+    if len(solution.free):
+        return float(np.median(margins[solution.free]))
+    return weighted_quantile(margins, np.ones(len(margins)), solution.formulation.nu)
+
+
+def boundary(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
+    """The boundary (solid) and margins (dashed). Free support vectors are ringed, bounded ones boxed."""
+    points = _points(X, 2)
+    check_training_rows(solution, points, y)
+    if solution.formulation.task == "regression" or (y is None and solution.classes is not None):
+        raise InputError("boundary draws a classifier with its labels y, or a one-class model; for regression use tube")
+    ax, (across, up, grid) = axes(ax), _mesh(points)
+    margin = None if solution.classes is None else margin_of(solution, points, y)
+    _level_lines(ax, across, up, solution.decision_function(grid), margin)
+    _scatter_classes(ax, points, y)
+    ring_support(ax, points, solution.free, solution.bounded)
+    legend(ax)
+    return ax
+
+
+def regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
+    """Each class's region under any fitted classifier, outlined so that it reads in grey."""
+    points = _points(X, 2)
+    ax, (across, up, grid) = axes(ax), _mesh(points, 300)
+    predicted = model.predict(type(X)(grid, columns=X.columns) if hasattr(X, "columns") else grid)
+    for number, label in enumerate(np.unique(y)):
+        inside = (predicted == label).reshape(len(up), len(across)).astype(float)
+        ax.contourf(across, up, inside, [0.5, 1.5], colors=[look(number)["color"]], alpha=0.18)
+        if np.ptp(inside):
+            ax.contour(across, up, inside, [0.5], colors="black", linewidths=0.7)
+    _scatter_classes(ax, points, y)
+    legend(ax)
+    return ax
+
+
+def half_width(solution: Solution, residual: Floats) -> float:
+    """ε: given, found by a ν form, or 0 for least squares."""
+    if not hasattr(solution.formulation, "nu"):
+        return float(getattr(solution.formulation, "epsilon", 0.0))
+    pulling = np.abs(solution.dual_point) > 1e-6 * np.abs(solution.dual_point).max()
+    return float(np.abs(residual[pulling]).min()) if pulling.any() else 0.0
+
+
+def tube(solution: Solution, X: Any, y: Any, *, ax: Any = None) -> Any:
+    """A regression on one feature: its ε-tube, and each slack as a stick."""
+    x, targets = _points(X, 1)[:, 0], np.ravel(y)
+    check_training_rows(solution, x, targets)
+    if solution.formulation.task != "regression":
+        raise InputError("tube draws a regression; for a classifier use boundary")
+    ax, grid = axes(ax), np.linspace(x.min(), x.max(), 400)
+    curve, fitted = solution.decision_function(grid[:, None]), solution.decision_function(x[:, None])
+    epsilon = half_width(solution, targets - fitted)
+    if epsilon:
+        ax.fill_between(grid, curve - epsilon, curve + epsilon, color=COLOURS[0], alpha=0.18, linewidth=0, label=f"ε = {epsilon:.3g}")
+    ax.plot(grid, curve, color="black")
+    ax.vlines(x, np.clip(targets, fitted - epsilon, fitted + epsilon), targets, color=COLOURS[5], linewidth=1, label="slack")
+    ax.scatter(x, targets, s=10, color=COLOURS[0])
+    if len(solution.free) < len(x):
+        ring_support(ax, np.column_stack([x, targets]), solution.free, solution.bounded)
+    legend(ax)
+    return ax
+
+
+def smo_animation(
+    formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, rule: Any = "second-order", steps: int = 30, ax: Any = None
+) -> FuncAnimation:
+    """One frame for each step of SMO on a classifier, with the moving pair joined.
+
+    This returns the animation, which must be kept: show it with `.to_jshtml()` or `.save()`.
+    """
+    points = _points(X, 2)
+    task = Task(pose(formulation, points, y, kernel, None), Goal())
+    if formulation.task != "classification":
+        raise InputError("smo_animation draws a classifier")
+    qp, ax, (across, up, grid) = task.box_qp, axes(ax), _mesh(points, 80)
+    frames = list(islice(smo_steps(task.gram.matrix(), qp, rule), steps))
+    if not frames:
+        raise InputError("SMO takes no step on this problem")
+    to_grid = task.instance.data.kernel(grid, points)
+
+    def draw(number: int) -> list[Any]:
+        step = frames[number]
+        answer = task.answer(step.z)
+        found = task.assess(answer)
+        ax.clear()
+        _level_lines(ax, across, up, to_grid @ answer.coef + answer.intercept, float(-np.diff(found.multipliers).sum() / 2) or 1.0)
+        _scatter_classes(ax, points, y)
+        ring_support(ax, points, np.flatnonzero(found.support & ~found.bounded), np.flatnonzero(found.bounded))
+        ax.plot(*points[qp.row[[step.i, step.j]]].T, color=COLOURS[5], linewidth=2.5)
+        ax.set_title(f"step {number + 1}: dual {found.certificate.dual:.4g}, primal {found.certificate.primal:.4g}")
+        return []
+
+    return FuncAnimation(ax.figure, draw, frames=len(frames), interval=500)
