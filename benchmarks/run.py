@@ -33,7 +33,9 @@ def peer_fit(program, workload):
     results = [isolated(measure.fit, program, workload, {}, dense, True)]
     if dense and hasattr(workload.X, "toarray"):
         limit = 1.5 * (time.perf_counter() - began)
-        results += filter(None, [isolated(measure.fit, program, workload, {}, False, True, limit=limit)])
+        results += filter(
+            None, [isolated(measure.fit, program, workload, {}, False, True, limit=limit)]
+        )
     best = min(results, key=lambda result: result["fit"])
     return best | {"predict": min(result["predict"] for result in results)}
 
@@ -212,7 +214,8 @@ def search_part(folder, out):
 
 
 PARTS = {
-    "main": main_part, "search": search_part,
+    "main": main_part,
+    "search": search_part,
     "paths": paths_part,
     "small": small_part,
     "scaling": scaling_part,

@@ -43,9 +43,7 @@ class Experiment:
         parser = argparse.ArgumentParser(
             description=description, formatter_class=argparse.RawDescriptionHelpFormatter
         )
-        parser.add_argument(
-            "--data", type=Path, nargs="+", help=files
-        )
+        parser.add_argument("--data", type=Path, nargs="+", help=files)
         parser.add_argument("--target", help="a table's label column")
         parser.add_argument(
             "--rows", type=int, default=rows, help="the most rows to use (default: %(default)s)"

@@ -21,7 +21,9 @@ def choices(kind, X, y):
     """(method, fits, C, kernel) at several levels of effort."""
     for size in (3, 5, 9):
         costs, gammas = np.geomspace(2**-3, 2**13, size), np.geomspace(2**-9, 2**3, size)
-        search = (LSSVCCV if kind is LSSVM else LSSVRCV)(C=costs, gamma=gammas, cv=KFold(5), refit=False)
+        search = (LSSVCCV if kind is LSSVM else LSSVRCV)(
+            C=costs, gamma=gammas, cv=KFold(5), refit=False
+        )
         best = search.fit(X, y).best_params_
         yield "grid, 5 folds", 5 * size**2, best["C"], RBF(best["gamma"])
         found = {gamma: leave_one_out(kind(), X, y, kernel=RBF(gamma), C=costs) for gamma in gammas}
@@ -42,7 +44,15 @@ for data, ax in zip(tqdm(sets), axes, strict=True):
         seconds = round(time.perf_counter() - began, 2)
         predicted = solve(kind(C), X, y, kernel=kernel, solver="direct").predict(test_X)
         error = np.mean(predicted != test_y) if classifying else np.mean((predicted - test_y) ** 2)
-        own.append({"data": data.name, "method": method, "fits": fits, "seconds": seconds, "test error": round(error, 4)})
+        own.append(
+            {
+                "data": data.name,
+                "method": method,
+                "fits": fits,
+                "seconds": seconds,
+                "test error": round(error, 4),
+            }
+        )
         began = time.perf_counter()
     measure = "test error rate" if classifying else "test MSE, as a share of the variance"
     lines(ax, own, "method", "fits", "test error", xscale="log", title=data.name, ylabel=measure)

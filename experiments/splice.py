@@ -12,10 +12,15 @@ from dualgap.strings import Spectrum, WeightedDegree
 
 LETTERS = np.array(list("TACG"))
 
-experiment = Experiment(__doc__, rows=2000, files="a folder with dna.xz and dna.t.xz (default: simulated sequences)")
+experiment = Experiment(
+    __doc__, rows=2000, files="a folder with dna.xz and dna.t.xz (default: simulated sequences)"
+)
 if training := experiment.named("dna", 180):
     # Each letter is three indicators: 100 is A, 010 is C, 001 is G and 000 is T.
-    sets = [((X.toarray().reshape(-1, 60, 3) @ [1, 2, 3]).astype(int), y) for X, y in (training, experiment.named("dna.t", 180))]
+    sets = [
+        ((X.toarray().reshape(-1, 60, 3) @ [1, 2, 3]).astype(int), y)
+        for X, y in (training, experiment.named("dna.t", 180))
+    ]
 else:
     codes, y = experiment.random.integers(4, size=(900, 60)), np.arange(900) % 2
     codes[y == 1, 30:33] = [3, 0, 1]
@@ -40,7 +45,13 @@ MODELS = {
 rows = []
 for name, (encode, grid) in tqdm(MODELS.items()):
     search = SVCCV(**grid).fit(encode(codes), y)
-    rows.append({"model": name, "test accuracy": round(search.score(encode(test_codes), test_y), 4), "chosen": str(search.best_params_)})
+    rows.append(
+        {
+            "model": name,
+            "test accuracy": round(search.score(encode(test_codes), test_y), 4),
+            "chosen": str(search.best_params_),
+        }
+    )
 figure, (ax,) = panels(1, width=6)
 bars(ax, rows, "model", "test accuracy")
 ax.set_title("dna" if training else "simulated sequences")

@@ -15,13 +15,17 @@ from sklearn.pipeline import make_pipeline
 
 from dualgap.selection import SVCCV
 
-experiment = Experiment(__doc__, rows=10_000, files="a folder with sms_spam.xz (default: simulated messages)")
+experiment = Experiment(
+    __doc__, rows=10_000, files="a folder with sms_spam.xz (default: simulated messages)"
+)
 random = experiment.random
 if found := experiment.named("sms_spam"):
     counts, y = found[0], found[1] == found[1].max()
 else:
     y = random.random(2000) < 0.15
-    counts = sparse.csr_array(random.poisson(random.gamma(0.5, 0.02, (2, 1000))[y.astype(int)]).astype(float))
+    counts = sparse.csr_array(
+        random.poisson(random.gamma(0.5, 0.02, (2, 1000))[y.astype(int)]).astype(float)
+    )
 first = {(counts[[i]].indices.tobytes(), counts[[i]].data.tobytes()): i for i in range(len(y))}
 order = random.permutation(sorted(first.values()))[: experiment.options.rows]
 train, test = np.split(order, [2 * len(order) // 3])
@@ -36,11 +40,23 @@ rows, (figure, (ax,)) = [], panels(1)
 for (name, model), style in zip(models.items(), (":", "--", "-"), strict=True):
     predicted = model.fit(counts[train], y[train]).predict(counts[test])
     measures = precision_recall_fscore_support(y[test], predicted, average="binary")[:3]
-    rows.append({"model": name} | dict(zip(("precision", "recall", "F1"), np.round(measures, 4), strict=True)))
+    rows.append(
+        {"model": name}
+        | dict(zip(("precision", "recall", "F1"), np.round(measures, 4), strict=True))
+    )
     bayes = name == "naive Bayes"
-    scores = np.diff(model.predict_log_proba(counts[test]))[:, 0] if bayes else model.decision_function(counts[test])
+    scores = (
+        np.diff(model.predict_log_proba(counts[test]))[:, 0]
+        if bayes
+        else model.decision_function(counts[test])
+    )
     precision, recall, _ = precision_recall_curve(y[test], scores)
     ax.plot(recall, precision, style, label=name)
-ax.set(xlabel="recall", ylabel="precision", xlim=(0.6, 1), title="sms_spam" if found else "simulated messages")
+ax.set(
+    xlabel="recall",
+    ylabel="precision",
+    xlim=(0.6, 1),
+    title="sms_spam" if found else "simulated messages",
+)
 ax.legend()
 experiment.finish(rows, figure)

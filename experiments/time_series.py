@@ -30,7 +30,9 @@ def mackey_glass(length):
     return np.array(x[::60][-length:])
 
 
-experiment = Experiment(__doc__, rows=1000, files="a folder with santafe_laser.xz (default: Mackey-Glass only)")
+experiment = Experiment(
+    __doc__, rows=1000, files="a folder with santafe_laser.xz (default: Mackey-Glass only)"
+)
 count = experiment.options.rows
 series = {"Mackey-Glass": mackey_glass(2 * count) + 0.01 * experiment.random.normal(size=2 * count)}
 if laser := experiment.named("santafe_laser"):
@@ -42,13 +44,25 @@ for (name, values), ax in zip(series.items(), axes, strict=True):
     windows = sliding_window_view((values - values[:cut].mean()) / values[:cut].std(), LAGS + 1)
     train, test = windows[: cut - LAGS], windows[cut - LAGS :]
     models = {"linear autoregression": LinearRegression()}
-    models |= {key: FormulationCV(*grid, gamma=[0.03, 0.1, 0.3], cv=TimeSeriesSplit(3)) for key, grid in GRIDS.items()}
+    models |= {
+        key: FormulationCV(*grid, gamma=[0.03, 0.1, 0.3], cv=TimeSeriesSplit(3))
+        for key, grid in GRIDS.items()
+    }
     ax.plot(test[:60, -1], "k.", label="observed")
-    for (label, model), style in zip(tqdm(models.items(), name), (":", "-", "--", "-."), strict=True):
+    for (label, model), style in zip(
+        tqdm(models.items(), name), (":", "-", "--", "-."), strict=True
+    ):
         predicted = model.fit(train[:, :-1], train[:, -1]).predict(test[:, :-1])
         support = len(model.best_estimator_.support_) if label in GRIDS else None
         error = np.mean((predicted - test[:, -1]) ** 2) / test[:, -1].var()
-        rows.append({"series": name, "model": label, "test NMSE": round(error, 5), "support vectors": support})
+        rows.append(
+            {
+                "series": name,
+                "model": label,
+                "test NMSE": round(error, 5),
+                "support vectors": support,
+            }
+        )
         ax.plot(predicted[:60], style, linewidth=1, label=label)
     ax.set(title=name, xlabel="test step", ylabel="standardised value")
 figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

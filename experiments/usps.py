@@ -1,7 +1,7 @@
 """Handwritten digits, plain and with virtual support vectors.
 
-Parameters are chosen by cross-validation on the training rows alone. The published USPS errors,
-for a cubic kernel, are 4.0% plain and 3.2% with virtual support vectors (Schölkopf and others).
+C, gamma and the multi-class scheme are chosen by cross-validation on the training rows alone. The
+published USPS errors, for a cubic kernel, are 4.0% plain and 3.2% with virtual support vectors (Schölkopf and others).
 """
 
 import numpy as np
@@ -12,30 +12,48 @@ from dualgap import datasets
 from dualgap.extensions import image_shifts, virtual_examples
 from dualgap.selection import SVCCV
 
-experiment = Experiment(__doc__, rows=10_000, files="a folder with usps.xz and usps.t.xz (default: scikit-learn's digits)")
+experiment = Experiment(
+    __doc__,
+    rows=10_000,
+    files="a folder with usps.xz and usps.t.xz (default: scikit-learn's digits)",
+)
 if training := experiment.named("usps"):
-    (X, y), (test_X, test_y) = ((rows.toarray(), labels) for rows, labels in (training, experiment.named("usps.t", 256)))
+    (X, y), (test_X, test_y) = (
+        (rows.toarray(), labels) for rows, labels in (training, experiment.named("usps.t", 256))
+    )
 else:
     X, y = datasets.digits()
     X, y, test_X, test_y = X[:1200], y[:1200], X[1200:], y[1200:]
 X, y, side = X[: experiment.options.rows], y[: experiment.options.rows], round(X.shape[1] ** 0.5)
 
 unit = 1 / (X.shape[1] * X.var())
-search = SVCCV(C=[1, 10, 100], gamma=[unit / 2, unit, 2 * unit], cv=3, verbose=True).fit(X, y)
-print("Chosen:", search.best_params_)
+grid = {"C": [10, 100], "gamma": [unit / 2, unit, 2 * unit], "cv": 3, "verbose": True}
+searches = [SVCCV(**grid, multiclass=scheme).fit(X, y) for scheme in ("ovo", "ovr")]
+for each in searches:
+    print(f"{each.multiclass}: {each.best_params_}, cross-validated {each.best_score_:.4f}")
+search = max(searches, key=lambda each: each.best_score_)
 plain = search.best_estimator_
 more = virtual_examples(plain, X, y, image_shifts((side, side), fill=X.min()))
 models = {
-    "linear SVM": SVCCV(kernel="linear", C=[unit * C for C in (0.3, 1, 3, 10)], cv=3).fit(X, y).best_estimator_,
+    "linear SVM": SVCCV(kernel="linear", C=[unit * C for C in (0.3, 1, 3, 10)], cv=3)
+    .fit(X, y)
+    .best_estimator_,
     "RBF SVM": plain,
     "with virtual support vectors": clone(plain).fit(*more),
 }
 rows = [
-    {"model": name, "test error": round(1 - model.score(test_X, test_y), 4), "support vectors": len(model.support_)}
+    {
+        "model": name,
+        "test error": round(1 - model.score(test_X, test_y), 4),
+        "support vectors": len(model.support_),
+    }
     for name, model in models.items()
 ]
 if training:
-    rows += [{"model": "published, plain", "test error": 0.04}, {"model": "published, virtual", "test error": 0.032}]
+    rows += [
+        {"model": "published, plain", "test error": 0.04},
+        {"model": "published, virtual", "test error": 0.032},
+    ]
 
 figure, (left, right) = panels(2)
 bars(left, rows, "model", "test error")

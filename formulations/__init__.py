@@ -2,9 +2,9 @@
 
 from dualgap.contract import Formulation, LinearFormulation, QuadraticFormulation
 from dualgap.formulations.classification import CSVM, NuSVM
+from dualgap.formulations.description import SVDD, SparseMixture
 from dualgap.formulations.least_squares import LSSVM, LSSVR
 from dualgap.formulations.linear_programs import LPSVR, NuLPSVR, OneNormSVM
-from dualgap.formulations.description import SVDD, SparseMixture
 from dualgap.formulations.modelling import linear_model, named
 from dualgap.formulations.novelty import OneClass
 from dualgap.formulations.regression import EpsilonSVR, NuSVR
@@ -14,6 +14,7 @@ __all__ = [
     "LPSVR",
     "LSSVM",
     "LSSVR",
+    "SVDD",
     "EpsilonSVR",
     "Formulation",
     "LinearFormulation",
@@ -22,9 +23,8 @@ __all__ = [
     "NuSVR",
     "OneClass",
     "OneNormSVM",
-    "SVDD",
-    "SparseMixture",
     "QuadraticFormulation",
+    "SparseMixture",
     "linear_model",
     "named",
 ]

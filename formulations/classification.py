@@ -11,6 +11,7 @@ import numpy as np
 from dualgap.arrays import Floats, dot
 from dualgap.contract import QuadraticFormulation, is_parameter
 from dualgap.errors import InfeasibleError
+from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
     linear_model,
@@ -18,7 +19,6 @@ from dualgap.formulations.modelling import (
     positive_part,
     weighted_quantile,
 )
-from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 

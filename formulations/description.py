@@ -29,7 +29,9 @@ class SVDD(QuadraticFormulation):
     latex = typeset.SPHERE
 
     def __post_init__(self) -> None:
-        check_number("nu", self.nu, 0.0, 1.0, closed="]")  # no cp.Parameter: the targets depend on it
+        check_number(
+            "nu", self.nu, 0.0, 1.0, closed="]"
+        )  # no cp.Parameter: the targets depend on it
 
     def self_similarity(self, s: Floats) -> float:
         return self.nu * s.sum() / 2

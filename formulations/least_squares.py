@@ -9,8 +9,8 @@ import numpy as np
 
 from dualgap.arrays import Floats, dot
 from dualgap.contract import QuadraticFormulation
-from dualgap.formulations.modelling import check_parameter, linear_model, named
 from dualgap.formulations import typeset
+from dualgap.formulations.modelling import check_parameter, linear_model, named
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, LinearSystem, rebalance
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from dualgap.arrays import Floats, dot
 from dualgap.contract import LinearFormulation
+from dualgap.formulations import typeset
 from dualgap.formulations.classification import signed_box
 from dualgap.formulations.modelling import check_parameter, linear_model, named, positive_part
 from dualgap.formulations.regression import (
@@ -18,7 +19,6 @@ from dualgap.formulations.regression import (
     tube_multipliers,
     within_budget,
 )
-from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import TubeLP, rebalance
 
@@ -122,7 +122,9 @@ class OneNormSVM(LinearFormulation):
     def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
         alpha = cp.Variable(len(y), name="alpha")
         rules = named(balance=y @ alpha == 0, sign=alpha >= 0, cap=alpha <= self.C * s)
-        return cp.Problem(cp.Maximize(cp.sum(alpha)), rules + unit_correlations(K, cp.multiply(y, alpha)))
+        return cp.Problem(
+            cp.Maximize(cp.sum(alpha)), rules + unit_correlations(K, cp.multiply(y, alpha))
+        )
 
     def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
         return TubeLP(np.where(y > 0, 1.0, -np.inf), np.where(y > 0, np.inf, -1.0), self.C * s)

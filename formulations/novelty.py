@@ -9,8 +9,15 @@ import numpy as np
 
 from dualgap.arrays import Floats, dot
 from dualgap.contract import QuadraticFormulation
-from dualgap.formulations.modelling import check_parameter, intercept_of, linear_model, named, positive_part, weighted_quantile
 from dualgap.formulations import typeset
+from dualgap.formulations.modelling import (
+    check_parameter,
+    intercept_of,
+    linear_model,
+    named,
+    positive_part,
+    weighted_quantile,
+)
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 

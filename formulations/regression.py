@@ -9,6 +9,7 @@ import numpy as np
 
 from dualgap.arrays import EPSILON, Floats, dot
 from dualgap.contract import QuadraticFormulation
+from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
     linear_model,
@@ -17,7 +18,6 @@ from dualgap.formulations.modelling import (
     variables,
     weighted_quantile,
 )
-from dualgap.formulations import typeset
 from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 

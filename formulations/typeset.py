@@ -21,21 +21,33 @@ _HINGE = r"y_if(x_i)\ge1-\xi_i,\ \ \xi\ge0"
 _MARGIN_DUAL = rf"\sum_i\alpha_i-{_QUADRATIC}"
 
 HARD_MARGIN = _pair(_HALF_NORM, r"y_if(x_i)\ge1", _MARGIN_DUAL, rf"{_SIGNED},\ \ \alpha\ge0")
-C_SVM = _pair(rf"{_HALF_NORM}+C\sum_i s_i\xi_i", _HINGE, _MARGIN_DUAL, rf"{_SIGNED},\ \ 0\le\alpha\le Cs")
+C_SVM = _pair(
+    rf"{_HALF_NORM}+C\sum_i s_i\xi_i", _HINGE, _MARGIN_DUAL, rf"{_SIGNED},\ \ 0\le\alpha\le Cs"
+)
 NU_SVM = _pair(
     rf"{_HALF_NORM}-\nu S\rho+\sum_i s_i\xi_i",
     r"y_if(x_i)\ge\rho-\xi_i,\ \ \xi\ge0,\ \ \rho\ge0",
     f"-{_QUADRATIC}",
     rf"{_SIGNED},\ \ 0\le\alpha\le s,\ \ \sum_i\alpha_i\ge\nu S",
 )
-EPSILON_SVR = _pair(rf"{_HALF_NORM}+C{_SLACKS}", _TUBE, rf"y^\top\beta-\varepsilon\|\beta\|_1-{_QUADRATIC}", _box(_BETA))
+EPSILON_SVR = _pair(
+    rf"{_HALF_NORM}+C{_SLACKS}",
+    _TUBE,
+    rf"y^\top\beta-\varepsilon\|\beta\|_1-{_QUADRATIC}",
+    _box(_BETA),
+)
 NU_SVR = _pair(
     rf"{_HALF_NORM}+C\Big(\nu S\varepsilon+{_SLACKS}\Big)",
     rf"{_TUBE},\ \ \varepsilon\ge0",
     rf"y^\top\beta-{_QUADRATIC}",
     rf"{_box(_BETA)},\ \ \|\beta\|_1\le C\nu S",
 )
-LP_SVR = _pair(rf"\|\beta\|_1+C{_SLACKS}", _TUBE, r"y^\top u-\varepsilon\|u\|_1", rf"{_box('u')},\ \ \|Ku\|_\infty\le1")
+LP_SVR = _pair(
+    rf"\|\beta\|_1+C{_SLACKS}",
+    _TUBE,
+    r"y^\top u-\varepsilon\|u\|_1",
+    rf"{_box('u')},\ \ \|Ku\|_\infty\le1",
+)
 NU_LP_SVR = _pair(
     rf"\|\beta\|_1+C\Big(\nu S\varepsilon+{_SLACKS}\Big)",
     rf"{_TUBE},\ \ \varepsilon\ge0",
@@ -67,4 +79,9 @@ SPHERE = _pair(
     rf"\tfrac{{\nu S}}2\sum_i\beta_iK_{{ii}}-{_QUADRATIC}",
     _ONE_CLASS_RULES,
 )
-SPARSE_MIXTURE = _pair(rf"{_HALF_NORM}+b", r"f(x_i)\ge y_i", rf"y^\top\beta-{_QUADRATIC}", r"\textstyle\sum_i\beta_i=1,\ \ \beta\ge0")
+SPARSE_MIXTURE = _pair(
+    rf"{_HALF_NORM}+b",
+    r"f(x_i)\ge y_i",
+    rf"y^\top\beta-{_QUADRATIC}",
+    r"\textstyle\sum_i\beta_i=1,\ \ \beta\ge0",
+)

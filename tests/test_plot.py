@@ -39,8 +39,12 @@ def test_every_formulation_is_drawn_and_typeset(formulation):
     solution, ax = solve(formulation, rows, targets, kernel=RBF(0.5)), plot.sparsity({})
     assert plot.sparsity(solution, ax=ax) is ax
     assert len(ax.lines[0].get_xdata()) == len(solution.support)
-    assert sum(len(each.get_offsets()) for each in plot.kkt(solution, rows, targets).collections) == 60
-    assert plot.convergence(solution).lines[1].get_ydata()[-1] == pytest.approx(solution.certificate.dual)
+    assert (
+        sum(len(each.get_offsets()) for each in plot.kkt(solution, rows, targets).collections) == 60
+    )
+    assert plot.convergence(solution).lines[1].get_ydata()[-1] == pytest.approx(
+        solution.certificate.dual
+    )
     assert formulation._repr_latex_().count("{") == formulation._repr_latex_().count("}") > 5
 
 

@@ -18,6 +18,21 @@ TOL_SHARE = 0.5
 _FRUITLESS_CHECKS = 4
 
 
+class _StallWatch:
+    """Gives up after several exact checks with no better violation or objective."""
+
+    def __init__(self) -> None:
+        self._violation = self._objective = math.inf
+        self._fruitless = 0
+
+    def verdict(self, violation: float, objective: float) -> Stop:
+        lower = objective < self._objective - 1e-10 * abs(objective)
+        self._fruitless = 0 if lower or violation < self._violation / 2 else self._fruitless + 1
+        self._violation = min(self._violation, violation)
+        self._objective = min(self._objective, objective)
+        return Stop.STALLED if self._fruitless >= _FRUITLESS_CHECKS else Stop.SOLVED
+
+
 @dataclass(frozen=True)
 class SMO(BoxSolver):
     """Two-level SMO on the box QP, with Newton steps where pairs would crawl."""
@@ -40,39 +55,24 @@ class SMO(BoxSolver):
         merged = Merged(original, task.certifier.outputs.twins)
         qp, z = merged.qp, merged.merge(original.start(task.start))
         descent = Descent(task, shrinking=self.shrinking)
-        target, stop = math.inf, Stop.SOLVED
-        least_violation, least_objective, fruitless = math.inf, math.inf, 0
+        target, stop, watch = math.inf, Stop.SOLVED, _StallWatch()
         while True:
             split = merged.split(z)
             coef = original.coef(split)
             gradient = qp.gradient(z, task.outputs(coef))
             live, objective = Live(qp, z, gradient), qp.objective(z, gradient)
             # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none.
-            scale = (
-                float(np.ptp(qp.linear)) / 2 or max(largest(gradient), 1e-2)
-            )
-            floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
+            scale = float(np.ptp(qp.linear)) / 2 or max(largest(gradient), 1e-2)
             if goal.gap is None:
-                target = (goal.tol or 0.0) * min(scale or 1.0, 1.0) * TOL_SHARE
+                target = (goal.tol or 0.0) * min(scale, 1.0) * TOL_SHARE
             elif target == math.inf:
-                target = min(max(10 * goal.gap, 1e-5), 1e-2) * (scale or 1.0)
-
-            progressed = (
-                live.violation < least_violation / 2
-                or objective < least_objective - 1e-10 * abs(objective)
-            )
-            fruitless = 0 if progressed else fruitless + 1
-            least_violation, least_objective = (
-                min(least_violation, live.violation),
-                min(least_objective, objective),
-            )
+                target = min(max(10 * goal.gap, 1e-5), 1e-2) * scale
+            floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
             if stop != Stop.ITERATIONS:
                 stop = (
                     Stop.ROUNDING
                     if live.violation <= floor
-                    else Stop.STALLED
-                    if fruitless >= _FRUITLESS_CHECKS
-                    else Stop.SOLVED
+                    else watch.verdict(live.violation, objective)
                 )
 
             close = live.violation <= 1.5 * target or (goal.gap is not None and z.any())
@@ -82,9 +82,9 @@ class SMO(BoxSolver):
                     return split, answer
                 if stop != Stop.SOLVED:
                     return split, replace(answer, stop=stop)
-                certificate = task.assess(answer).certificate
                 # The gap falls about in proportion to the violation.
-                shortfall = (goal.gap or 0.0) / max(abs(certificate.relative_gap), 1e-300)
+                gap = abs(task.assess(answer).certificate.relative_gap)
+                shortfall = (goal.gap or 0.0) / max(gap, 1e-300)
                 target = min(target, live.violation * min(max(shortfall / 2, 1e-6), 0.5))
             stop = descent.run(live, objective, max(target, floor / 2))
             # Rounding leaves specks where large values have cancelled; they are no support vectors.

@@ -57,7 +57,17 @@ _HOMES = {
     "save": "files.models",
     "solve": "solving",
 }
-_SUBMODULES = ("datasets", "extensions", "formulations", "kernels", "plot", "selection", "solvers", "strings", "svm")
+_SUBMODULES = (
+    "datasets",
+    "extensions",
+    "formulations",
+    "kernels",
+    "plot",
+    "selection",
+    "solvers",
+    "strings",
+    "svm",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,3 +1,4 @@
 from dualgap.cli import main
 
-main(prog_name="dualgap")
+if __name__ == "__main__":
+    main(prog_name="dualgap")

@@ -55,10 +55,16 @@ class Formulation(ABC):
     def _repr_latex_(self) -> str | None:
         if "latex" not in vars(type(self)):
             return None
-        numbers = {name: value for name, value in vars(self).items() if isinstance(value, int | float)}
+        numbers = {
+            name: value for name, value in vars(self).items() if isinstance(value, int | float)
+        }
         symbols = {"C": "C", "nu": r"\nu", "epsilon": r"\varepsilon"}
-        setting = r",\ \ ".join(f"{symbols[name]}={value:g}" for name, value in numbers.items() if name in symbols)
-        return rf"$$\begin{{gathered}}{self.latex}\\[4pt]{setting}\end{{gathered}}$$".replace("=inf", r"=\infty")
+        setting = r",\ \ ".join(
+            f"{symbols[name]}={value:g}" for name, value in numbers.items() if name in symbols
+        )
+        return rf"$$\begin{{gathered}}{self.latex}\\[4pt]{setting}\end{{gathered}}$$".replace(
+            "=inf", r"=\infty"
+        )
 
     def check_data(self, y: Floats, s: Floats) -> None:  # noqa: B027
         """Raise `InfeasibleError` if the labels and weights alone rule out a solution."""

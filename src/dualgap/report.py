@@ -137,7 +137,9 @@ def verdict(rows: Sequence[Route], gap: float, convex: bool) -> tuple[bool, str]
     )
 
 
-def bounds_report(title: str, results: dict[str, tuple[Certificate, Floats, float, str]], gap: float) -> Report:
+def bounds_report(
+    title: str, results: dict[str, tuple[Certificate, Floats, float, str]], gap: float
+) -> Report:
     """For a problem outside `solve`: each route's certificate, values of f, seconds and a note."""
     upper = min(certificate.primal for certificate, *_ in results.values())
     reference = min(results.values(), key=lambda result: abs(result[0].gap))[1]
@@ -147,5 +149,15 @@ def bounds_report(title: str, results: dict[str, tuple[Certificate, Floats, floa
         if certificate.dual > upper + 1e3 * certificate.rounding:
             status = Status.DISAGREES
         bounds = certificate.primal, certificate.dual, certificate.relative_gap
-        routes.append(Route(name, status, name != "smo", *bounds, largest(values - reference), seconds=seconds, note=note))
+        routes.append(
+            Route(
+                name,
+                status,
+                name != "smo",
+                *bounds,
+                largest(values - reference),
+                seconds=seconds,
+                note=note,
+            )
+        )
     return Report(title, *verdict(routes, gap, convex=True), tuple(routes), {})

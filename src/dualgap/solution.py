@@ -53,7 +53,9 @@ class Solution:
     def decision_function(self, X: Any) -> Floats:
         values = self._expansion(X)[:, 0]
         if self._self_similarity and isinstance(self.kernel, Precomputed):
-            raise InputError(f"{self.formulation} needs k(x, x) for new rows, which Precomputed lacks")
+            raise InputError(
+                f"{self.formulation} needs k(x, x) for new rows, which Precomputed lacks"
+            )
         if self._self_similarity and len(values):
             values -= self._self_similarity * self.kernel.gram(self.kernel.rows(X)).diagonal
         return values

@@ -27,12 +27,16 @@ def _words(strings: Rows, longest: int, *, by_position: bool) -> Iterator[tuple[
     for extra in range(longest):
         fits = position[starts] + extra < lengths[owner[starts]]
         starts = starts[fits]
-        numbers = np.unique(numbers[fits] * 0x110000 + letters[starts + extra], return_inverse=True)[1]
+        numbers = np.unique(
+            numbers[fits] * 0x110000 + letters[starts + extra], return_inverse=True
+        )[1]
         yield owner[starts], numbers
 
 
 def _counts(owners: Indices, numbers: Indices, strings: int, weight: float = 1.0) -> Any:
-    return sparse.csr_array((np.full(len(owners), weight), (owners, numbers)), (strings, numbers.max(initial=0) + 1))
+    return sparse.csr_array(
+        (np.full(len(owners), weight), (owners, numbers)), (strings, numbers.max(initial=0) + 1)
+    )
 
 
 class _StringKernel(Kernel):
@@ -61,7 +65,9 @@ class _StringKernel(Kernel):
 
     def _vectors(self, strings: Rows) -> Any:
         features = self._features(strings)
-        norms = np.sqrt((features * features).sum(axis=1)) if self.normalised else np.ones(len(strings))
+        norms = (
+            np.sqrt((features * features).sum(axis=1)) if self.normalised else np.ones(len(strings))
+        )
         return Linear().rows(sparse.diags_array(1 / np.where(norms > 0, norms, 1)) @ features)
 
     def matrix(self, A: Rows, B: Rows) -> Floats:
@@ -95,4 +101,6 @@ class WeightedDegree(_StringKernel):
         D = int(self.degree)
         weights = np.sqrt(2 * np.arange(D, 0, -1) / (D * (D + 1)))
         parts = zip(_words(strings, D, by_position=True), weights, strict=True)
-        return sparse.hstack([_counts(*words, len(strings), weight) for words, weight in parts], "csr")
+        return sparse.hstack(
+            [_counts(*words, len(strings), weight) for words, weight in parts], "csr"
+        )

@@ -83,6 +83,7 @@ def test_doubtful_files_name_the_line_and_the_cause(tmp_path, name, content, mes
 
 
 def test_columns_are_chosen_by_name(tmp_path):
+    assert read(tmp_path, "d.csv", CSV, labelled=False).X.tolist() == ROWS
     text = "id,kind,a,b\nr1,cat,1,2\nr2,dog,3,4\n"
     samples = read(tmp_path, "d.csv", text, target="kind", ignore=["id"])
     assert (samples.X.tolist(), samples.y.tolist(), samples.features) == (

@@ -141,6 +141,7 @@ def test_any_formulation_can_be_searched():
 
 def test_each_machine_gets_its_own_best_setting():
     X, y, _ = sample(rows=150, classes=3)
+    X[y < 2] *= 0.2  # one pair lives on a finer scale, and wants another gamma
     folds = list(ShuffleSplit(4, test_size=0.3, random_state=0).split(X))
     search = SVCCV(**GRID, cv=folds, per_machine=True, tol=1e-6).fit(X, y)
 
@@ -151,6 +152,7 @@ def test_each_machine_gets_its_own_best_setting():
             for a, b in parts
         )
 
+    assert len({chosen["gamma"] for chosen in search.machine_params_}) > 1
     for chosen, pair in zip(search.machine_params_, [(0, 1), (0, 2), (1, 2)], strict=True):
         assert errors(chosen, pair) == min(
             errors(setting, pair) for setting in search.cv_results_["params"]

@@ -49,6 +49,11 @@ def test_parameters_and_defaults(name):
         assert ours[key] == (False if key == "probability" else parameter.default)
 
 
+def test_scikit_learns_own_parameters_are_accepted():
+    X, y, _ = sample()
+    assert not hasattr(svm.SVC(**peers.SVC().get_params()).fit(X, y), "predict_proba")
+
+
 def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 

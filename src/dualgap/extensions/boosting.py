@@ -60,7 +60,11 @@ class Boosted:
     def margins(self, X: Any, y: Any) -> Floats:
         """y f(x) as a share of the total vote, which counts the intercept as a voter."""
         total = np.abs(self.weights).sum() + abs(self.intercept)
-        return np.where(np.asarray(y) == self.classes[1], 1, -1) * self.decision_function(X) / (total or 1.0)
+        return (
+            np.where(np.asarray(y) == self.classes[1], 1, -1)
+            * self.decision_function(X)
+            / (total or 1.0)
+        )
 
 
 class _Stumps:
@@ -72,7 +76,10 @@ class _Stumps:
         self._places, self.features = np.nonzero(ordered[1:] > ordered[:-1])
         if not len(self.features):
             raise InputError("every feature is constant, so there is no stump")
-        below, above = ordered[self._places, self.features], ordered[self._places + 1, self.features]
+        below, above = (
+            ordered[self._places, self.features],
+            ordered[self._places + 1, self.features],
+        )
         self.thresholds = np.minimum((below + above) / 2, np.nextafter(above, below))
 
     def edges(self, u: Floats) -> Floats:
@@ -85,7 +92,13 @@ class _Stumps:
 
 
 def lp_boost(
-    X: Any, y: Any, *, C: float = 1.0, sample_weight: Any = None, solver: str = "generation", gap: float = DEFAULT_GAP
+    X: Any,
+    y: Any,
+    *,
+    C: float = 1.0,
+    sample_weight: Any = None,
+    solver: str = "generation",
+    gap: float = DEFAULT_GAP,
 ) -> Boosted:
     """Minimise ‖weights‖₁ + C Σ s (1 − y f)₊ over all stumps.
 
@@ -94,21 +107,38 @@ def lp_boost(
     """
     began, goal = time.perf_counter(), Goal(gap)
     instance = pose(OneNormSVM(C), _dense(X), y, None, sample_weight)
-    formulation, rows, signs, s = OneNormSVM(C), instance.data.rows[instance.kept], instance.y, instance.s
+    formulation, rows, signs, s = (
+        OneNormSVM(C),
+        instance.data.rows[instance.kept],
+        instance.y,
+        instance.s,
+    )
     stumps, whole = _Stumps(rows), solver != "generation"
     if whole and (reason := general.Cvxpy(solver).refusal(instance)):
         raise InputError(f'solver must be "generation" or a CVXPY solver, got {solver!r}: {reason}')
-    chosen = np.arange(len(stumps.features)) if whole else stumps.best_of_each_feature(stumps.edges(signs * s))
+    chosen = (
+        np.arange(len(stumps.features))
+        if whole
+        else stumps.best_of_each_feature(stumps.edges(signs * s))
+    )
     rounds = 0
     while True:
         rounds += 1
-        require_memory(400.0 * len(rows) * len(chosen), f"an LP on {len(chosen):,} stumps", 'use fewer rows, and solver="generation"')
+        require_memory(
+            400.0 * len(rows) * len(chosen),
+            f"an LP on {len(chosen):,} stumps",
+            'use fewer rows, and solver="generation"',
+        )
         votes = _votes(rows, stumps.features[chosen], stumps.thresholds[chosen])
-        weights, intercept, point = _solve_lp(formulation, votes, signs, s, solver if whole else None)
+        weights, intercept, point = _solve_lp(
+            formulation, votes, signs, s, solver if whole else None
+        )
         repaired = formulation.repair(point, signs, s)
         edges = stumps.edges(repaired)
         excess = max(1.0, edges.max())
-        primal = formulation.primal_value(np.abs(weights).sum(), votes @ weights + intercept, signs, s)
+        primal = formulation.primal_value(
+            np.abs(weights).sum(), votes @ weights + intercept, signs, s
+        )
         certificate = Certificate(
             float(primal), formulation.dual_value(repaired / excess, signs, s),
             largest(point - repaired / excess) / (largest(point) or 1.0), float(excess - 1),
@@ -120,7 +150,11 @@ def lp_boost(
             break
         chosen = np.append(chosen, wanted)
     if not goal.met_by(certificate):
-        warnings.warn(f"not converged: relative gap {certificate.relative_gap:.1e}, not {gap:g}", ConvergenceWarning, stacklevel=2)
+        warnings.warn(
+            f"not converged: relative gap {certificate.relative_gap:.1e}, not {gap:g}",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
     used = chosen[weights != 0]
     return Boosted(
         stumps.features[used], stumps.thresholds[used], weights[weights != 0], intercept, certificate,
@@ -128,22 +162,38 @@ def lp_boost(
     )  # fmt: skip
 
 
-def _solve_lp(formulation: OneNormSVM, votes: Floats, y: Floats, s: Floats, dual_solver: str | None) -> tuple[Floats, float, Floats]:
+def _solve_lp(
+    formulation: OneNormSVM, votes: Floats, y: Floats, s: Floats, dual_solver: str | None
+) -> tuple[Floats, float, Floats]:
     """Weights, intercept and dual point."""
     problem = formulation.dual(votes.T, y, s) if dual_solver else formulation.primal(votes, y, s)
     if not general.run(problem, (dual_solver or "highs").upper(), 1e-10):
         raise SolverError(f"the LP solver returned no point (status: {problem.status})")
     values, rules = problem.var_dict, general.constraints(problem)
     if dual_solver:
-        return rules["model"].dual_value, float(rules["balance"].dual_value), y * values["alpha"].value
+        return (
+            rules["model"].dual_value,
+            float(rules["balance"].dual_value),
+            y * values["alpha"].value,
+        )
     return values["beta"].value, float(values["b"].value), rules["model"].dual_value
 
 
-def cross_check_boosting(X: Any, y: Any, *, C: float = 1.0, sample_weight: Any = None, gap: float = DEFAULT_GAP) -> Report:
+def cross_check_boosting(
+    X: Any, y: Any, *, C: float = 1.0, sample_weight: Any = None, gap: float = DEFAULT_GAP
+) -> Report:
     """Column generation on the primal by simplex, beside the whole dual by interior point."""
-    found = {name: lp_boost(X, y, C=C, sample_weight=sample_weight, solver=name, gap=gap) for name in ("generation", "clarabel")}
+    found = {
+        name: lp_boost(X, y, C=C, sample_weight=sample_weight, solver=name, gap=gap)
+        for name in ("generation", "clarabel")
+    }
     results = {
-        name: (each.certificate, each.decision_function(X), each.seconds, f"{np.count_nonzero(np.abs(each.weights) > 1e-6)} stumps")
+        name: (
+            each.certificate,
+            each.decision_function(X),
+            each.seconds,
+            f"{np.count_nonzero(np.abs(each.weights) > 1e-6)} stumps",
+        )
         for name, each in found.items()
     }
     return bounds_report(f"LPBoost(C={C:g}) on {len(y):,} rows", results, gap)

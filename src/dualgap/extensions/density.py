@@ -48,9 +48,13 @@ def density_problem(X: Any, bandwidth: float, sample_weight: Any = None) -> dict
     return {"formulation": SparseMixture(), "X": rows, "y": y, "kernel": RBF(0.25 / bandwidth**2)}
 
 
-def estimate_density(X: Any, bandwidth: float, *, sample_weight: Any = None, **options: Any) -> Density:
+def estimate_density(
+    X: Any, bandwidth: float, *, sample_weight: Any = None, **options: Any
+) -> Density:
     """The mixture with the least estimated integrated squared error. `options` go to `solve`."""
     problem = density_problem(X, bandwidth, sample_weight)
     solution = solve(**problem, **options)
     used = np.flatnonzero(solution.coef > 0)
-    return Density(problem["X"][used], solution.coef[used] / solution.coef[used].sum(), bandwidth, solution)
+    return Density(
+        problem["X"][used], solution.coef[used] / solution.coef[used].sum(), bandwidth, solution
+    )

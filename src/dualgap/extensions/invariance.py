@@ -11,22 +11,30 @@ from dualgap.errors import InputError
 from dualgap.inputs import as_rows
 
 
-def image_shifts(shape: tuple[int, int], *, pixels: int = 1, fill: float = 0.0) -> list[Callable[[Any], Floats]]:
+def image_shifts(
+    shape: tuple[int, int], *, pixels: int = 1, fill: float = 0.0
+) -> list[Callable[[Any], Floats]]:
     """Shifts up, down, left and right, for rows that are flattened images. `fill` is the background."""
 
     def shifter(offset: tuple[int, int]) -> Callable[[Any], Floats]:
         def shift(X: Any) -> Floats:
             rows = X.toarray() if sparse.issparse(X) else np.asarray(X)
             if rows.shape[1] != shape[0] * shape[1]:
-                raise InputError(f"rows of {rows.shape[1]} features are not images of shape {shape}")
-            return ndimage.shift(rows.reshape(-1, *shape), (0, *offset), order=0, cval=fill).reshape(rows.shape)
+                raise InputError(
+                    f"rows of {rows.shape[1]} features are not images of shape {shape}"
+                )
+            return ndimage.shift(
+                rows.reshape(-1, *shape), (0, *offset), order=0, cval=fill
+            ).reshape(rows.shape)
 
         return shift
 
     return [shifter(offset) for offset in ((-pixels, 0), (pixels, 0), (0, -pixels), (0, pixels))]
 
 
-def virtual_examples(fitted: Any, X: Any, y: Any, transforms: Sequence[Callable[[Any], Any]]) -> tuple[Any, Any]:
+def virtual_examples(
+    fitted: Any, X: Any, y: Any, transforms: Sequence[Callable[[Any], Any]]
+) -> tuple[Any, Any]:
     """The support vectors of a `Solution` or an estimator, and each transform of them, to train on.
 
     A transform maps rows to as many rows with the same labels.
@@ -36,9 +44,16 @@ def virtual_examples(fitted: Any, X: Any, y: Any, transforms: Sequence[Callable[
     trained_on = fitted.shape_fit_[0] if hasattr(fitted, "support_") else len(fitted.coef)
     if not trained_on == rows.shape[0] == len(labels):
         raise InputError(f"the model was trained on {trained_on} rows: pass its training X and y")
-    parts = [rows[support], *(as_rows(transform(rows[support]), objects=True) for transform in transforms)]
+    parts = [
+        rows[support],
+        *(as_rows(transform(rows[support]), objects=True) for transform in transforms),
+    ]
     for part in parts:
         if part.shape != parts[0].shape:
             raise InputError(f"a transform turned rows of shape {parts[0].shape} into {part.shape}")
-    stacked = sparse.vstack([sparse.csr_array(part) for part in parts]) if sparse.issparse(rows) else np.concatenate(parts)
+    stacked = (
+        sparse.vstack([sparse.csr_array(part) for part in parts])
+        if sparse.issparse(rows)
+        else np.concatenate(parts)
+    )
     return stacked, np.tile(labels[support], len(parts))

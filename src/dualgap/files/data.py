@@ -113,6 +113,10 @@ def _from_table(
         label = _label_column(table, target, candidates)
     elif target is not None:
         label = _column(table, target) if labelled is False else table.find(target)
+    elif labelled is False:  # a one-class model has no use for labels, but they are no feature
+        label = next(
+            (n for n in candidates if table.names[n].casefold() in _TARGET_NAMES[:3]), None
+        )
     if features is None:
         chosen = [n for n in candidates if n != label]
     else:

@@ -83,7 +83,9 @@ class Table:
                 raise self._error(column, row, f"the label is missing ({cell!r})")
             key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
             if len(key) > 1 and spellings.setdefault(key, cell) != cell:
-                problem = f"{cell!r} and {spellings[key]!r} differ only in case or form; spell them alike"
+                problem = (
+                    f"{cell!r} and {spellings[key]!r} differ only in case or form; spell them alike"
+                )
                 raise self._error(column, row, problem)
         return np.array(cells)
 

@@ -95,7 +95,7 @@ class Layout:
             large = np.flatnonzero(exponents > _LARGE_EXPONENT)
             features = rows.indices[large[np.argsort(-exponents[large])]]
             firsts = np.sort(np.unique(features, return_index=True)[1])
-            self._large = features[firsts[:_MOST_EXACT]]
+            self._large = np.sort(features[firsts[:_MOST_EXACT]])
 
     def pack(self, rows: Rows) -> Packed:
         if not self.sparse:
@@ -107,14 +107,18 @@ class Layout:
         csr = rows if sparse.issparse(rows) else sparse.csr_array(rows)
         count, entries = csr.shape[0], (csr.data, csr.indices, csr.indptr)
         if self.exact:
-            entries = _only(~np.isin(csr.indices, self._large), *entries)
+            is_large, in_full = np.isin(csr.indices, self._large), np.zeros((count, self.exact))
+            places = (
+                _owners(csr.indptr)[is_large],
+                np.searchsorted(self._large, csr.indices[is_large]),
+            )
+            in_full[places] = csr.data[is_large]
+            entries = _only(~is_large, *entries)
         values, indices, indptr = entries
-        norms = np.bincount(
-            np.repeat(np.arange(count), np.diff(indptr)), self._sizes(values), count
-        )
+        norms = np.bincount(_owners(indptr), self._sizes(values), count)
         if self.exact:
             starts = np.repeat(indptr[:-1], self.exact)
-            values = np.insert(values, starts, csr[:, self._large].toarray().ravel())
+            values = np.insert(values, starts, in_full.ravel())
             indices = np.insert(indices, starts, np.tile(self._large, count))
             indptr = indptr + self.exact * np.arange(count + 1)
         if self._used is not None:  # an unseen feature meets only zeros, so its norm is enough
@@ -122,6 +126,10 @@ class Layout:
             indices = np.searchsorted(self._used, indices)
             csr = sparse.csr_array((values, indices, indptr), (count, len(self.centre)))
         return _packed(csr, values, indices, indptr, norms)
+
+
+def _owners(indptr: Indices) -> Indices:
+    return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
 
 
 def _only(kept: Mask, values: Floats, indices: Indices, indptr: Indices) -> tuple[Any, Any, Any]:

@@ -47,7 +47,8 @@ class Machine:
         )  # fmt: skip
 
     def on_training_rows(self, data: Dataset, rows: Indices) -> Floats:
-        return data.gram.product(rows, self.rows, self.coef) + self.intercept
+        own = data if data.kernel == self.kernel else data.with_kernel(self.kernel)
+        return own.gram.product(rows, self.rows, self.coef) + self.intercept
 
     def grown(self, ratio: float) -> "Machine":
         """A start for `ratio` times the C: bounded coefficients grow with C, and free ones do not."""

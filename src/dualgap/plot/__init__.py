@@ -3,4 +3,14 @@
 from dualgap.plot.diagnostics import convergence, kkt, path, search, sparsity
 from dualgap.plot.models import boundary, regions, smo_animation, tube
 
-__all__ = ["boundary", "convergence", "kkt", "path", "regions", "search", "smo_animation", "sparsity", "tube"]
+__all__ = [
+    "boundary",
+    "convergence",
+    "kkt",
+    "path",
+    "regions",
+    "search",
+    "smo_animation",
+    "sparsity",
+    "tube",
+]

@@ -18,10 +18,21 @@ def convergence(solution: Solution, *, ax: Any = None) -> Any:
     ax = axes(ax)
     steps, _, dual, primal, _ = np.array(solution.history).T
     known = np.isfinite(primal)
-    ax.plot(steps[known], primal[known], "v--", markersize=3, color=COLOURS[5], label="primal: an upper bound")
+    ax.plot(
+        steps[known],
+        primal[known],
+        "v--",
+        markersize=3,
+        color=COLOURS[5],
+        label="primal: an upper bound",
+    )
     ax.plot(steps, dual, "^-", markersize=3, color=COLOURS[0], label="dual: a lower bound")
     ax.axhline(solution.certificate.dual, color="black", linewidth=0.6)
-    ax.set(xlabel="step", ylabel="objective", xscale="log" if steps.min() > 0 and steps.max() > 50 else "linear")
+    ax.set(
+        xlabel="step",
+        ylabel="objective",
+        xscale="log" if steps.min() > 0 and steps.max() > 50 else "linear",
+    )
     legend(ax)
     return ax
 
@@ -39,12 +50,22 @@ def kkt(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
         position, labels, corners = values, ("decision value", "multiplier"), np.zeros(1)
     else:
         signs = np.where(np.asarray(y) == solution.classes[1], 1, -1)
-        position, multipliers, labels = signs * values, signs * multipliers, ("margin y f", "multiplier α")
+        position, multipliers, labels = (
+            signs * values,
+            signs * multipliers,
+            ("margin y f", "multiplier α"),
+        )
         corners = np.array([margin_of(solution, X, y)])
     for corner in corners:
         ax.axvline(corner, color="black", linewidth=0.6, linestyle="--")
     others = np.setdiff1d(np.arange(len(values)), solution.support)
-    for number, (rows, name) in enumerate(((others, "not a support vector"), (solution.free, "free"), (solution.bounded, "at the bound"))):
+    for number, (rows, name) in enumerate(
+        (
+            (others, "not a support vector"),
+            (solution.free, "free"),
+            (solution.bounded, "at the bound"),
+        )
+    ):
         if len(rows):
             ax.scatter(position[rows], multipliers[rows], s=22, **look(number), label=name)
     ax.set(xlabel=labels[0], ylabel=labels[1])
@@ -54,11 +75,22 @@ def kkt(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
 
 def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Any = None) -> Any:
     """The support vectors' coefficients by size, for one solution or several by name."""
-    named = {type(solutions.formulation).__name__: solutions} if isinstance(solutions, Solution) else solutions
+    named = (
+        {type(solutions.formulation).__name__: solutions}
+        if isinstance(solutions, Solution)
+        else solutions
+    )
     ax = axes(ax)
     for number, (name, solution) in enumerate(named.items()):
         sizes = np.sort(np.abs(solution.coef[solution.support]))[::-1]
-        ax.plot(np.arange(1, len(sizes) + 1), sizes, markersize=4, markevery=max(len(sizes) // 12, 1), **look(number), label=f"{literal(name)} ({len(sizes)})")
+        ax.plot(
+            np.arange(1, len(sizes) + 1),
+            sizes,
+            markersize=4,
+            markevery=max(len(sizes) // 12, 1),
+            **look(number),
+            label=f"{literal(name)} ({len(sizes)})",
+        )
     ax.set(xlabel="rank", ylabel="|β|", yscale="log")
     legend(ax)
     return ax

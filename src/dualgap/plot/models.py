@@ -13,7 +13,15 @@ from dualgap.errors import InputError
 from dualgap.formulations import NuSVM
 from dualgap.formulations.modelling import weighted_quantile
 from dualgap.inputs import as_rows
-from dualgap.plot.style import COLOURS, axes, check_training_rows, legend, literal, look, ring_support
+from dualgap.plot.style import (
+    COLOURS,
+    axes,
+    check_training_rows,
+    legend,
+    literal,
+    look,
+    ring_support,
+)
 from dualgap.solution import Solution
 from dualgap.solvers import smo_steps
 from dualgap.solving import pose
@@ -23,7 +31,9 @@ from dualgap.task import Goal, Task
 def _points(X: Any, features: int) -> Floats:
     rows = as_rows(X)
     if rows.shape[1] != features:
-        raise InputError(f"this picture needs X with {features} feature{'s' * (features > 1)}, got {rows.shape[1]}")
+        raise InputError(
+            f"this picture needs X with {features} feature{'s' * (features > 1)}, got {rows.shape[1]}"
+        )
     return rows.toarray() if sparse.issparse(rows) else rows
 
 
@@ -36,7 +46,13 @@ def _mesh(points: Floats, steps: int = 200) -> tuple[Floats, Floats, Floats]:
 def _scatter_classes(ax: Any, points: Floats, y: Any) -> None:
     labels = np.zeros(len(points)) if y is None else np.asarray(y)
     for number, label in enumerate(np.unique(labels)):
-        ax.scatter(*points[labels == label].T, s=18, linewidths=0, **look(number), label=None if y is None else literal(label))
+        ax.scatter(
+            *points[labels == label].T,
+            s=18,
+            linewidths=0,
+            **look(number),
+            label=None if y is None else literal(label),
+        )
 
 
 def _level_lines(ax: Any, across: Floats, up: Floats, values: Floats, margin: float | None) -> None:
@@ -44,7 +60,15 @@ def _level_lines(ax: Any, across: Floats, up: Floats, values: Floats, margin: fl
     ax.contourf(across, up, np.sign(values), [-2, 0, 2], colors=COLOURS[:2], alpha=0.1)
     for level in (0.0, -margin, margin) if margin else (0.0,):
         if values.min() < level < values.max():
-            ax.contour(across, up, values, [level], colors="black", linestyles="--" if level else "-", linewidths=0.8 if level else 1.6)
+            ax.contour(
+                across,
+                up,
+                values,
+                [level],
+                colors="black",
+                linestyles="--" if level else "-",
+                linewidths=0.8 if level else 1.6,
+            )
 
 
 def margin_of(solution: Solution, X: Any, y: Any) -> float:
@@ -62,7 +86,9 @@ def boundary(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> An
     points = _points(X, 2)
     check_training_rows(solution, points, y)
     if solution.formulation.task == "regression" or (y is None and solution.classes is not None):
-        raise InputError("boundary draws a classifier with its labels y, or a one-class model; for regression use tube")
+        raise InputError(
+            "boundary draws a classifier with its labels y, or a one-class model; for regression use tube"
+        )
     ax, (across, up, grid) = axes(ax), _mesh(points)
     margin = None if solution.classes is None else margin_of(solution, points, y)
     _level_lines(ax, across, up, solution.decision_function(grid), margin)
@@ -102,12 +128,30 @@ def tube(solution: Solution, X: Any, y: Any, *, ax: Any = None) -> Any:
     if solution.formulation.task != "regression":
         raise InputError("tube draws a regression; for a classifier use boundary")
     ax, grid = axes(ax), np.linspace(x.min(), x.max(), 400)
-    curve, fitted = solution.decision_function(grid[:, None]), solution.decision_function(x[:, None])
+    curve, fitted = (
+        solution.decision_function(grid[:, None]),
+        solution.decision_function(x[:, None]),
+    )
     epsilon = half_width(solution, targets - fitted)
     if epsilon:
-        ax.fill_between(grid, curve - epsilon, curve + epsilon, color=COLOURS[0], alpha=0.18, linewidth=0, label=f"ε = {epsilon:.3g}")
+        ax.fill_between(
+            grid,
+            curve - epsilon,
+            curve + epsilon,
+            color=COLOURS[0],
+            alpha=0.18,
+            linewidth=0,
+            label=f"ε = {epsilon:.3g}",
+        )
     ax.plot(grid, curve, color="black")
-    ax.vlines(x, np.clip(targets, fitted - epsilon, fitted + epsilon), targets, color=COLOURS[5], linewidth=1, label="slack")
+    ax.vlines(
+        x,
+        np.clip(targets, fitted - epsilon, fitted + epsilon),
+        targets,
+        color=COLOURS[5],
+        linewidth=1,
+        label="slack",
+    )
     ax.scatter(x, targets, s=10, color=COLOURS[0])
     if len(solution.free) < len(x):
         ring_support(ax, np.column_stack([x, targets]), solution.free, solution.bounded)
@@ -116,7 +160,14 @@ def tube(solution: Solution, X: Any, y: Any, *, ax: Any = None) -> Any:
 
 
 def smo_animation(
-    formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, rule: Any = "second-order", steps: int = 30, ax: Any = None
+    formulation: Formulation,
+    X: Any,
+    y: Any,
+    *,
+    kernel: Any = None,
+    rule: Any = "second-order",
+    steps: int = 30,
+    ax: Any = None,
 ) -> FuncAnimation:
     """One frame for each step of SMO on a classifier, with the moving pair joined.
 
@@ -137,11 +188,25 @@ def smo_animation(
         answer = task.answer(step.z)
         found = task.assess(answer)
         ax.clear()
-        _level_lines(ax, across, up, to_grid @ answer.coef + answer.intercept, float(-np.diff(found.multipliers).sum() / 2) or 1.0)
+        _level_lines(
+            ax,
+            across,
+            up,
+            to_grid @ answer.coef + answer.intercept,
+            float(-np.diff(found.multipliers).sum() / 2) or 1.0,
+        )
         _scatter_classes(ax, points, y)
-        ring_support(ax, points, np.flatnonzero(found.support & ~found.bounded), np.flatnonzero(found.bounded))
+        ring_support(
+            ax,
+            points,
+            np.flatnonzero(found.support & ~found.bounded),
+            np.flatnonzero(found.bounded),
+        )
         ax.plot(*points[qp.row[[step.i, step.j]]].T, color=COLOURS[5], linewidth=2.5)
-        ax.set_title(f"step {number + 1}: dual {found.certificate.dual:.4g}, primal {found.certificate.primal:.4g}")
+        ax.set_title(
+            f"step {number + 1}: dual {found.certificate.dual:.4g}, primal {found.certificate.primal:.4g}"
+        )
         return []
 
+    draw(0)
     return FuncAnimation(ax.figure, draw, frames=len(frames), interval=500)

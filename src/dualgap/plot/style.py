@@ -29,7 +29,15 @@ def literal(text: Any) -> str:
 
 
 def legend(ax: Any) -> None:
-    ax.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.14), ncols=4, frameon=False, columnspacing=1, handletextpad=0.4)
+    ax.legend(
+        fontsize=8,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.14),
+        ncols=4,
+        frameon=False,
+        columnspacing=1,
+        handletextpad=0.4,
+    )
 
 
 def check_training_rows(solution: Solution, *arrays: Any) -> None:
@@ -40,4 +48,12 @@ def check_training_rows(solution: Solution, *arrays: Any) -> None:
 def ring_support(ax: Any, points: Floats, free: Indices, bounded: Indices) -> None:
     for rows, marker, size, label in ((free, "o", 110, "free"), (bounded, "s", 60, "at the bound")):
         if len(rows):
-            ax.scatter(*points[rows].T, s=size, marker=marker, facecolors="none", edgecolors="black", linewidths=1.2 if marker == "o" else 0.6, label=label)
+            ax.scatter(
+                *points[rows].T,
+                s=size,
+                marker=marker,
+                facecolors="none",
+                edgecolors="black",
+                linewidths=1.2 if marker == "o" else 0.6,
+                label=label,
+            )

@@ -62,24 +62,7 @@ class CrossValidation:
             data = Dataset(
                 scaler_for(data.rows).fit(data.rows[first_fold.train]).transform(data.rows), None
             )
-        kernels: list[Kernel] = []
-        members: list[dict[int, list[int]]] = []  # for each kernel and fold, the candidates
-        for number, fold in folds.items():
-            rows = (
-                data.rows[fold.train]
-                if any(
-                    each.gamma == "scale" and isinstance(each.kernel, str)
-                    for each in candidates.values()
-                )
-                else data.rows
-            )
-            for candidate in sorted(candidates, key=lambda n: _path_order(candidates[n])):
-                kernel = candidates[candidate]._kernel(rows)
-                if kernel not in kernels:
-                    kernels.append(kernel)
-                    members.append({})
-                members[kernels.index(kernel)].setdefault(number, []).append(candidate)
-
+        kernels, members = _by_kernel(candidates, folds, data)
         example, threads = next(iter(candidates.values())), thread_count()
         shared = SharedRows(data, kernels, example.cache_size * 2**20 * 2 / (1 + threads))
         # With few kernels, each fold is a job of its own, so that every thread has work.
@@ -115,6 +98,25 @@ class CrossValidation:
 
         own_solver = example.solver in (None, "smo") and has_box_qp(example._formulation())
         parallel_map(work, jobs[::-1], threaded=own_solver, whole_jobs=True)
+
+
+def _by_kernel(
+    candidates: dict[int, Any], folds: dict[int, Fold], data: Dataset
+) -> tuple[list[Kernel], list[dict[int, list[int]]]]:
+    """The distinct kernels; and for each, on each fold, its candidates in path order."""
+    kernels: list[Kernel] = []
+    members: list[dict[int, list[int]]] = []
+    order = sorted(candidates, key=lambda n: _path_order(candidates[n]))
+    from_rows = any(each.gamma == "scale" for each in candidates.values())
+    for number, fold in folds.items():
+        rows = data.rows[fold.train] if from_rows else data.rows
+        for candidate in order:
+            kernel = candidates[candidate]._kernel(rows)
+            if kernel not in kernels:
+                kernels.append(kernel)
+                members.append({})
+            members[kernels.index(kernel)].setdefault(number, []).append(candidate)
+    return kernels, members
 
 
 def _path_order(estimator: Any) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from dualgap.arrays import Floats, dot, largest
+from dualgap.arrays import Floats, dot
 from dualgap.certificate import Certificate
 from dualgap.contract import Formulation, QuadraticFormulation
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
@@ -204,8 +204,18 @@ def cross_check_mixture(
     problem = _Problem(formulation, X, y, kernels, sample_weight)
     found = {solver: problem.solve(solver, gap) for solver in ("smo", "clarabel")}
     results = {
-        name: (each.certificate, each.solution.decision_function(X), each.seconds, f"weights {np.round(each.weights, 4).tolist()}")
+        name: (
+            each.certificate,
+            each.solution.decision_function(X),
+            each.seconds,
+            f"weights {np.round(each.weights, 4).tolist()}",
+        )
         for name, each in found.items()
     }
-    title = f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
-    return replace(bounds_report(title, results, gap), solutions={name: each.solution for name, each in found.items()})
+    title = (
+        f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
+    )
+    return replace(
+        bounds_report(title, results, gap),
+        solutions={name: each.solution for name, each in found.items()},
+    )

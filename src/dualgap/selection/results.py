@@ -35,6 +35,10 @@ def tabulate(settings: list[dict[str, Any]], trials: list[list[Trial]]) -> dict[
     return results
 
 
+def _tick(value: float) -> str:
+    return f"{value:.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
+
+
 def heat_map(results: dict[str, Any], metric: str, best: int, ax: Any = None) -> Any:
     """The two numeric parameters with the most values; each cell is its best over any others."""
     import matplotlib.pyplot as plt
@@ -62,7 +66,7 @@ def heat_map(results: dict[str, Any], metric: str, best: int, ax: Any = None) ->
     )
     ax.figure.colorbar(image, ax=ax, label=f"cross-validated {metric}", extend="min")
     ax.plot(x[best], y[best], "*", color="white", markeredgecolor="black", markersize=16)
-    ax.set_xticks(range(len(xs)), [f"{value:.3g}" for value in xs], rotation=60)
-    ax.set_yticks(range(len(ys)), [f"{value:.3g}" if len(names) > 1 else "" for value in ys])
+    ax.set_xticks(range(len(xs)), [_tick(value) for value in xs], rotation=60)
+    ax.set_yticks(range(len(ys)), [_tick(value) if len(names) > 1 else "" for value in ys])
     ax.set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "")
     return ax

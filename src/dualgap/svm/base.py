@@ -37,6 +37,7 @@ from dualgap.task import Goal
 from dualgap.threads import thread_limit
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed", "laplacian")
+# "deprecated" is scikit-learn's default for `probability`, so its `get_params()` can be passed on.
 _FLAGS = ("shrinking", "warm_start", "probability", "break_ties")
 
 
@@ -98,7 +99,7 @@ class KernelMachine(BaseEstimator):  # type: ignore[misc]
 
     def _trainer(self) -> Trainer:
         for flag in _FLAGS:
-            if getattr(self, flag, False) not in (True, False):
+            if getattr(self, flag, False) not in (True, False, "deprecated"):
                 raise InputError(f"{flag} must be True or False, got {getattr(self, flag)!r}")
         check_number("tol", self.tol)
         check_number("cache_size", self.cache_size)

@@ -34,7 +34,7 @@ _MACHINE_PARAMETERS = ("C", "nu", "formulation", "kernel", "gamma", "degree", "c
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
-    if not estimator.probability:
+    if not estimator._calibrates:
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -51,6 +51,10 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     decoding: str = "loss"
     machine_params: Any = None
 
+    @property
+    def _calibrates(self) -> bool:
+        return bool(self.probability) and str(self.probability) != "deprecated"
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         trainer = self._trainer()
         with thread_limit(self.n_jobs):
@@ -64,7 +68,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
                 else self._train_together(trainer, data, labelling, row_class, costs)
             )
             machines, sigmoids = [], None
-            if model is None or not model.converged or self.probability:
+            if model is None or not model.converged or self._calibrates:
                 posed = self._instances(data, labelling, row_class, costs)
                 instances = {n: each for n, each in enumerate(posed) if isinstance(each, Instance)}
                 start = (model or previous) if len(instances) == len(posed) else None
@@ -72,7 +76,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
                     trainer.train(list(instances.values()), start.machines() if start else None)
                 )
                 machines = [each if isinstance(each, Machine) else next(trained) for each in posed]
-                if self.probability:
+                if self._calibrates:
                     sigmoids = self._sigmoids(trainer, instances, machines, weights)
                 earlier, model = model, gather(machines, data, row_class)
                 if earlier is not None:

@@ -1,0 +1,319 @@
+"""What the cross-validated estimators share: their grid, their fit and their results."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import ParameterGrid, check_cv
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import ClassifierTags, RegressorTags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dualgap.arrays import Floats, Indices
+from dualgap.dataset import Dataset
+from dualgap.errors import DualgapWarning, InputError
+from dualgap.inputs import as_weights
+from dualgap.kernels import Precomputed
+from dualgap.selection.folds import Judge, Trial
+from dualgap.selection.grid import CrossValidation
+from dualgap.selection.results import heat_map, tabulate
+from dualgap.svm.base import FitWarning
+from dualgap.svm.scaling import scaler_for
+from dualgap.threads import thread_limit
+
+# The coarse grid of Hsu, Chang and Lin's practical guide, and the steps of the fine one.
+GUIDE_C = (2.0 ** np.arange(-5, 16, 2)).tolist()
+GUIDE_GAMMA = (2.0 ** np.arange(-15, 4, 2)).tolist()
+_FINE_STEPS = 2.0 ** np.arange(-1.5, 2, 0.5)
+_PASSED_ON = (
+    "tol",
+    "gap",
+    "solver",
+    "cache_size",
+    "n_jobs",
+    "class_weight",
+    "multiclass",
+    "code",
+    "decoding",
+    "random_state",
+)
+
+
+class SettingFailedWarning(DualgapWarning, exceptions.FitFailedWarning):  # type: ignore[misc]
+    """A setting could not be fitted. Its score is NaN, and the search went on."""
+
+
+def _is_list(values: Any) -> bool:
+    return isinstance(values, list | tuple | range | np.ndarray)
+
+
+def listed(values: Any) -> list[Any]:
+    items = list(values) if _is_list(values) else [values]
+    return [value.item() if isinstance(value, np.generic) else value for value in items]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Search(BaseEstimator):  # type: ignore[misc]
+    kernel: Any = "rbf"
+    gamma: Any = None
+    degree: Any = 3
+    coef0: Any = 0.0
+    cv: Any = 5
+    scoring: Any = None
+    refit: bool | str = True
+    scale: bool | str = "auto"
+    tol: float = 1e-3
+    gap: float | None = None
+    solver: Any = None
+    cache_size: float = 200
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    _kind: ClassVar[Any]
+
+    def _formulation_axes(self, y: Any) -> dict[str, Any]:
+        """The values of each of the formulation's parameters. None asks for the guide's."""
+        raise NotImplementedError
+
+    def _guide(self, name: str, y: Any) -> list[float]:
+        return GUIDE_C if name == "C" else GUIDE_GAMMA
+
+    def _own_parameters(self, setting: dict[str, Any]) -> dict[str, Any]:
+        return setting
+
+    def _estimator(self, setting: dict[str, Any]) -> Any:
+        estimator = self._kind()
+        vars(estimator).update(
+            {
+                name: getattr(self, name)
+                for name in _PASSED_ON
+                if hasattr(self, name) and hasattr(estimator, name)
+            }
+        )
+        vars(estimator).update(
+            {name: listed(getattr(self, name))[0] for name in ("kernel", "degree", "coef0")}
+        )
+        vars(estimator).update(self._own_parameters(setting))
+        return estimator
+
+    def _axes(self, y: Any) -> dict[str, list[Any] | None]:
+        axes = {
+            name: None if values is None else listed(values)
+            for name, values in self._formulation_axes(y).items()
+        }
+        kernels = listed(self.kernel)
+        if any(kernel in ("rbf", "poly", "sigmoid", "laplacian") for kernel in kernels):
+            axes["gamma"] = None if self.gamma is None else listed(self.gamma)
+        for name in ("kernel", "degree", "coef0"):
+            if _is_list(getattr(self, name)):
+                axes[name] = listed(getattr(self, name))
+        if empty := [name for name, values in axes.items() if values == []]:
+            raise InputError(f"{empty[0]} is an empty list")
+        return axes
+
+    def _trials(
+        self, validation: CrossValidation, settings: list[dict[str, Any]]
+    ) -> list[list[Trial]]:
+        def candidate(setting: dict[str, Any]) -> Any:
+            try:
+                estimator = self._estimator(setting)
+                estimator._formulation(), estimator._kernel(validation.data.rows[:2])
+            except InputError as error:
+                return error
+            return estimator
+
+        return validation.run([candidate(setting) for setting in settings])
+
+    def _validation(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> CrossValidation:
+        example = self._estimator({})
+        example._trainer()
+        if not example._takes_anything(X):
+            X, y = validate_data(
+                self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=not is_classifier(self)
+            )
+        data, y = Dataset(X, example.kernel if callable(example.kernel) else None), np.asarray(y)
+        weights = as_weights(sample_weight, data.size)
+        if is_classifier(self):
+            example._labelling(y, weights)
+        pairwise = example.__sklearn_tags__().input_tags.pairwise
+        if self.scale not in (True, False, "auto") or (
+            self.scale is True and (pairwise or data.rows.ndim == 1)
+        ):
+            raise InputError('scale must be True, False or "auto", and needs rows of features')
+        untouched = self.gamma is None and all(
+            values is None
+            for values in self._formulation_axes(y).values()
+            if not np.isscalar(values)
+        )
+        scale = (
+            untouched and isinstance(example.kernel, str) and not pairwise
+            if self.scale == "auto"
+            else self.scale
+        )
+        splits = list(check_cv(self.cv, y, classifier=is_classifier(self)).split(X, y, groups))
+        if not splits:
+            raise InputError("cv gave no folds")
+        every, scorer = (
+            np.arange(data.size),
+            None if self.scoring is None else check_scoring(example, self.scoring),
+        )
+
+        def score(estimator: Any, own: Dataset, rows: Indices) -> dict[str, float]:
+            extra = {} if sample_weight is None else {"sample_weight": weights[rows]}
+            scores = scorer(estimator, own.rows[rows], y[rows], **extra)  # type: ignore[misc]
+            return scores if isinstance(scores, dict) else {"score": scores}
+
+        judge = Judge(y, weights, score if scorer else None)
+        return CrossValidation(
+            data, judge, [(every[a], every[b]) for a, b in splits], bool(scale), bool(self.verbose)
+        )
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Cross-validate every setting, then refit the best on all the rows."""
+        with thread_limit(self.n_jobs):
+            validation = self._validation(X, y, groups, sample_weight)
+            axes = self._axes(validation.judge.y)
+            grid = {
+                name: values or self._guide(name, validation.judge.y)
+                for name, values in axes.items()
+            }
+            settings = list(ParameterGrid(grid))
+            trials = self._trials(validation, settings)
+            self._choose(settings, trials)
+            if None in axes.values():
+                fine = {
+                    name: [best] if axes[name] else (best * _FINE_STEPS).tolist()
+                    for name, best in self.best_params_.items()
+                }
+                more = [setting for setting in ParameterGrid(fine) if setting not in settings]
+                settings, trials = settings + more, trials + self._trials(validation, more)
+                self._choose(settings, trials)
+            self._report(settings, trials)
+            best = self._estimator(self.best_params_)
+            if getattr(self, "per_machine", False):
+                self._choose_for_each_machine(best, validation, settings, trials)
+        self.n_splits_ = len(validation.splits)
+        self.__dict__.pop("best_estimator_", None)
+        if self.refit:
+            if hasattr(self, "probability"):
+                best.probability = self.probability
+            model = (
+                make_pipeline(scaler_for(validation.data.rows), best) if validation.scale else best
+            )
+            name = f"{model.steps[-1][0]}__sample_weight" if validation.scale else "sample_weight"
+            self.best_estimator_ = model.fit(X, validation.judge.y, **{name: sample_weight})
+        return self
+
+    @property
+    def _metric(self) -> str:
+        return self.refit if isinstance(self.refit, str) else "score"
+
+    def _choose(self, settings: list[dict[str, Any]], trials: list[list[Trial]]) -> None:
+        results = tabulate(settings, trials)
+        if all(results["error"]):
+            raise InputError(
+                f"every setting failed; the first, {settings[0]}: {results['error'][0]}"
+            )
+        if f"mean_test_{self._metric}" not in results:
+            raise InputError("with several metrics, refit must name the one to choose by")
+        self.cv_results_, self.best_index_ = (
+            results,
+            int(results[f"rank_test_{self._metric}"].argmin()),
+        )
+        self.best_params_ = settings[self.best_index_]
+        self.best_score_ = float(results[f"mean_test_{self._metric}"][self.best_index_])
+
+    def _report(self, settings: list[dict[str, Any]], trials: list[list[Trial]]) -> None:
+        for field, verb, kind in (
+            ("failure", "failed", SettingFailedWarning),
+            ("complaint", "fell short", FitWarning),
+        ):
+            notes = [
+                (s, note)
+                for s, row in zip(settings, trials, strict=True)
+                if (note := next(filter(None, (getattr(t, field) for t in row)), None))
+            ]
+            if notes:
+                message = f"{len(notes)} of {len(settings)} settings {verb}; the first, {notes[0][0]}: {notes[0][1]}"
+                warnings.warn(message, kind, stacklevel=3)
+
+    def _choose_for_each_machine(
+        self,
+        best: Any,
+        validation: CrossValidation,
+        settings: list[dict[str, Any]],
+        trials: list[list[Trial]],
+    ) -> None:
+        """Each machine takes its fewest held-out errors. Ties go to the setting best for all."""
+        usable = [
+            n
+            for n in np.argsort(self.cv_results_[f"rank_test_{self._metric}"], kind="stable")
+            if not self.cv_results_["error"][n]
+        ]
+        classes = len(np.unique(validation.judge.y))
+        if any(
+            len(np.unique(validation.judge.y[train])) < classes for train, _ in validation.splits
+        ):
+            raise InputError("per_machine needs every class in the training rows of every fold")
+        errors = np.array(
+            [np.sum([trial.machine_errors for trial in trials[n]], axis=0) for n in usable]
+        )
+        self.machine_params_ = [settings[usable[n]] for n in errors.argmin(axis=0)]
+        best.machine_params = [self._own_parameters(setting) for setting in self.machine_params_]
+        (combined,) = validation.run([best])
+        self.best_score_ = float(np.mean([trial.scores[self._metric] for trial in combined]))
+
+    @property
+    def _best(self) -> Any:
+        check_is_fitted(
+            self, "best_estimator_", msg="This %(name)s is not fitted yet, or has refit=False."
+        )
+        return self.best_estimator_
+
+    def predict(self, X: Any) -> Any:
+        return self._best.predict(X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """By `scoring`, as in `GridSearchCV`."""
+        extra = {} if sample_weight is None else {"sample_weight": sample_weight}
+        scores = check_scoring(self._best, self.scoring)(self._best, X, y, **extra)
+        return scores[self._metric] if isinstance(scores, dict) else scores
+
+    @available_if(lambda self: is_classifier(self))  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Floats:
+        return self._best.decision_function(X)
+
+    @available_if(lambda self: getattr(self, "probability", False))  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        return self._best.predict_proba(X)
+
+    @property
+    def classes_(self) -> Any:
+        return self._best.classes_
+
+    @property
+    def certificate_(self) -> Any:
+        """The refitted model's. Each setting's worst gap is in `cv_results_["max_gap"]`."""
+        return (self._best[-1] if hasattr(self._best, "steps") else self._best).certificate_
+
+    def plot(self, ax: Any = None) -> Any:
+        """A heat map of the search, with a star on the best setting."""
+        check_is_fitted(self, "cv_results_")
+        return heat_map(self.cv_results_, self._metric, self.best_index_, ax)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.input_tags.pairwise = isinstance(self.kernel, Precomputed) or (
+            isinstance(self.kernel, str) and self.kernel == "precomputed"
+        )
+        if issubclass(self._kind, ClassifierMixin):
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        else:
+            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags

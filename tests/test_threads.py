@@ -1,0 +1,35 @@
+import threading
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from dualgap.threads import parallel_map, thread_limit
+
+
+def threads_used():
+    def work(_):
+        threading.Event().wait(0.01)
+        return threading.get_ident()
+
+    return len(set(parallel_map(work, range(8))))
+
+
+def test_limits_are_obeyed():
+    with threadpool_limits(1):
+        assert threads_used() == 1
+    with thread_limit(1):
+        assert threads_used() == 1
+    with thread_limit(2):
+        assert threads_used() <= 2
+
+
+def test_a_failure_reaches_the_caller_and_blas_is_restored():
+    def work(number):
+        return np.linalg.inv(np.eye(2) * (number != 5))
+
+    assert parallel_map(abs, range(-4, 0), whole_jobs=True) == [4, 3, 2, 1]
+    before = threadpool_info()
+    with pytest.raises(np.linalg.LinAlgError):
+        parallel_map(work, range(50), whole_jobs=True)
+    assert threadpool_info() == before
