@@ -100,6 +100,16 @@ def _gap(program, model, X, workload):
     return audit(model, X, workload.y, workload.weights).relative_gap
 
 
+def tight_and_default(workload):
+    """Seconds to a gap of 1e-9 and at the default tol, in turns, so that both meet the same load."""
+    models = estimator("dualgap", workload, gap=1e-9), estimator("dualgap", workload)
+    turns = [
+        [best_time(lambda m=m: m.fit(workload.X, workload.y), most=1) for m in models]
+        for _ in range(3)
+    ]
+    return np.min(turns, axis=0).tolist()
+
+
 def small_fits(program, workloads):
     models = [(estimator(program, each), each) for each in workloads]
     return [best_time(lambda m=m, w=w: m.fit(w.X, w.y), 0.5, 30) for m, w in models]

@@ -58,7 +58,7 @@ def main_part(folder, out):
             row |= {f"{name} ×": peer["fit"] / ours["fit"], f"{name} gap": peer["gap"]}
             other[f"{name} ×"] = peer["predict"] / ours["predict"]
         row |= {"× floor": ours["fit"] / ours.get("floor", float("nan"))}
-        row |= {"gap 1e-6 s": tight[0]["fit"], "gap 1e-9 ÷ fit": tight[1]["fit"] / ours["fit"]}
+        row |= {"gap 1e-6 s": tight[0]["fit"]}
         other["one row ×"] = peers["scikit-learn"]["one row"] / ours["one row"]
         other |= {"peak MB": max(each["peak"] for each in (ours, *tight))}
         other |= {f"{name} MB": peer["peak"] for name, peer in peers.items()}
@@ -88,6 +88,16 @@ def draw(points, path):
         ax.set(title=name, xlabel="relative gap", ylabel="fit seconds")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     figure.savefig(path, dpi=90)
+
+
+def tight_part(folder, out):
+    import workloads
+
+    row = {"workload": "gap 1e-9 ÷ default tol"}
+    for workload in workloads.main_workloads(folder):
+        tight, default = isolated(measure.tight_and_default, workload)
+        row[workload.name] = tight / default
+    return [[row]]
 
 
 def paths_part(folder, out):
@@ -215,6 +225,7 @@ def search_part(folder, out):
 
 PARTS = {
     "main": main_part,
+    "tight": tight_part,
     "search": search_part,
     "paths": paths_part,
     "small": small_part,

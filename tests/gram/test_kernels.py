@@ -34,6 +34,10 @@ def test_values_and_products_match_scikit_learn(kernel, expected, features, dens
     A[5], B[7] = A[4], B[6]
     np.testing.assert_allclose(kernel(form(A), form(B)), expected(A, B), rtol=1e-11, atol=1e-12)
 
+    np.testing.assert_allclose(
+        kernel(form(A[:1]), form(B)), expected(A[:1], B), rtol=1e-11, atol=1e-12
+    )
+
     gram, K, weights = kernel.gram(kernel.rows(form(B))), expected(B, B), random.normal(size=131)
     rows, cols = random.permutation(131)[:70], random.permutation(131)
     np.testing.assert_allclose(gram.diagonal, K.diagonal(), rtol=1e-11, atol=1e-12)

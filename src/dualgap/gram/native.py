@@ -16,7 +16,7 @@ from dualgap.threads import outside_python, parallel_map, thread_count
 # In multiply-adds: the least work that repays waking a thread, and the most between two chances
 # to notice Ctrl-C.
 _THREAD_WORK, _SLICE_WORK = 6e6, 5e8
-_SHAPE_COST = 14.0
+_SHAPE_COST, _WIDE_COST = 14.0, 50.0
 _GATHERED_VALUES = 1 << 19
 _PANEL_ROWS = WIDE_BYTES // 4
 _NOTHING = np.zeros(0)
@@ -78,8 +78,20 @@ class NativeGram(Gram):
     def against(self, new: Rows) -> Floats:
         """k(newᵢ, xⱼ) for rows from outside."""
         packed = self._layout.pack(new)
+        if packed.count == 1 and self._layout.measure == EXPANDED and self.cost > _WIDE_COST:
+            return self._against_one_wide_row(packed)
         own, other = np.arange(self.size), np.arange(packed.count)
         return self._block(packed, other, self._own, own, np.float64)
+
+    @cached_property
+    def _centred(self) -> Floats:
+        return self._own.matrix - self._layout.centre
+
+    def _against_one_wide_row(self, new: Packed) -> Floats:
+        """Packing panels for a single row would take longer than its inner products do."""
+        inner = np.einsum("ij,j->i", self._centred, new.matrix[0] - self._layout.centre)
+        distances = np.maximum(self._own.arrays[3] + new.arrays[3] - 2 * inner, 0.0)
+        return np.exp(self._recipe.gamma * distances)[None]
 
     def expand(self, new: Rows, weights: Floats) -> Floats:
         """Σⱼ weightsⱼ k(newᵢ, xⱼ) for rows from outside."""
