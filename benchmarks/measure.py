@@ -2,8 +2,10 @@
 
 import multiprocessing
 import re
+import signal
 import time
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +22,8 @@ def _child(connection, function, arguments):
 
     resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     warnings.simplefilter("ignore")
-    result = function(*arguments)
-    for worker in psutil.Process().children(recursive=True):  # a peer's would outlive us
-        worker.kill()
-    connection.send(result)
+    connection.send(function(*arguments))
+    connection.poll(None)  # wait to be killed, with any workers
 
 
 def isolated(function, *arguments, limit=600):
@@ -36,6 +36,9 @@ def isolated(function, *arguments, limit=600):
     try:
         return ours.recv() if ours.poll(limit) else None
     finally:
+        for worker in psutil.Process(process.pid).children(recursive=True):  # a peer's would outlive it
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
         process.kill()
 
 
@@ -125,8 +128,11 @@ def linear_program(solver, X, y):
     return solve(problem, X, y, kernel=kernel, solver=solver).seconds
 
 
-def search(program, X, y):
-    """The practical guide's grid with five folds: seconds, and each setting's score."""
+def search(program, X, y, patience):
+    """The practical guide's grid with five folds: seconds, and each setting's score.
+
+    A search stopped after `patience` seconds has that time, a lower bound, and no scores.
+    """
     from sklearn.model_selection import GridSearchCV
 
     def searcher(grid):
@@ -142,4 +148,11 @@ def search(program, X, y):
 
     searcher({"C": [1.0, 1e4], "gamma": [0.1, 1.0]}).fit(X[::3], y[::3])  # starts any workers
     model = searcher({"C": 2.0 ** np.arange(-5, 16, 2), "gamma": 2.0 ** np.arange(-15, 4, 2)})
-    return best_time(lambda: model.fit(X, y), 5.0), model.cv_results_["mean_test_score"]
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(patience)
+    try:
+        return best_time(lambda: model.fit(X, y), 4.0), model.cv_results_["mean_test_score"]
+    except KeyboardInterrupt:
+        return patience, None
+    finally:
+        signal.alarm(0)

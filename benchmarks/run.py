@@ -21,6 +21,9 @@ from measure import isolated
 PEERS = ["scikit-learn", *(["intelex"] if importlib.util.find_spec("sklearnex") else [])]
 
 
+SEARCH_PATIENCE = {"scikit-learn": 200, "intelex": 30}  # seconds
+
+
 def with_means(table):
     ratios = [key for key in table[0] if key.endswith("×")]
     means = {key: geometric_mean(row[key] for row in table) for key in ratios}
@@ -207,19 +210,22 @@ def lp_part(folder, out):
 def search_part(folder, out):
     import workloads
 
-    digits, table = workloads.digits().first(500), []
-    names = ("svmguide1", "dna", "vehicle") if folder else ()
-    for name, (X, y) in (
-        {n: workloads.read(folder, n, scaled=True) for n in names}
-        or {"digits": (digits.X, digits.y)}
-    ).items():
-        seconds, scores = isolated(measure.search, "dualgap", X, y)
-        peers = {program: isolated(measure.search, program, X, y, limit=3600) for program in PEERS}
-        table.append(
-            {"data": name, "search s": seconds}
-            | {f"{p} ×": peer[0] / seconds for p, peer in peers.items()}
-        )
-        table[-1]["largest score difference"] = float(abs(scores - peers["scikit-learn"][1]).max())
+    if folder is None:
+        digits = workloads.digits().first(500)
+        sets = {"digits": (digits.X, digits.y)}
+    else:
+        sets = {n: workloads.read(folder, n, scaled=True) for n in ("vehicle", "svmguide1", "dna")}
+    table = []
+    for name, (X, y) in sets.items():
+        seconds, scores = isolated(measure.search, "dualgap", X, y, 500)
+        peers = {p: isolated(measure.search, p, X, y, SEARCH_PATIENCE[p]) for p in PEERS}
+        row = {"data": name, "search s": seconds}
+        row |= {f"{program} ×": peer[0] / seconds for program, peer in peers.items()}
+        theirs = peers["scikit-learn"][1]
+        row["largest score difference"] = "" if theirs is None else abs(scores - theirs).max()
+        row["stopped early"] = ", ".join(p for p, peer in peers.items() if peer[1] is None)
+        table.append(row)
+        click.echo(f"  {row}", err=True)
     return [with_means(table)]
 
 
