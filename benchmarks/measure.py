@@ -36,7 +36,9 @@ def isolated(function, *arguments, limit=600):
     try:
         return ours.recv() if ours.poll(limit) else None
     finally:
-        for worker in psutil.Process(process.pid).children(recursive=True):  # a peer's would outlive it
+        for worker in psutil.Process(process.pid).children(
+            recursive=True
+        ):  # a peer's would outlive it
             with suppress(psutil.NoSuchProcess):
                 worker.kill()
         process.kill()

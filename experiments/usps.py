@@ -1,11 +1,14 @@
 """Handwritten digits, plain and with virtual support vectors.
 
-C, gamma and the multi-class scheme are chosen by cross-validation on the training rows alone. The
+Blurring, gamma and the multi-class scheme are chosen by cross-validation on the training rows alone. The
 published USPS errors, for a cubic kernel, are 4.0% plain and 3.2% with virtual support vectors (Schölkopf and others).
 """
 
+from itertools import product
+
 import numpy as np
 from common import Experiment, bars, panels
+from scipy.ndimage import gaussian_filter
 from sklearn.base import clone
 
 from dualgap import datasets
@@ -26,13 +29,27 @@ else:
     X, y, test_X, test_y = X[:1200], y[:1200], X[1200:], y[1200:]
 X, y, side = X[: experiment.options.rows], y[: experiment.options.rows], round(X.shape[1] ** 0.5)
 
+
+def blurred(images, width):
+    return gaussian_filter(images.reshape(-1, side, side), (0, width, width)).reshape(images.shape)
+
+
+searches = {}
+for width, scheme in product((0, 0.75), ("ovo", "ovr")):
+    images = blurred(X, width)
+    unit = 1 / (images.shape[1] * images.var())
+    search = SVCCV(C=10, gamma=[unit / 2, unit, 2 * unit], cv=3, multiclass=scheme, verbose=True)
+    searches[width, scheme] = search.fit(images, y)
+    print(
+        f"blur {width}, {scheme}: {search.best_params_}, cross-validated {search.best_score_:.4f}"
+    )
+width, scheme = max(searches, key=lambda key: searches[key].best_score_)
+X, test_X, plain = (
+    blurred(X, width),
+    blurred(test_X, width),
+    searches[width, scheme].best_estimator_,
+)
 unit = 1 / (X.shape[1] * X.var())
-grid = {"C": [10, 100], "gamma": [unit / 2, unit, 2 * unit], "cv": 3, "verbose": True}
-searches = [SVCCV(**grid, multiclass=scheme).fit(X, y) for scheme in ("ovo", "ovr")]
-for each in searches:
-    print(f"{each.multiclass}: {each.best_params_}, cross-validated {each.best_score_:.4f}")
-search = max(searches, key=lambda each: each.best_score_)
-plain = search.best_estimator_
 more = virtual_examples(plain, X, y, image_shifts((side, side), fill=X.min()))
 models = {
     "linear SVM": SVCCV(kernel="linear", C=[unit * C for C in (0.3, 1, 3, 10)], cv=3)

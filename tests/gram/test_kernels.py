@@ -1,3 +1,4 @@
+import numba
 import numpy as np
 import pytest
 from scipy import sparse
@@ -5,6 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 
 from dualgap import InputError
+from dualgap.compiled import simd
 from dualgap.kernels import RBF, Laplacian, Linear, Polynomial, Precomputed, Sigmoid
 
 KERNELS = [
@@ -52,10 +54,14 @@ def test_values_and_products_match_scikit_learn(kernel, expected, features, dens
 
 @pytest.mark.parametrize(("precision", "limit"), [(np.float64, 600), (np.float32, 50)])
 def test_exp_is_good_to_a_few_ulp(precision, limit):
-    x = np.append(np.arange(limit * 64) / 64, 0.0)
-    gram = Laplacian(1.0).gram(np.insert(x, len(x) // 2, 0.0)[:, None])
-    values = np.delete(gram.block(np.array([0]), np.arange(gram.size), precision)[0], len(x) // 2)
-    np.testing.assert_allclose(values, np.exp(-x), rtol=3 * np.finfo(precision).eps)
+    @numba.njit
+    def exponentiate(values):
+        for at in range(0, values.size, simd.WIDE_BYTES // values.itemsize):
+            simd.store(values, at, simd.exp(simd.load_wide(values, at)))
+
+    x = np.random.default_rng(0).uniform(-limit, 0, 2**16).astype(precision)
+    exponentiate(values := x.copy())
+    np.testing.assert_allclose(values, np.exp(x.astype(float)), rtol=3 * np.finfo(precision).eps)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
