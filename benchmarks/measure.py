@@ -117,6 +117,8 @@ def tight_and_default(workload):
 
 def small_fits(program, workloads):
     models = [(estimator(program, each), each) for each in workloads]
+    for model, workload in models:
+        model.fit(workload.X, workload.y)
     return [best_time(lambda m=m, w=w: m.fit(w.X, w.y), 0.5, 30) for m, w in models]
 
 

@@ -21,7 +21,7 @@ from measure import isolated
 PEERS = ["scikit-learn", *(["intelex"] if importlib.util.find_spec("sklearnex") else [])]
 
 
-SEARCH_PATIENCE = {"scikit-learn": 200, "intelex": 30}  # seconds
+SEARCH_PATIENCE = {"scikit-learn": 120, "intelex": 20}  # seconds
 
 
 def with_means(table):
@@ -164,7 +164,7 @@ def startup_part(folder, out):
         subprocess.run(
             [sys.executable, "-c", code],
             check=True,
-            env=os.environ | environment,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | environment,
             capture_output=True,
         )
         return time.perf_counter() - start
@@ -174,6 +174,7 @@ def startup_part(folder, out):
     everything = (
         small + "; SVC(C=1e6, gap=1e-6).fit(X.round(1), y); SVC().fit(X[:99], np.arange(99) % 3)"
     )
+    seconds("import dualgap.svm, sklearn.svm")  # Python's own bytecode is not being timed
     with tempfile.TemporaryDirectory() as cache:
         compiling = seconds(everything, NUMBA_CACHE_DIR=cache) - seconds(
             everything, NUMBA_CACHE_DIR=cache
