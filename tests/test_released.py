@@ -1,0 +1,46 @@
+"""What a release offered, and what its users stored, still works."""
+
+import gzip
+import json
+import pickle
+import pkgutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from stored.record_release import behaviour, data, flags, parameters
+
+STORED = Path(__file__).with_name("stored")
+PICKLES = [
+    pair
+    for path in sorted(STORED.glob("*.pickles.gz"))
+    for pair in pickle.loads(gzip.decompress(path.read_bytes()))
+]
+
+
+@pytest.mark.parametrize("number", range(len(PICKLES)))
+def test_a_released_pickle_opens_and_behaves_as_it_did(number):
+    pickled, expected = PICKLES[number]
+    value = pickle.loads(pickled)
+    assert repr(value)
+    np.testing.assert_allclose(behaviour(value, *data()[:3]), expected, rtol=2e-6, atol=1e-12)
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
+def test_released_names_and_arguments_remain(path):
+    surface = json.loads(path.read_text())
+    for command, released in surface.pop("flags").items():
+        assert set(released) <= set(flags()[command])
+    for name, released in surface.items():
+        now = parameters(pkgutil.resolve_name(name))
+        if not released:
+            continue
+        by_name = {each[0]: each for each in now}
+        for place, (argument, kind, default) in enumerate(released):
+            if kind == "POSITIONAL_ONLY" or kind.startswith("VAR"):
+                continue
+            assert argument in by_name, f"{name} lost {argument}"
+            assert default in (None, by_name[argument][2]), f"{name} changed {argument}"
+            assert kind == "KEYWORD_ONLY" or now[place][0] == argument, f"{name} moved {argument}"
+        required = [each for each in now if each[2] is None and not each[1].startswith("VAR")]
+        assert len(required) <= sum(each[2] is None for each in released), name
