@@ -171,7 +171,7 @@ def dask_part(folder, out):
     from distributed import Client, LocalCluster
 
     from dualgap.formulations import CSVM
-    from dualgap.parted.cluster import ClusterRows
+    from dualgap.partitions.cluster import ClusterRows
 
     trips, run, table = [], ClusterRows._run, []
 
@@ -218,7 +218,7 @@ def _on_cluster(X, y, gamma, client, trips):
 
 
 def _idle_trip(X, client):
-    from dualgap.parted.cluster import ClusterRows
+    from dualgap.partitions.cluster import ClusterRows
 
     rows, ends = ClusterRows.of_local(X, client), np.array([0, X.shape[0] - 1])
     return 1e3 * float(np.median([_timed(lambda: rows[ends])[1] for _ in range(30)]))

@@ -1,6 +1,6 @@
 """What is solved. Each formulation states its primal, its dual and its solver form separately."""
 
-from dualgap.contract import Formulation, LinearFormulation, QuadraticFormulation
+from dualgap.core.formulation import Formulation, LinearFormulation, QuadraticFormulation
 from dualgap.formulations.classification import CSVM, NuSVM
 from dualgap.formulations.description import SVDD, SparseMixture
 from dualgap.formulations.least_squares import LSSVM, LSSVR

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, dot
-from dualgap.contract import QuadraticFormulation, is_parameter
+from dualgap._support.arrays import Floats, PerMachine, column, dot
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import QuadraticFormulation, is_parameter
 from dualgap.errors import InfeasibleError
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
@@ -17,9 +18,8 @@ from dualgap.formulations.modelling import (
     linear_model,
     named,
     positive_part,
-    weighted_quantile,
+    quantiles,
 )
-from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 
 # A hard margin thinner than this share of the data's radius is lost in float64 rounding.
@@ -69,7 +69,7 @@ class CSVM(QuadraticFormulation):
 
     def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
         if self.hard:  # scale (w, b) until the worst margin is 1
-            worst = float((y * f).min())
+            worst = (y * f).min()
             return norm2 / (2 * worst**2) if worst > 0 else math.inf
         return norm2 / 2 + self.C * dot(s, positive_part(1 - y * f))
 
@@ -108,7 +108,7 @@ class NuSVM(QuadraticFormulation):
         check_parameter("nu", self.nu, 1.0, closed="]")
 
     def check_data(self, y: Floats, s: Floats) -> None:
-        most = 2 * min(s[y > 0].sum(), s[y < 0].sum()) / s.sum()
+        most = (2 * np.minimum(dot(s, y > 0), dot(s, y < 0)) / s.sum(-1)).min()
         if not is_parameter(self.nu) and self.nu > most * (1 + 1e-14):
             raise InfeasibleError(
                 f"nu={self.nu:g} is infeasible: the largest feasible nu is {most:.6g}, "
@@ -130,19 +130,21 @@ class NuSVM(QuadraticFormulation):
         return cp.Problem(cp.Maximize(-cp.quad_form(cp.multiply(y, alpha), K) / 2), rules)
 
     def box_qp(self, y: Floats, s: Floats) -> BoxQP:
-        half = self.nu * s.sum() / 2
-        return BoxQP(0 * y, *signed_box(y, s), group=y > 0, totals=[-half, half])
+        half = column(self.nu * s.sum(-1) / 2)
+        return BoxQP(0 * y, *signed_box(y, s), group=y > 0, totals=half * [-1, 1])
+
+    def widths(self, f: Floats, y: Floats, s: Floats) -> dict[str, PerMachine]:
+        return {"rho": positive_part(sum(quantiles(y * f, s, self.nu)) / 2)}
 
     def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
-        rho = max(weighted_quantile(y * f, s, self.nu), 0.0)
-        return norm2 / 2 - self.nu * s.sum() * rho + dot(s, positive_part(rho - y * f))
+        rho = self.widths(f, y, s)["rho"]
+        return norm2 / 2 - self.nu * s.sum(-1) * rho + dot(s, positive_part(column(rho) - y * f))
 
     def dual_value(self, beta: Floats, norm2: float, y: Floats, s: Floats) -> float:
         return -norm2 / 2
 
     def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
-        alpha, sides = np.clip(y * beta, 0.0, s), (y > 0, y < 0)
-        half = max(self.nu * s.sum() / 2, min(alpha[side].sum() for side in sides))
-        for side in sides:
-            alpha[side] = rebalance(alpha[side], 0.0, s[side], half)
-        return y * alpha
+        caps = s * np.array([y > 0, y < 0]).reshape(2, *[1] * (s.ndim - y.ndim), *y.shape)
+        alpha = np.clip(y * beta, 0.0, caps)
+        half = np.maximum(self.nu * s.sum(-1) / 2, alpha.sum(-1).min(axis=0))
+        return y * rebalance(alpha, 0.0, caps, half).sum(axis=0)

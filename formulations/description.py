@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, dot
-from dualgap.contract import QuadraticFormulation
+from dualgap._support.arrays import Floats, dot
+from dualgap._support.inputs import check_number
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import intercept_of, linear_model, named, positive_part
-from dualgap.inputs import check_number
-from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 
 

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, dot
-from dualgap.contract import QuadraticFormulation
+from dualgap._support.arrays import Floats, dot
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import check_parameter, linear_model, named
-from dualgap.lazy import cp
 from dualgap.problems import BoxQP, LinearSystem, rebalance
 
 
 @dataclass(frozen=True)
 class _LeastSquares(QuadraticFormulation):
     C: Any = 1.0
+    two_sided = True
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)

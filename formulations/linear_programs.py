@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, dot
-from dualgap.contract import LinearFormulation
+from dualgap._support.arrays import Floats, dot
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import LinearFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.classification import signed_box
 from dualgap.formulations.modelling import check_parameter, linear_model, named, positive_part
 from dualgap.formulations.regression import (
+    best_tube,
     best_tube_loss,
     tube,
     tube_loss,
     tube_multipliers,
     within_budget,
 )
-from dualgap.lazy import cp
 from dualgap.problems import TubeLP, rebalance
 
 
@@ -36,6 +37,7 @@ class LPSVR(LinearFormulation):
     C: Any = 1.0
     epsilon: Any = 0.1
     task = "regression"
+    two_sided = True
     latex = typeset.LP_SVR
 
     def __post_init__(self) -> None:
@@ -71,6 +73,7 @@ class NuLPSVR(LinearFormulation):
     C: Any = 1.0
     nu: Any = 0.5
     task = "regression"
+    two_sided = True
     latex = typeset.NU_LP_SVR
 
     def __post_init__(self) -> None:
@@ -91,6 +94,9 @@ class NuLPSVR(LinearFormulation):
 
     def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
         return TubeLP(y, y, self.C * s, tube_price=self.C * self.nu * s.sum())
+
+    def widths(self, f: Floats, y: Floats, s: Floats) -> dict[str, float]:
+        return {"epsilon": best_tube(y - f, s, self.nu)}
 
     def primal_value(self, norm1: float, f: Floats, y: Floats, s: Floats) -> float:
         return norm1 + self.C * best_tube_loss(y - f, s, self.nu)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats
-from dualgap.contract import is_parameter
-from dualgap.inputs import check_number
-from dualgap.lazy import cp
+from dualgap._support.arrays import EPSILON, Floats, PerMachine, column
+from dualgap._support.inputs import check_number
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import is_parameter
 
 
 def named(**constraints: Any) -> list[cp.Constraint]:
@@ -45,9 +45,12 @@ def positive_part(values: Floats) -> Floats:
     return np.maximum(values, 0.0)
 
 
-def weighted_quantile(values: Floats, s: Floats, share: float) -> float:
-    """The smallest value with at least `share` of the weight at or below it."""
-    order = np.argsort(values)
-    cumulative = np.cumsum(s[order])
-    position = np.searchsorted(cumulative, share * cumulative[-1])
-    return float(values[order[min(position, len(order) - 1)]])
+def quantiles(values: Floats, s: Floats, share: float) -> tuple[PerMachine, PerMachine]:
+    """The least and the greatest t with `share` of the weight below it, ties counting either way."""
+    order = np.argsort(np.where(s > 0, values, np.inf))
+    cumulative, last = np.take_along_axis(s, order, -1).cumsum(-1), np.count_nonzero(s, axis=-1) - 1
+    wanted = share * cumulative[..., -1:]
+    places = [(cumulative < wanted * (1 + side * EPSILON)).sum(-1) for side in (-16, 16)]
+    places = np.take_along_axis(order, np.minimum(np.stack(places, -1), column(last)), -1)
+    ends = np.take_along_axis(values, places, -1)
+    return ends[..., 0], ends[..., 1]

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, dot
-from dualgap.contract import QuadraticFormulation
+from dualgap._support.arrays import Floats, dot
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
@@ -16,9 +17,8 @@ from dualgap.formulations.modelling import (
     linear_model,
     named,
     positive_part,
-    weighted_quantile,
+    quantiles,
 )
-from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 
 
@@ -63,6 +63,5 @@ class OneClass(QuadraticFormulation):
 
     def settle_intercept(self, intercept: float, outputs: Floats, s: Floats) -> float:
         """The nearest best ρ for this w, which leaves at most a share ν outside at any accuracy."""
-        lowest = weighted_quantile(outputs, s, self.nu)
-        highest = -weighted_quantile(-outputs, s, 1 - self.nu) if self.nu < 1 else np.inf
-        return -min(max(-intercept, lowest), max(highest, lowest))
+        lowest, highest = quantiles(outputs, s, self.nu)
+        return -min(max(-intercept, lowest), highest if self.nu < 1 else np.inf)

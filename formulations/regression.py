@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import EPSILON, Floats, dot
-from dualgap.contract import QuadraticFormulation
+from dualgap._support.arrays import EPSILON, Floats, dot
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
     linear_model,
     named,
     positive_part,
+    quantiles,
     variables,
-    weighted_quantile,
 )
-from dualgap.lazy import cp
 from dualgap.problems import BoxQP, rebalance
 
 
@@ -49,9 +49,13 @@ def tube_loss(residual: Floats, s: Floats, epsilon: float) -> float:
     return dot(s, positive_part(np.abs(residual) - epsilon))
 
 
+def best_tube(residual: Floats, s: Floats, nu: float) -> float:
+    """The ε ≥ 0 with the least νSε + loss."""
+    return -float(sum(quantiles(-np.abs(residual), s, nu))) / 2 if nu < 1 else 0.0
+
+
 def best_tube_loss(residual: Floats, s: Floats, nu: float) -> float:
-    """The least νSε + loss over ε ≥ 0."""
-    epsilon = -weighted_quantile(-np.abs(residual), s, nu)
+    epsilon = best_tube(residual, s, nu)
     return nu * s.sum() * epsilon + tube_loss(residual, s, epsilon)
 
 
@@ -79,6 +83,7 @@ class EpsilonSVR(QuadraticFormulation):
     C: Any = 1.0
     epsilon: Any = 0.1
     task = "regression"
+    two_sided = True
     latex = typeset.EPSILON_SVR
 
     def __post_init__(self) -> None:
@@ -116,6 +121,7 @@ class NuSVR(QuadraticFormulation):
     C: Any = 1.0
     nu: Any = 0.5
     task = "regression"
+    two_sided = True
     latex = typeset.NU_SVR
 
     def __post_init__(self) -> None:
@@ -137,6 +143,9 @@ class NuSVR(QuadraticFormulation):
     def box_qp(self, y: Floats, s: Floats) -> BoxQP:
         half, sides = self.C * self.nu * s.sum() / 2, np.repeat([0, 1], len(y))
         return _two_sided_qp(y, self.C * s, 0.0, group=sides, totals=[half, -half])
+
+    def widths(self, f: Floats, y: Floats, s: Floats) -> dict[str, float]:
+        return {"epsilon": best_tube(y - f, s, self.nu)}
 
     def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
         return norm2 / 2 + self.C * best_tube_loss(y - f, s, self.nu)

@@ -1,6 +1,7 @@
 """How it is solved. Pass a name or one of these objects as `solver=`, or write your own."""
 
-from dualgap.solvers.base import Solver
+from dualgap.core.goal import Stop
+from dualgap.core.task import Answer, Solver, Step, Task
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
 from dualgap.solvers.direct import Direct
@@ -9,7 +10,6 @@ from dualgap.solvers.generation import Generation
 from dualgap.solvers.low_rank import LowRank
 from dualgap.solvers.smo import SMO
 from dualgap.solvers.textbook import PairStep, TextbookSMO, smo_steps
-from dualgap.task import Answer, Step, Stop, Task
 
 __all__ = [
     "CG",

@@ -1,45 +1,10 @@
-"""What `solve` and `cross_check` may ask of a solver, beyond calling it."""
+"""What the solvers of the box QP have in common."""
 
-from abc import ABC, abstractmethod
-from typing import ClassVar
-
-from dualgap.instance import Instance
-from dualgap.task import Answer, Task
-
-
-class Solver(ABC):
-    """Optional base class: a plain function from `Task` to `Answer` is a solver too."""
-
-    #: The most rows on which a cross-check finds this route worth waiting for.
-    practical_rows: ClassVar[float] = float("inf")
-
-    @property
-    def name(self) -> str:
-        return type(self).__name__
-
-    @abstractmethod
-    def __call__(self, task: Task) -> Answer: ...
-
-    def refusal(self, instance: Instance) -> str | None:
-        """Why this solver cannot take the problem, if it cannot."""
-        return None
-
-    def bytes_needed(self, instance: Instance) -> float:
-        """Memory beyond the data and the budget."""
-        return 0.0
-
-    def independent(self, instance: Instance) -> bool:
-        """Whether the route owes nothing to SMO or to the box QP that SMO reads."""
-        return False
-
-    def thread_safe(self, instance: Instance) -> bool:
-        """Whether several machines may be trained at once."""
-        return False
+from dualgap.core.instance import Instance
+from dualgap.core.task import Solver
 
 
 class BoxSolver(Solver):
-    """A solver of the box QP."""
-
     def refusal(self, instance: Instance) -> str | None:
         qp = instance.box_qp
         if qp is None:

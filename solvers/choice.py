@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
-from dualgap.contract import LinearFormulation, has_box_qp
+from dualgap._support.lazy import cp
+from dualgap.core.formulation import written
+from dualgap.core.goal import Goal
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import InputError
-from dualgap.instance import Instance
-from dualgap.lazy import cp
-from dualgap.solvers.base import Solver
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
 from dualgap.solvers.direct import Direct
@@ -17,7 +18,9 @@ from dualgap.solvers.generation import Generation
 from dualgap.solvers.low_rank import LowRank
 from dualgap.solvers.smo import SMO
 from dualgap.solvers.textbook import TextbookSMO
-from dualgap.task import Answer, Task
+
+#: What `solver=` takes. None is the fastest that applies.
+SolverLike: TypeAlias = str | Solver | Callable[[Task], Answer] | None
 
 _OWN = {
     solver.name: solver
@@ -47,15 +50,22 @@ def with_rank(solver: Any, rank: int | None) -> Any:
     return replace(own, rank=rank)
 
 
-def choose(solver: Any, instance: Instance, side: str | None = None) -> Solver:
+def choose(solver: SolverLike, instance: Instance, side: str | None = None) -> Solver:
+    chosen = _named(solver, instance, side)
+    if instance.formulation.may_be_unbounded and chosen.name != "smo" and instance.convex:
+        SMO()(Task(instance, Goal(gap=0.5)))  # raises where other solvers would creep on for ever
+    return chosen
+
+
+def _named(solver: SolverLike, instance: Instance, side: str | None) -> Solver:
     if side is not None:
         if not isinstance(solver, str | None) or solver in _OWN:
             raise InputError('side= applies only to the CVXPY solvers, such as solver="clarabel"')
         solver = f"{solver or 'clarabel'}-{side}"
     if solver is None:
-        if isinstance(instance.formulation, LinearFormulation):
+        if written(instance.formulation, "tube_lp"):
             return Generation()
-        return SMO() if has_box_qp(instance.formulation) else Cvxpy()
+        return SMO() if written(instance.formulation, "box_qp") else Cvxpy()
     if isinstance(solver, Solver):
         return solver
     if callable(solver) and not isinstance(solver, type):

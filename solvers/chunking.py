@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, largest
-from dualgap.certifier import settle_on_bounds
-from dualgap.inputs import check_number
-from dualgap.instance import Instance
-from dualgap.lazy import cp
+from dualgap._support.arrays import Floats, Indices, largest
+from dualgap._support.inputs import check_number
+from dualgap._support.lazy import cp
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP
 from dualgap.solvers.base import BoxSolver
 from dualgap.solvers.general import Cvxpy, run
-from dualgap.task import Answer, Stop, Task
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class Chunking(BoxSolver):
     @property
     def name(self) -> str:
         return "chunking"
+
+    def engines(self, instance: Instance) -> set[str]:
+        return {"clarabel"}
 
     def refusal(self, instance: Instance) -> str | None:
         return super().refusal(instance) or Cvxpy().refusal(instance)
@@ -90,5 +93,5 @@ def _solve_chunk(task: Task, z: Floats, gradient: Floats, chunk: Indices) -> Flo
     after = reduced + Q @ step.value + balance.dual_value @ groups
     moved = np.clip(z[chunk] + step.value, lower, upper)
     z = z.copy()
-    z[chunk] = settle_on_bounds(part, moved, after, max(largest(gradient), largest(qp.linear)))
+    z[chunk] = part.settled(moved, after, max(largest(gradient), largest(qp.linear)))
     return qp.feasible(z)

@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from dualgap.arrays import EPSILON, Floats, dot, largest
+from dualgap._support.arrays import EPSILON, Floats, dot, largest
+from dualgap._support.inputs import check_count
+from dualgap._support.threads import blas_limit, interruptible
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Solver, Task
 from dualgap.gram import Gram
 from dualgap.gram.nystrom import randomly_pivoted_cholesky
-from dualgap.inputs import check_count
-from dualgap.instance import Instance
-from dualgap.problems import LinearSystem
-from dualgap.solvers.base import Solver
-from dualgap.solvers.direct import linear_system_of
-from dualgap.task import Answer, Stop, Task
-from dualgap.threads import blas_limit, interruptible
+from dualgap.gram.outputs import summed_error
 
 _MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_CHECKS = 2000, 200, 3
 
@@ -30,6 +29,7 @@ class CG(Solver):
 
     rank: int | None = None
     practical_rows = 20_000
+    shares_passes = True
 
     def __post_init__(self) -> None:
         if self.rank is not None:
@@ -40,7 +40,7 @@ class CG(Solver):
         return "cg"
 
     def refusal(self, instance: Instance) -> str | None:
-        if linear_system_of(instance) is None:
+        if instance.linear_system is None:
             return "it needs a linear system, which only the least-squares formulations have"
         if not instance.convex:
             return f'the kernel {instance.data.kernel} is indefinite; use solver="direct"'
@@ -113,8 +113,8 @@ class _Search:
     """The recurrence for one right-hand side. The duality gap is ½ Σ residual² / ridge."""
 
     def __init__(self, task: Task) -> None:
-        system = linear_system_of(task.instance)
-        assert isinstance(system, LinearSystem)
+        system = task.instance.linear_system
+        assert system is not None
         self._task, self.ridge, self._targets = task, system.ridge, system.targets
         self._steps, self._checks, self._done = 0, 0, False
         self._restart(0 * self.ridge if task.start is None else task.start)
@@ -139,8 +139,14 @@ class _Search:
             self._least_gap, self._fruitless = self._gap, 0
             self.answer = Answer(self._coef, float(self._intercept), iterations=self._steps)
 
+    def _noise(self) -> Floats:
+        envelope = self._task.gram.envelope
+        return EPSILON * (
+            summed_error(self._coef * envelope) * envelope + 16 * np.abs(self._targets)
+        )
+
     def _seems_solved(self) -> bool:
-        goal, noise = self._task.goal, self._task.certifier.output_noise(self._coef)
+        goal, noise = self._task.goal, largest(self._noise()) / 16
         share, violation = 0.5 / 10**self._checks, largest(self.residual)
         if violation <= noise:
             return True
@@ -185,5 +191,8 @@ class _Search:
         length = self._progress / curvature
         self._coef, self._steps = self._coef + length * self._direction, self._steps + 1
         self._settle(self.residual - length * response)
-        self._task.record(self._steps, self._dual, self._dual + self._gap, largest(self.residual))
+        drift = 4 * self._steps * self._noise()  # of the running residual
+        error = dot(drift, np.abs(self._coef) + (np.abs(self.residual) + drift) / self.ridge)
+        bounds = self._dual, self._dual + self._gap
+        self._task.record(self._steps, *bounds, largest(self.residual), error=error)
         self._task.offer(lambda: self._coef)

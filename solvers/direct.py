@@ -7,25 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from dualgap.arrays import EPSILON, Floats, Indices, largest
-from dualgap.contract import LinearFormulation, QuadraticFormulation
+from dualgap._support.arrays import EPSILON, Floats, Indices, largest
+from dualgap._support.inputs import require_memory
+from dualgap._support.threads import blas_limit, interruptible
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import SolverError
-from dualgap.inputs import require_memory
-from dualgap.instance import Instance
 from dualgap.problems import LinearSystem, TubeLP
-from dualgap.solvers.base import Solver
+from dualgap.solvers.base import BoxSolver
 from dualgap.solvers.generation import Generation
 from dualgap.solvers.smo import SMO
-from dualgap.task import Answer, Stop, Task
-from dualgap.threads import blas_limit, interruptible
 
 _SET_CHANGES = 30
-
-
-def linear_system_of(instance: Instance) -> LinearSystem | None:
-    if isinstance(instance.formulation, QuadraticFormulation):
-        return instance.formulation.linear_system(instance.y, instance.s)
-    return None
 
 
 class Factorisation:
@@ -71,30 +65,27 @@ class Direct(Solver):
         return "direct"
 
     def refusal(self, instance: Instance) -> str | None:
-        if isinstance(instance.formulation, LinearFormulation) or linear_system_of(instance):
+        if instance.tube_lp or instance.linear_system:
             return None
-        return SMO().refusal(instance)
+        return BoxSolver.refusal(SMO(), instance)
 
     def bytes_needed(self, instance: Instance) -> float:
-        return (
-            24.0 * instance.size**2
-            if linear_system_of(instance) and not self.factorisation
-            else 0.0
-        )
+        return 24.0 * instance.size**2 if instance.linear_system and not self.factorisation else 0.0
+
+    def engines(self, instance: Instance) -> set[str]:
+        return {"cholesky" if instance.linear_system else "highs" if instance.tube_lp else "smo"}
 
     def independent(self, instance: Instance) -> bool:
-        return isinstance(instance.formulation, LinearFormulation) or bool(
-            linear_system_of(instance)
-        )
+        return bool(instance.tube_lp or instance.linear_system)
 
     def thread_safe(self, instance: Instance) -> bool:
-        return self.bytes_needed(instance) < 1e8
+        return instance.trusted and self.bytes_needed(instance) < 1e8
 
     def __call__(self, task: Task) -> Answer:
-        if system := linear_system_of(task.instance):
+        if system := task.instance.linear_system:
             return self._solve_system(task, system)
-        if isinstance(task.formulation, LinearFormulation):
-            return _solve_vertex(task, task.formulation.tube_lp(task.y, task.s))
+        if lp := task.instance.tube_lp:
+            return _solve_vertex(task, lp)
         return _solve_support(task)
 
     def _solve_system(self, task: Task, system: LinearSystem) -> Answer:
@@ -142,7 +133,7 @@ def _solve_support(task: Task) -> Answer:
         certificate = task.assess(answer).certificate
         if abs(certificate.gap) <= best_gap:
             best, best_gap = answer, abs(certificate.gap)
-        if abs(certificate.gap) <= 8 * certificate.rounding:
+        if abs(certificate.gap) <= certificate.rounding / 8:
             return best
         if task.out_of_time:
             return replace(best, stop=Stop.TIME)

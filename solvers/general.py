@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats
-from dualgap.contract import LinearFormulation
+from dualgap._support.arrays import Floats
+from dualgap._support.lazy import cp
+from dualgap._support.threads import interruptible
+from dualgap.core.goal import DEFAULT_GAP, Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import InputError, NoOptimumError, SolverError
-from dualgap.instance import Instance
-from dualgap.lazy import cp
-from dualgap.solvers.base import Solver
-from dualgap.task import DEFAULT_GAP, Answer, Stop, Task
-from dualgap.threads import interruptible
 
 _TIME_LIMITS = {
     "CLARABEL": "time_limit",
@@ -87,7 +86,7 @@ def run(
         warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate judges
         try:
             interruptible(solve)
-        except cp.SolverError:
+        except (cp.SolverError, ValueError):  # a status that CVXPY does not know is a ValueError
             return False
     values = [variable.value for variable in problem.variables()]
     return all(value is not None and np.isfinite(value).all() for value in values)
@@ -114,6 +113,9 @@ class Cvxpy(Solver):
 
     def bytes_needed(self, instance: Instance) -> float:
         return 400.0 * instance.size**2  # CVXPY and the solver each hold several sparse copies
+
+    def engines(self, instance: Instance) -> set[str]:
+        return {self.solver.lower()}
 
     def independent(self, instance: Instance) -> bool:
         return True
@@ -177,7 +179,7 @@ class Cvxpy(Solver):
     def _read(self, task: Task, problem: cp.Problem, scale: float) -> Answer:
         values = {variable.name(): variable.value for variable in problem.variables()}
         multipliers = {name: rule.dual_value for name, rule in constraints(problem).items()}
-        is_lp = isinstance(task.formulation, LinearFormulation)
+        is_lp = not task.instance.quadratic
         try:
             if self.side == "primal":
                 point, intercept = multipliers["model"], values["b"]

@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.contract import LinearFormulation
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.inputs import require_memory
+from dualgap._support.threads import interruptible
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import SolverError
 from dualgap.gram import Gram
-from dualgap.inputs import require_memory
-from dualgap.instance import Instance
 from dualgap.problems import TubeLP
-from dualgap.solvers.base import Solver
-from dualgap.task import Answer, Stop, Task
-from dualgap.threads import interruptible
 
 _TOLERANCE = 1e-10
 _NEW_COLUMNS, _NEW_ROWS = 20, 500
@@ -125,18 +124,17 @@ class Generation(Solver):
         return "generation"
 
     def refusal(self, instance: Instance) -> str | None:
-        return (
-            None
-            if isinstance(instance.formulation, LinearFormulation)
-            else "it solves only the linear programs"
-        )
+        return None if instance.tube_lp else "it solves only the linear programs that have a tube"
+
+    def engines(self, instance: Instance) -> set[str]:
+        return {"highs"}
 
     def independent(self, instance: Instance) -> bool:
         return True
 
     def __call__(self, task: Task) -> Answer:
-        assert isinstance(task.formulation, LinearFormulation)
-        lp, count = task.formulation.tube_lp(task.y, task.s), task.gram.size
+        lp, count = task.instance.tube_lp, task.gram.size
+        assert lp is not None
         master = _Master(task.gram, lp)
         edges = np.concatenate([lp.lower, lp.upper])
         f, width = np.full(count, np.median(edges[np.isfinite(edges)])), -1.0
@@ -165,7 +163,7 @@ class Generation(Solver):
             if task.exhausted(rounds):
                 return replace(answer, stop=Stop.ITERATIONS)
 
-            correlations = np.abs(task.outputs(answer.dual_point))
+            correlations = np.abs(task.instance.correlations(answer.dual_point))
             f = task.assess(answer).outputs + answer.intercept
             excess = correlations - 1
             excess[master.columns] = 0.0

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, dot
-from dualgap.contract import QuadraticFormulation
+from dualgap._support.arrays import Floats, Indices, dot
+from dualgap._support.inputs import check_count
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Task
 from dualgap.gram import Gram
 from dualgap.gram.nystrom import Span, randomly_pivoted_cholesky
-from dualgap.inputs import check_count
-from dualgap.instance import Instance
 from dualgap.solvers.base import BoxSolver
 from dualgap.solvers.proximal import ProximalNewton
-from dualgap.task import Answer, Stop, Task
 
 _MOST_STEPS, _FRUITLESS_STEPS = 1000, 100
 
@@ -36,6 +36,10 @@ class LowRank(BoxSolver):
     @property
     def name(self) -> str:
         return "low-rank"
+
+    @property
+    def approximation(self) -> str:
+        return f"rank={self.rank}, seed={self.seed}"
 
     def refusal(self, instance: Instance) -> str | None:
         if not instance.convex:
@@ -75,7 +79,7 @@ class LowRank(BoxSolver):
             # What the proximal term leaves open, and what more Newton steps would close.
             if goal.gap is None:
                 allowed = strictness * (goal.tol or 0.0) * min(newton.scale, 1.0)
-                smoothing, misfit = newton.violation, newton.misfit * task.certifier.radius
+                smoothing, misfit = newton.violation, newton.misfit * task.instance.radius
             else:
                 allowed = strictness * goal.gap * abs(primal)
                 smoothing, misfit = newton.complementarity, newton.misfit**2 / 2
@@ -95,7 +99,6 @@ class _Best:
     """The best model and the best dual point so far. A certificate can pair any two."""
 
     def __init__(self, task: Task, landmarks: Indices) -> None:
-        assert isinstance(task.formulation, QuadraticFormulation)
         self._task, self._formulation, self._landmarks = task, task.formulation, landmarks
         self._primal, self._dual, self._gap, self.fruitless = math.inf, -math.inf, math.inf, 0
 
@@ -112,8 +115,8 @@ class _Best:
         self.fruitless = 0 if gap < 0.9 * self._gap else self.fruitless + 1
         self._gap = self._gap if self.fruitless else gap
         task.record(newton.steps, self._dual, self._primal, newton.violation)
-        if task.keeper is not None:
-            task.keeper.notes = newton.notes()
+        if task.slot is not None:
+            task.slot.notes = newton.notes()
         task.offer(lambda: task.box_qp.coef(newton.z))
         return primal
 

@@ -10,12 +10,12 @@ import math
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, dot, largest
+from dualgap._support.arrays import Floats, Indices, dot, largest
+from dualgap._support.threads import blas_limit, parallel_map
+from dualgap.core.task import Task
 from dualgap.gram.base import slices
 from dualgap.gram.nystrom import Span
 from dualgap.problems import complementarity
-from dualgap.task import Task
-from dualgap.threads import blas_limit, parallel_map
 
 # The band narrows after each proximal step that took few Newton steps.
 _SHARPENING, _FEW_STEPS, _THINNEST_BAND = 3.0, 5, 1e-6
@@ -36,7 +36,7 @@ class ProximalNewton:
 
     def __init__(self, task: Task, span: Span, random: np.random.Generator) -> None:
         self._qp = qp = task.box_qp
-        self.span, self._random, self._radius = span, random, task.certifier.radius
+        self.span, self._random, self._radius = span, random, task.instance.radius
         self._rows, self.steps = np.arange(task.gram.size), 0
         self._block = int(min(2**19, task.goal.memory_mb * 2**20 / 64) / max(span.rank, 1))
         self._sampled = _ROWS_PER_FEATURE * span.rank + 100
@@ -49,8 +49,8 @@ class ProximalNewton:
         width = qp.upper - qp.lower
         reach = np.mean(width, where=np.isfinite(width)) if np.isfinite(width).any() else 0.0
         band = max(2 * self.scale, reach * self._radius**2)
-        if task.keeper is not None and len(task.keeper.notes):
-            band = self._resume(task.keeper.notes)
+        if task.slot is not None and len(task.slot.notes):
+            band = self._resume(task.slot.notes)
         self._smooth(qp.start(task.start), band)
         self._update()
 

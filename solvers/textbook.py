@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dualgap.arrays import EPSILON, Floats, largest
+from dualgap._support.arrays import EPSILON, Floats, largest
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Task
 from dualgap.errors import InputError
-from dualgap.instance import Instance
 from dualgap.problems import BoxQP
 from dualgap.solvers.base import BoxSolver
-from dualgap.task import Answer, Stop, Task
 
 PairRule = Literal["second-order", "first-order", "random"]
 

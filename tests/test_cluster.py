@@ -18,7 +18,7 @@ from support import board, sample
 from dualgap import InputError, audit, certify, load, save, solve
 from dualgap.formulations import CSVM, LSSVM, EpsilonSVR, NuSVM
 from dualgap.kernels import RBF, Laplacian, Linear
-from dualgap.parted.cluster import ClusterRows
+from dualgap.partitions.cluster import ClusterRows
 from dualgap.selection import SVCCV, SVRCV
 from dualgap.solvers import CG, SMO, LowRank
 from dualgap.strings import Spectrum

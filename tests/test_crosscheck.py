@@ -10,7 +10,7 @@ from squared_hinge import SquaredHinge
 from support import LINEAR, QUADRATIC, needs_shared, sample, shared
 
 from dualgap import cross_check, solve
-from dualgap.contract import QuadraticFormulation
+from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import CSVM, LSSVM, NuSVM, NuSVR
 from dualgap.kernels import RBF, Linear, Polynomial, Sigmoid
 from dualgap.solvers import SMO

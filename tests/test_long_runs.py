@@ -13,7 +13,8 @@ from sklearn import svm as peers
 from sklearn.metrics.pairwise import rbf_kernel
 from support import ROOT, board, sample
 
-from dualgap import ConvergenceWarning, InputError, audit, checkpoint, load, save, solve, task
+from dualgap import ConvergenceWarning, InputError, audit, load, save, solve
+from dualgap.core import checkpoint, task
 from dualgap.formulations import CSVM, LPSVR, LSSVM, EpsilonSVR
 from dualgap.kernels import RBF
 from dualgap.solvers import CG, SMO, LowRank
@@ -28,7 +29,8 @@ ITERATIVE = [(CSVM(), "smo"), (LSSVM(), CG(5)), (CSVM(), LowRank(100))]
 HANGING = """
 import itertools, os, sys, time
 from support import board
-from dualgap import checkpoint, solve
+from dualgap import solve
+from dualgap.core import checkpoint
 from dualgap.formulations import *
 from dualgap.kernels import RBF
 from dualgap.solvers import CG, LowRank

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from dualgap.threads import parallel_map, thread_limit
+from dualgap._support.threads import parallel_map, thread_limit
 
 
 def threads_used():

@@ -1,5 +1,5 @@
-"""The compiled decomposition solver."""
+"""The "smo" solver: compiled decomposition."""
 
-from dualgap.solvers.smo.driver import SMO
+from dualgap.solvers.smo.solver import SMO
 
 __all__ = ["SMO"]

@@ -1,18 +1,23 @@
 """Rounds of decomposition: choose a working set, improve it, update the gradient, shrink."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from dualgap.arrays import EPSILON, Floats, Precision, dot, largest
+from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, dot, largest
+from dualgap.core.task import Task
+from dualgap.gram import Gram
+from dualgap.gram.outputs import Outputs, summed_error
+from dualgap.problems import BoxQP
 from dualgap.solvers.smo.live import Live
+from dualgap.solvers.smo.merging import Merged
 from dualgap.solvers.smo.rounds import NS_NEWTON_ROUND, Round, Rounds
-from dualgap.task import Stop, Task
 
 _SHRINK_EVERY = 3
 _STALL_ROUNDS = 200
 _FLOAT32_ROUNDING = 1e-7
+# Steps grow without end where rounding has made K indefinite and nothing bounds them.
+_DIVERGED = 1e50
 
 
 class _Schedule:
@@ -52,13 +57,18 @@ class _Schedule:
 class _Drift:
     """How far rounding has carried the running gradient from the true one."""
 
-    def __init__(self, task: Task, rounds: Rounds) -> None:
-        self._gram, self._unit = task.gram, rounds.kernel_size * task.gram.roughness
-        self._variance = 0.0
+    def __init__(self, gram: Gram, rounds: Rounds, live: Live) -> None:
+        self._gram, self._unit = gram, rounds.kernel_size * gram.roughness
+        self._variance, self._bound = 0.0, 32 * EPSILON * largest(live.gradient)
+        #: A bound on the error of the running objective.
+        self.error = 0.0
 
-    def add(self, step: Floats, precision: Precision) -> None:
+    def add(self, step: Floats, rows: Indices, precision: Precision) -> None:
         rounding = _FLOAT32_ROUNDING if precision is np.float32 else EPSILON
         self._variance += dot(step, step) * (rounding * self._unit) ** 2
+        terms = np.abs(step) * self._gram.envelope[rows]
+        self._bound += rounding * summed_error(terms)
+        self.error += self._bound * (terms.sum() + np.abs(step).sum())
 
     def misleads(self, live: Live) -> bool:
         """The estimate is cautious, so a few exact values decide before a whole pass is paid for."""
@@ -66,31 +76,62 @@ class _Drift:
             return False
         measured = live.sampled_error(self._gram)
         self._unit *= min(1.0, max(2 * measured / math.sqrt(self._variance), 0.05))
-        self._variance = (2 * measured) ** 2
+        self._variance = 4 * measured * measured
         return measured > live.violation / 6
 
 
-class Descent:
-    """Lowers the box QP's objective between two exact checks."""
+class Decomposition:
+    """The `Descent` of one machine. It works on `qp`, in which duplicate rows are merged."""
 
-    def __init__(self, task: Task, coef_of: Callable[[Floats], Floats], *, shrinking: bool) -> None:
-        self._task, self._coef_of, self._shrinking = task, coef_of, shrinking
-        self.rounds, self._schedule = Rounds(task), _Schedule()
-        qp, size = task.box_qp, self.rounds.kernel_size
+    def __init__(
+        self, task: Task, whole: BoxQP, outputs: Outputs, z: Floats, shrinking: bool
+    ) -> None:
+        self._task, self._whole, self._outputs, self._shrinking = task, whole, outputs, shrinking
+        self._merged = Merged(whole, outputs.twins)
+        self.qp, self.z, self.exhausted = self._merged.qp, self._merged.merge(z), False
+        self.rounds, self._schedule = Rounds(task, outputs.gram), _Schedule()
+        qp, size = whole, self.rounds.kernel_size
         reach = largest(np.minimum(1 / np.maximum(qp.ridge, 1e-100), qp.upper - qp.lower))
         # float32 only steers: every check, and every Newton step, is in float64.
         steerable = 1e-6 < size < 1e6 and largest(qp.ridge) < 1e6 and reach * size < 1e5
         self._precision: Precision = np.float32 if steerable else np.float64
 
-    def run(self, live: Live, objective: float, target: float) -> Stop:
-        """Continue until the live violation is at most `target`, or an exact gradient is needed."""
-        task, rounds, schedule = self._task, self.rounds, self._schedule
-        drift, opening = _Drift(task, rounds), live.violation
+    @property
+    def variables(self) -> Floats:
+        """z for the problem as it was given."""
+        return self._merged.split(self.z)
+
+    def check(self) -> tuple[Floats, float, float]:
+        coef = self._whole.coef(self.variables)
+        gradient = self.qp.gradient(self.z, self._outputs(coef))
+        self._live, noise = Live(self.qp, self.z, gradient), self._outputs.noise
+        self._objective = self.qp.objective(self.z, gradient)
+        self._error = dot(np.abs(coef), noise + 32 * EPSILON * largest(gradient))
+        return (
+            gradient,
+            self._live.violation,
+            largest(noise) + 16 * EPSILON * largest(self.qp.linear),
+        )
+
+    def run(self, target: float) -> None:
+        self._descend(self._live, self._objective, float(target))
+        # Where large values have cancelled, rounding leaves traces that are no support vectors.
+        z = self._live.whole_z()
+        traces = np.abs(z) <= 16 * EPSILON * largest(self.z)
+        if largest(z) < _DIVERGED:
+            self.z = self.qp.feasible(
+                np.where(traces, np.clip(0.0, self.qp.lower, self.qp.upper), z)
+            )
+
+    def _descend(self, live: Live, objective: float, target: float) -> None:
+        task, rounds, schedule, gram = self._task, self.rounds, self._schedule, self._outputs.gram
+        drift, opening = _Drift(gram, rounds, live), live.violation
         milestone = least = live.violation
         idle_rounds, idle_gain = 0, 0.0
         for number in range(2**62):
             if rounds.exhausted:
-                return Stop.ITERATIONS
+                self.exhausted = True
+                return
             if self._shrinking and number % _SHRINK_EVERY == 0 and live.size > 300:
                 live.shrink()
             newton = task.instance.convex and schedule.wants_newton(rounds, live)
@@ -98,31 +139,36 @@ class Descent:
             result: Round = (
                 rounds.newton(live, target) if newton else rounds.pairs(live, target, precision)
             )
+            if not largest(result.z) < _DIVERGED:
+                return
             if result.settled:  # the exact check comes next, so the gradient needs no update
                 live.z[result.members] = result.z
-                return Stop.SOLVED
-            gain, step = live.move(task.gram, result.members, result.z, precision)
+                return
+            rows = live.row[result.members[result.z != live.z[result.members]]]
+            gain, step = live.move(gram, result.members, result.z, precision)
+            drift.add(step, rows, precision)
             work = result.work + rounds.update_work(live, len(step), precision)
             schedule.account(newton, gain, work, result.struggle)
             objective -= gain
             estimate = live.gap_estimate() - objective if task.observer else math.nan
-            task.record(rounds.steps, -objective, estimate, live.violation)
-            task.offer(lambda: self._coef_of(live.whole_z()))
+            error = self._error + drift.error
+            task.record(
+                rounds.steps, -objective, violation=live.violation, error=error, guess=estimate
+            )
+            task.offer(lambda: self._whole.coef(self._merged.split(live.whole_z())))
             if live.violation <= target:
-                return Stop.SOLVED
+                return
             if live.violation < milestone / 4:
                 milestone = live.violation
                 schedule.progressed()
 
-            drift.add(step, precision)
             if drift.misleads(live):
                 if live.violation > opening / 30:  # float32 got too little done to be worth it
                     self._precision = np.float64
-                return Stop.SOLVED
+                return
             idle_rounds, idle_gain = idle_rounds + 1, idle_gain + gain
             if live.violation < 0.9 * least or idle_gain > 1e-9 * abs(objective):
                 least, idle_rounds, idle_gain = min(least, live.violation), 0, 0.0
             if idle_rounds > _STALL_ROUNDS or not (len(step) or newton):
                 self._precision = np.float64
-                break
-        return Stop.STALLED
+                return

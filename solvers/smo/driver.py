@@ -1,92 +1,73 @@
-"""The "smo" solver: descend, check exactly, tighten, repeat."""
+"""SMO's one outer loop, for one machine or a stack: descend, check exactly, tighten, repeat."""
 
-import math
-from dataclasses import dataclass, replace
+import importlib
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
-from dualgap.arrays import EPSILON, Floats, largest
-from dualgap.instance import Instance
-from dualgap.solvers.base import BoxSolver
-from dualgap.solvers.smo.descent import Descent
-from dualgap.solvers.smo.live import Live
-from dualgap.solvers.smo.merging import Merged
-from dualgap.task import Answer, Stop, Task
+from dualgap._support.arrays import EPSILON, Floats, PerMachine, peak
+from dualgap.core.goal import WIDEST_GAP, Goal, Stop
+from dualgap.problems import BoxQP
 
 # Stopping a little inside `tol` makes the answer at least as accurate as LIBSVM's at the same tol.
-TOL_SHARE = 0.5
+_TOL_SHARE = 0.5
 _FRUITLESS_CHECKS = 4
 
 
-class _StallWatch:
-    """Gives up after several exact checks with no better violation or objective."""
+class Descent(Protocol):
+    """Lowers the objective of `qp` from `z` between two exact checks."""
 
-    def __init__(self) -> None:
-        self._violation = self._objective = math.inf
-        self._fruitless = 0
+    qp: BoxQP
+    z: Floats
+    #: Whether it can take no more steps.
+    exhausted: PerMachine
 
-    def verdict(self, violation: float, objective: float) -> Stop:
-        lower = objective < self._objective - 1e-10 * abs(objective)
-        self._fruitless = 0 if lower or violation < self._violation / 2 else self._fruitless + 1
-        self._violation = min(self._violation, violation)
-        self._objective = min(self._objective, objective)
-        return Stop.STALLED if self._fruitless >= _FRUITLESS_CHECKS else Stop.SOLVED
+    def check(self) -> tuple[Floats, PerMachine, PerMachine]:
+        """The exact gradient at z, the KKT violation, and the gradient's rounding error."""
+
+    def run(self, target: PerMachine) -> None:
+        """Go on until the violation seems to be at most `target`, or a check is needed."""
 
 
-@dataclass(frozen=True)
-class SMO(BoxSolver):
-    """Two-level SMO on the box QP, with Newton steps where pairs would crawl."""
+def __getattr__(name: str) -> object:
+    """Released pickles of the solver name this module."""
+    if name != "SMO":
+        raise AttributeError(name)
+    return importlib.import_module("dualgap.solvers.smo").SMO
 
-    shrinking: bool = True
 
-    @property
-    def name(self) -> str:
-        return "smo"
+def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -> Stop:
+    """`open_gap()` certifies `descent.z`: 0 if it meets the goal, and otherwise its relative gap."""
+    spread = (descent.qp.linear.max(-1) - descent.qp.linear.min(-1)) / 2
+    tightened = least_violation = least_objective = np.inf
+    fruitless = 0
+    while True:
+        gradient, violation, noise = descent.check()
+        objective, steepest = descent.qp.objective(descent.z, gradient), peak(gradient)
+        fell = objective < least_objective - 1e-10 * abs(objective)
+        fruitless = (fruitless + 1) * ~(fell | (violation < least_violation / 2))
+        least_violation = np.minimum(least_violation, violation)
+        least_objective = np.minimum(least_objective, objective)
+        floor = noise / 4 + 2 * EPSILON * steepest  # the usual error is well inside its bound
+        spent = descent.exhausted | (violation <= floor) | (fruitless >= _FRUITLESS_CHECKS)
 
-    def thread_safe(self, instance: Instance) -> bool:
-        return True
-
-    def __call__(self, task: Task) -> Answer:
-        return self.minimise(task)[1]
-
-    def minimise(self, task: Task) -> tuple[Floats, Answer]:
-        """The box QP's variables, and the answer that they give."""
-        original, goal = task.box_qp, task.goal
-        merged = Merged(original, task.certifier.outputs.twins)
-        qp, z = merged.qp, merged.merge(original.start(task.start))
-        descent = Descent(task, lambda z: original.coef(merged.split(z)), shrinking=self.shrinking)
-        target, stop, watch = math.inf, Stop.SOLVED, _StallWatch()
-        while True:
-            split = merged.split(z)
-            coef = original.coef(split)
-            gradient = qp.gradient(z, task.outputs(coef))
-            live, objective = Live(qp, z, gradient), qp.objective(z, gradient)
-            # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none.
-            scale = float(np.ptp(qp.linear)) / 2 or max(largest(gradient), 1e-2)
-            if goal.gap is None:
-                target = (goal.tol or 0.0) * min(scale, 1.0) * TOL_SHARE
-            elif target == math.inf:
-                target = min(max(10 * goal.gap, 1e-5), 1e-2) * scale
-            floor = 2 * (task.certifier.output_noise(coef) + EPSILON * largest(gradient))
-            if stop != Stop.ITERATIONS:
-                stop = (
-                    Stop.ROUNDING
-                    if live.violation <= floor
-                    else watch.verdict(live.violation, objective)
-                )
-
-            close = live.violation <= 1.5 * target or (goal.gap is not None and z.any())
-            if close or stop != Stop.SOLVED:
-                answer = task.answer(split, iterations=descent.rounds.steps)
-                if task.reached(answer):
-                    return split, answer
-                if stop != Stop.SOLVED:
-                    return split, replace(answer, stop=stop)
-                # The gap falls about in proportion to the violation.
-                gap = abs(task.assess(answer).certificate.relative_gap)
-                shortfall = (goal.gap or 0.0) / max(gap, 1e-300)
-                target = min(target, live.violation * min(max(shortfall / 2, 1e-6), 0.5))
-            stop = descent.run(live, objective, max(target, floor / 2))
-            # Rounding leaves specks where large values have cancelled; they are no support vectors.
-            specks = np.abs(live.whole_z()) <= 16 * EPSILON * largest(z)
-            z = np.where(specks, np.clip(0.0, qp.lower, qp.upper), live.whole_z())
+        # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none.
+        scale = np.where(spread > 0, spread, np.maximum(steepest, 1e-2))
+        if goal.gap is None:
+            target = np.minimum(_TOL_SHARE * (goal.tol or 0.0) * np.minimum(scale, 1.0), tightened)
+        else:
+            target = np.minimum(min(max(10 * goal.gap, 1e-5), 1e-2) * scale, tightened)
+        done = spent | (violation <= 1.5 * target)
+        if done.all() or (goal.gap is not None and descent.z.any()):
+            gap = open_gap()
+            done = spent | (gap == 0)
+            if done.all():
+                if not np.any(gap):
+                    return Stop.SOLVED
+                blocked = Stop.ROUNDING if np.all(violation <= floor) else Stop.STALLED
+                return Stop.ITERATIONS if np.any(descent.exhausted) else blocked
+            # The gap falls about in proportion to the violation.
+            share = (WIDEST_GAP if goal.gap is None else goal.gap) / np.maximum(2 * gap, 1e-300)
+            tightened = np.where(done, tightened, violation * np.clip(share, 1e-6, 0.5))
+        descent.run(np.where(done, np.inf, np.maximum(np.minimum(target, tightened), floor / 2)))

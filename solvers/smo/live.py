@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, Mask, Precision, dot, largest
-from dualgap.compiled.jit import compiled
-from dualgap.compiled.simd import element
+from dualgap._support.arrays import Floats, Indices, Mask, Precision, dot, largest
+from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.simd import element
 from dualgap.gram import Gram
 from dualgap.problems import BoxQP, complementarity
 

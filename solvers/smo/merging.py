@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.compiled.jit import compiled
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.compiled.jit import compiled
 from dualgap.gram.twins import distinct, first_twins
 from dualgap.problems import BoxQP
 

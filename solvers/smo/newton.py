@@ -9,10 +9,10 @@ import math
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, Mask
-from dualgap.compiled.jit import compiled, summing_helper
+from dualgap._support.arrays import Floats, Indices, Mask
+from dualgap._support.compiled.jit import compiled, summing_helper
+from dualgap._support.threads import blas_limit, interruptible
 from dualgap.gram.base import slices
-from dualgap.threads import blas_limit, interruptible
 
 # Added to the diagonal, relative to its largest entry, so that a flat direction becomes a long step.
 _DAMPING = 1e-13

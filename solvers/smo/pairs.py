@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.compiled.jit import compiled
-from dualgap.compiled.simd import (
+from dualgap._support.arrays import Floats, Indices, Mask
+from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.simd import (
     NARROW_BYTES,
     element,
     fma,
@@ -103,79 +103,63 @@ def step_pairs(
 
 @compiled
 def step_stack(
-    K: Floats, starts: Indices, rows: Indices, y: Floats, s: Floats, costs: Floats, nu: float,
-    target: float, coef: Floats, steps: Indices, solved: Indices,
+    K: Floats, rows: Indices, counts: Indices, first: int, end: int, linear: Floats, lower: Floats,
+    upper: Floats, group: Indices, groups: int, gradient: Floats, target: Floats, chained: bool,
+    z: Floats, steps: Indices, crawled: Mask,
 ) -> None:  # fmt: skip
-    """SMO on many small C-SVMs in one call, each for every C in `costs`, which rise.
+    """`step_pairs` on the machines first:end, where their target is finite. See `stack.py`.
 
-    With a positive `nu` they are ν-SVMs, and the one cost is 1. Machine m has the entries
-    starts[m]:starts[m + 1] of `rows`, `y`, `s` and of each coef[c]. It is given up where pairs
-    crawl; solved[m] counts the costs that it finished.
+    If `chained`, the boxes along the path are multiples of each other, and each machine starts
+    from the best multiple of its last answer.
     """
-    lanes, groups, pull = NARROW_BYTES // 4, 1 + int(nu > 0), 0.0 if nu > 0 else 1.0
-    for m in range(solved.size):
-        first, count = starts[m], starts[m + 1] - starts[m]
+    lanes = NARROW_BYTES // 4
+    for m in range(first, end):
+        if not target[:, m].min() < np.inf:
+            continue
+        count, own = counts[m], rows[m]
         size = (count + lanes - 1) // lanes * lanes
         block, rough = np.zeros((size, size), np.float32), np.zeros(size, np.float32)
-        z, before = np.zeros(size, np.float64), np.zeros(size, np.float64)
-        lower, upper = np.zeros(size, np.float64), np.zeros(size, np.float64)
-        outputs, group = np.zeros(size, np.float64), np.zeros(size, np.int64)
-        flattest = half = 0.0
+        point, before = np.zeros(size, np.float64), np.zeros(size, np.float64)
+        low, high = np.zeros(size, np.float64), np.zeros(size, np.float64)
+        outputs, member = np.zeros(size, np.float64), np.zeros(size, np.int64)
+        flattest = 0.0
         for i in range(count):
-            line = rows[first + i] * K.shape[1]
+            line = own[i] * K.shape[1]
             for j in range(count):
-                block[np.uint64(i), np.uint64(j)] = element(K, line + element(rows, first + j))
+                block[np.uint64(i), np.uint64(j)] = element(K, line + element(own, j))
             flattest = 5e-7 * block[i, i] if 5e-7 * block[i, i] > flattest else flattest
-            group[i], half = nu > 0 and y[first + i] > 0, half + nu * s[first + i] / 2
 
-        for c in range(costs.size):
-            # Start from the best multiple of the last answer that the larger box allows.
-            gain = norm2 = 0.0
-            for i in range(count):
-                gain, norm2 = gain + y[first + i] * z[i], norm2 + z[i] * outputs[i]
-            growth = costs[c] / costs[c - 1] if c else 1.0
-            factor = growth if gain >= growth * norm2 else gain / norm2 if gain > norm2 else 1.0
-            for i in range(count):
-                cap = y[first + i] * costs[c] * s[first + i]
-                stays_full = factor == growth and z[i] != 0 and z[i] == lower[i] + upper[i]
-                z[i], outputs[i] = cap if stays_full else factor * z[i], factor * outputs[i]
-                lower[i], upper[i] = (0.0, cap) if cap > 0 else (cap, 0.0)
-                before[i] = z[i]
-            for g in range(groups):  # each side of a ν-SVM starts with its share of the mass
-                missing = half
+        for c in range(z.shape[0]):
+            follows = chained and c > 0
+            if not (chained or target[c, m] < np.inf):
+                continue
+            if follows and crawled[c - 1, m]:
+                crawled[c, m] = True
+                continue
+            growth = factor = 1.0
+            if follows:
+                gain = norm2 = 0.0
                 for i in range(count):
-                    if group[i] == g and missing > 0:
-                        z[i] = y[first + i] * (s[first + i] if s[first + i] < missing else missing)
-                        missing -= s[first + i]
-
-            allowed, finished = _STACK_STEPS * (count + 100), False
-            for attempt in range(6):
-                for i in range(count):
-                    if z[i] != before[i]:
-                        line, move = rows[first + i] * K.shape[1], z[i] - before[i]
+                    if point[i] != before[i]:
+                        line, move = own[i] * K.shape[1], point[i] - before[i]
                         for j in range(count):
-                            value = element(K, line + element(rows, first + j))
-                            outputs[np.uint64(j)] += move * value
-                violation, scale = 0.0, 1.0 if pull else 1e-2
-                for g in range(groups):
-                    low, high = np.inf, -np.inf
-                    for i in range(count):
-                        slope = outputs[i] - pull * y[first + i]
-                        rough[i], before[i] = slope, z[i]
-                        scale = abs(slope) if abs(slope) > scale else scale
-                        low = slope if group[i] == g and z[i] < upper[i] and slope < low else low
-                        high = slope if group[i] == g and z[i] > lower[i] and slope > high else high
-                    violation = high - low if high - low > violation else violation
-                wanted = target * (scale if scale < 1 else 1.0)
-                finished = violation <= wanted
-                if finished or allowed <= 0 or attempt == 5:
-                    break
-                taken, _ = step_pairs(
-                    block, rough, 1.0, z, lower, upper, group, groups, wanted / 5, allowed, flattest
-                )
-                allowed, steps[m] = allowed - taken, steps[m] + taken
+                            outputs[np.uint64(j)] += move * element(K, line + element(own, j))
+                for i in range(count):
+                    gain, norm2 = gain - linear[c, m, i] * point[i], norm2 + point[i] * outputs[i]
+                growth = (upper[c, m, 0] - lower[c, m, 0]) / (high[0] - low[0])
+                factor = growth if gain >= growth * norm2 else gain / norm2 if gain > norm2 else 1.0
             for i in range(count):
-                coef[c, first + i] = z[i]
-            if not finished:
-                break
-            solved[m] = c + 1
+                full = factor == growth and point[i] != 0 and point[i] == low[i] + high[i]
+                low[i], high[i], member[i] = lower[c, m, i], upper[c, m, i], group[c, m, i]
+                point[i] = (
+                    (low[i] + high[i] if full else factor * point[i]) if follows else z[c, m, i]
+                )
+                outputs[i] = factor * outputs[i] if follows else gradient[c, m, i] - linear[c, m, i]
+                rough[i], before[i] = outputs[i] + linear[c, m, i], point[i]
+            taken, finished = step_pairs(
+                block, rough, 1.0, point, low, high, member, groups, target[c, m] / 5,
+                _STACK_STEPS * (count + 100) - steps[c, m], flattest,
+            )  # fmt: skip
+            steps[c, m], crawled[c, m] = steps[c, m] + taken, not finished
+            for i in range(count):
+                z[c, m, i] = point[i]

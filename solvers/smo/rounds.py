@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, Precision
-from dualgap.compiled.simd import WIDE_BYTES
+from dualgap._support.arrays import Floats, Indices, Precision, largest
+from dualgap._support.compiled.simd import WIDE_BYTES
+from dualgap._support.threads import outside_python, raise_if_cancelled
+from dualgap.core.task import Task
+from dualgap.gram import Gram
 from dualgap.solvers.smo.live import Live
 from dualgap.solvers.smo.newton import ActiveSet
 from dualgap.solvers.smo.pairs import step_pairs
-from dualgap.task import Task
-from dualgap.threads import outside_python, raise_if_cancelled
 
 # A block this size stays in the CPU's cache; up to twice as many variables are taken all at once.
 _WORKING_SET, _SINGLE_BLOCK = 512, 1024
@@ -37,12 +38,12 @@ class Round(NamedTuple):
 
 
 class Rounds:
-    def __init__(self, task: Task) -> None:
-        self._task, self._gram = task, task.gram
-        self.kernel_size = task.certifier.radius**2 or 1.0
+    def __init__(self, task: Task, gram: Gram) -> None:
+        self._task, self._gram = task, gram
+        self.kernel_size = largest(gram.diagonal) or 1.0
         self.steps = self._scatter_for = 0
         limit = task.goal.max_iter
-        self._most_steps = int(max(5e6, 1000 * task.gram.size) if limit is None else limit)
+        self._most_steps = int(max(5e6, 1000 * gram.size) if limit is None else limit)
         # A Newton round holds two float64 blocks at once.
         self._largest_block = max(int(math.sqrt(task.goal.memory_mb * 2**20 / 16)), 2 * _PADDING)
 

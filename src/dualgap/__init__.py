@@ -1,8 +1,10 @@
 """Support vector machines as convex programs, each answer with its duality gap."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from dualgap._support.moved import MovedModules
 from dualgap.errors import (
     ConvergenceWarning,
     DataWarning,
@@ -13,14 +15,16 @@ from dualgap.errors import (
 )
 
 if TYPE_CHECKING:
-    from dualgap.auditing import audit
-    from dualgap.certificate import Certificate
-    from dualgap.crosscheck import cross_check
+    from dualgap.checking.audit import audit
+    from dualgap.checking.report import Report
+    from dualgap.checking.routes import cross_check
+    from dualgap.core.certificate import Certificate
+    from dualgap.core.solution import Solution
     from dualgap.files.models import load, save
-    from dualgap.report import Report
-    from dualgap.solution import Solution
     from dualgap.solvers.general import constraints
     from dualgap.solving import certify, program, solve
+
+sys.meta_path.insert(0, MovedModules())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -45,13 +49,13 @@ __all__ = [
 
 # Imported on first use, so that `import dualgap` and `dualgap --help` are immediate.
 _HOMES = {
-    "Certificate": "certificate",
-    "Report": "report",
-    "Solution": "solution",
-    "audit": "auditing",
+    "Certificate": "core.certificate",
+    "Report": "checking.report",
+    "Solution": "core.solution",
+    "audit": "checking.audit",
     "certify": "solving",
     "constraints": "solvers.general",
-    "cross_check": "crosscheck",
+    "cross_check": "checking.routes",
     "load": "files.models",
     "program": "solving",
     "save": "files.models",

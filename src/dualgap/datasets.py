@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn import datasets
 
-from dualgap.arrays import Floats
+from dualgap._support.arrays import Floats
 from dualgap.svm import RangeScaler
 
 

@@ -5,18 +5,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Indices, Rows, largest
+from dualgap._support.arrays import Floats, Indices, Rows, largest
+from dualgap._support.inputs import as_rows, check_number
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, Gram, slices
 from dualgap.gram.general import CallableGram, ProductGram, StoredGram, SumGram
 from dualgap.gram.native import NativeGram
 from dualgap.gram.tiles import EXP, INNER, MANHATTAN, POWER, SQUARED, TANH, Recipe
-from dualgap.inputs import as_rows, check_number
 
 __all__ = [
     "ARD",
@@ -112,6 +112,10 @@ class Kernel(ABC):
     __rmul__ = __mul__
 
 
+#: What `kernel=` takes. None is the linear kernel.
+KernelLike: TypeAlias = Kernel | Callable[[Rows, Rows], Floats] | None
+
+
 def _symmetric(matrix: Floats, source: str) -> StoredGram:
     allowed = 1e-6 * max(float(matrix.max()), -float(matrix.min()))
     exact = True
@@ -204,18 +208,24 @@ class ARD(Kernel):
     def definiteness(self) -> Definiteness:
         return Definiteness.CONSTRUCTION
 
-    def _stretched(self, rows: Rows) -> Rows:
+    def _stretched(self, rows: Rows, origin: Rows) -> Rows:
+        """Measured from a row nearby, or scaling would round away what a large offset leaves."""
         if rows.shape[1] != len(self.length_scales):
             raise InputError(
                 f"X has {rows.shape[1]} features, but the kernel has {len(self.length_scales)} length scales"
             )
+        if not sparse.issparse(origin) or origin.shape[1] < 32:
+            rows, origin = (
+                each.toarray() if sparse.issparse(each) else each for each in (rows, origin)
+            )
+            rows = rows - origin.sum(axis=0)
         return as_rows(rows * (1 / np.array(self.length_scales)))
 
     def matrix(self, A: Rows, B: Rows) -> Floats:
-        return RBF(0.5).matrix(self._stretched(A), self._stretched(B))
+        return RBF(0.5).matrix(self._stretched(A, B[:1]), self._stretched(B, B[:1]))
 
     def gram(self, rows: Rows) -> Gram:
-        return RBF(0.5).gram(self._stretched(rows))
+        return RBF(0.5).gram(self._stretched(rows, rows[:1]))
 
 
 @dataclass(frozen=True)

@@ -1,36 +1,50 @@
 """The forms in which formulations hand their problems to solvers."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dualgap.arrays import EPSILON, Floats, Indices, dot, largest
+from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, column, dot, peak
+from dualgap.errors import InputError
 
 __all__ = ["BoxQP", "LinearSystem", "TubeLP", "rebalance"]
 
 # Within this share of the largest variable, a variable is fading into its bound.
 NEAR_BOUND = 1e-3
+# Only a variable this close to a bound, relative to the largest, can be counted as on it.
+NEGLIGIBLE = 1e-4
 
 
-def rebalance(z: Floats, lower: Any, upper: Any, total: float = 0.0) -> Floats:
-    """A nearby point with lower ≤ z ≤ upper and Σz = total.
+def rebalance(
+    z: Floats, lower: Floats | float, upper: Floats | float, total: PerMachine = 0.0
+) -> Floats:
+    """A nearby point with lower ≤ z ≤ upper and Σz = total, along the last axis.
 
     Variables inside their bounds take up the difference if they can, so zeros stay zero.
     """
-    z = np.clip(z, lower, upper)
-    missing = total - z.sum()
-    if abs(missing) <= 16 * EPSILON * np.abs(z).sum():
-        return z
-    room = np.minimum(upper - z if missing > 0 else z - lower, abs(missing))
-    for movable in ((lower < z) & (z < upper), z != 0):
-        if (available := dot(room, movable)) >= abs(missing):
-            return np.clip(z + room * movable * (missing / available), lower, upper)
-    # Fill variables one after another, in an order that does not follow any sorting of the rows.
-    order = np.argsort(np.arange(len(z)) * 0.6180339887498949 % 1.0)
-    before = np.cumsum(room[order]) - room[order]
-    z[order] += np.sign(missing) * np.clip(abs(missing) - before, 0.0, room[order])
-    return np.clip(z, lower, upper)
+    z = np.minimum(np.maximum(z, lower), upper)
+    for _ in range(8):  # a move that cancels most of z leaves a rounding error to move again
+        missing = column(total - z.sum(-1))
+        missing = missing * (np.abs(missing) > 16 * EPSILON * np.abs(z).sum(-1, keepdims=True))
+        if not missing.any():
+            break
+        needed = np.abs(missing)
+        room = np.minimum(np.where(missing > 0, upper - z, z - lower), needed)
+        # The last resort fills them in turn, in an order that does not follow any sorting of the rows.
+        order, move = (
+            np.argsort(np.arange(z.shape[-1]) * 0.6180339887498949 % 1.0),
+            np.empty_like(z),
+        )
+        turns = room[..., order]
+        move[..., order] = np.clip(needed - (turns.cumsum(-1) - turns), 0.0, turns)
+        for movable in (z != 0, (lower < z) & (z < upper)) if z.any() else ():
+            available = column(dot(room, movable))
+            shares = room * movable * (needed / np.maximum(available, np.maximum(needed, 1e-300)))
+            move = np.where(available >= needed, shares, move)
+        z = np.minimum(np.maximum(z + np.sign(missing) * move, lower), upper)
+    return z
 
 
 def complementarity(
@@ -50,7 +64,8 @@ class BoxQP:
 
     Variables carry their signs: a row's coefficient β is the sum of its variables, of which at
     most one may be positive and one negative. The intercept is the mean multiplier of the groups.
-    By default there is one variable for each row, and one group that sums to zero.
+    By default there is one variable for each row, and one group that sums to zero. For a stack
+    of machines, arrays have further axes in front.
     """
 
     linear: Floats
@@ -63,57 +78,71 @@ class BoxQP:
 
     def __init__(
         self,
-        linear: Any,
-        lower: Any = -np.inf,
-        upper: Any = np.inf,
+        linear: ArrayLike,
+        lower: ArrayLike = -np.inf,
+        upper: ArrayLike = np.inf,
         *,
-        ridge: Any = 0.0,
-        row: Any = None,
-        group: Any = 0,
-        totals: Any = (0.0,),
+        ridge: ArrayLike = 0.0,
+        row: ArrayLike | None = None,
+        group: ArrayLike = 0,
+        totals: ArrayLike = (0.0,),
     ) -> None:
-        count = len(linear)
+        shape = np.broadcast(linear, lower, upper).shape
         vars(self).update(
-            linear=np.full(count, linear, np.float64),
-            lower=np.full(count, lower, np.float64),
-            upper=np.full(count, upper, np.float64),
-            ridge=np.full(count, ridge, np.float64),
-            row=np.arange(count) if row is None else np.full(count, row, np.int64),
-            group=np.full(count, group, np.int64),
+            linear=np.full(shape, linear, np.float64),
+            lower=np.full(shape, lower, np.float64),
+            upper=np.full(shape, upper, np.float64),
+            ridge=np.full(shape[-1], ridge, np.float64),
+            row=np.arange(shape[-1]) if row is None else np.full(shape[-1], row, np.int64),
+            group=np.full(shape, group, np.int64),
             totals=np.array(totals, np.float64),
         )
 
-    def members(self) -> list[Any]:
+    @property
+    def groups(self) -> int:
+        return self.totals.shape[-1]
+
+    @cached_property
+    def masks(self) -> list[Mask | bool]:
+        """A mask for each group's variables."""
+        return [True] if self.groups == 1 else [self.group == g for g in range(self.groups)]
+
+    @cached_property
+    def _by_row(self) -> Indices | slice:
+        return slice(None) if np.array_equal(self.row, np.arange(len(self.row))) else self.row
+
+    def members(self) -> list[Indices | slice]:
         """An index for each group's variables."""
         if len(self.totals) == 1:
             return [slice(None)]
         return [np.flatnonzero(self.group == group) for group in range(len(self.totals))]
 
     def coef(self, z: Floats) -> Floats:
-        return np.bincount(self.row, z)
+        return z + 0.0 if isinstance(self._by_row, slice) else np.bincount(self.row, z)
 
     def variables(self, coef: Floats) -> Floats:
-        return np.clip(coef[self.row], self.lower, self.upper)
+        return np.minimum(np.maximum(coef[..., self._by_row], self.lower), self.upper)
 
     def feasible(self, z: Floats) -> Floats:
-        z = z.copy()
-        for members, total in zip(self.members(), self.totals, strict=True):
-            z[members] = rebalance(z[members], self.lower[members], self.upper[members], total)
-        return z
+        if self.groups == 1:
+            return rebalance(z, self.lower, self.upper, self.totals[..., 0])
+        own = np.array(self.masks)  # the groups are rebalanced as a stack
+        box = (np.where(own, each, 0.0) for each in (z, self.lower, self.upper))
+        return rebalance(*box, np.moveaxis(self.totals, -1, 0)).sum(axis=0)  # type: ignore[call-arg]
 
     def start(self, coef: Floats | None) -> Floats:
         """A feasible point near `coef`, or near zero."""
         if coef is None:
-            return self.feasible(np.zeros(len(self.row)))
+            return self.feasible(np.zeros(self.linear.shape))
         z, pushed = self.variables(coef), self.variables(coef * (1 + 16 * EPSILON))
         # A rescaled start can fall an ulp short of its bounds, which would make all of it free.
         return self.feasible(np.where((pushed == self.lower) | (pushed == self.upper), pushed, z))
 
     def gradient(self, z: Floats, outputs: Floats) -> Floats:
         """The gradient at z, given outputs = Kβ."""
-        return outputs[self.row] + self.ridge * z + self.linear
+        return outputs[..., self._by_row] + self.ridge * z + self.linear
 
-    def objective(self, z: Floats, gradient: Floats) -> float:
+    def objective(self, z: Floats, gradient: Floats) -> PerMachine:
         return dot(z, gradient + self.linear) / 2
 
     def mobility(self, z: Floats) -> tuple[Floats, Floats]:
@@ -121,26 +150,61 @@ class BoxQP:
 
         The fade lets one rule serve interior-point answers, which never quite reach a bound.
         """
-        near = max(NEAR_BOUND * largest(z), 1e-300)
+        near = column(NEAR_BOUND * peak(z) + 1e-300)
         return np.minimum(self.upper - z, near) / near, np.minimum(z - self.lower, near) / near
 
     def multipliers(self, z: Floats, gradient: Floats) -> Floats:
         """Each group's multiplier: from its free variables, else mid-way in the allowed range."""
         can_rise, can_fall = self.mobility(z)
-        result = np.zeros(len(self.totals))
-        for group, members in enumerate(self.members()):
-            slope, rise, fall = gradient[members], can_rise[members], can_fall[members]
-            free = np.minimum(rise, fall)
-            if free.max(initial=0.0) > 0.5:
-                result[group] = -dot(free, slope) / free.sum()
-            else:
-                ends = (
-                    slope[rise > fall].min(initial=np.inf),
-                    slope[fall > rise].max(initial=-np.inf),
-                )
-                finite = [end for end in ends if np.isfinite(end)]
-                result[group] = -sum(finite) / max(len(finite), 1)
+        free, result = np.minimum(can_rise, can_fall), np.empty((*z.shape[:-1], self.groups))
+        for group, own in enumerate(self.masks):
+            weights = free if own is True else free * own
+            level, pinned = (
+                dot(weights, gradient) / np.maximum(weights.sum(-1), 0.5),
+                weights.max(-1) > 0.5,
+            )
+            if not pinned.all():
+                high = gradient.min(-1, where=own & (can_rise > can_fall), initial=np.inf)
+                low = gradient.max(-1, where=own & (can_fall > can_rise), initial=-np.inf)
+                finite = np.isfinite([low, high])
+                middle = np.where(finite, [low, high], 0.0).sum(0) / np.maximum(finite.sum(0), 1)
+                level = np.where(pinned, level, middle)
+            result[..., group] = -level
         return result
+
+    def _reduced(
+        self, coef: Floats, outputs: Floats, intercept: PerMachine
+    ) -> tuple[Floats, Floats, Floats]:
+        z = self.variables(coef)
+        gradient = self.gradient(z, outputs)
+        reduced = gradient + column(intercept)
+        if self.groups > 1:
+            levels = self.multipliers(z, gradient)
+            levels -= levels.sum(-1, keepdims=True) / self.groups
+            reduced += sum(levels[..., [group]] * own for group, own in enumerate(self.masks))
+        return z, gradient, reduced
+
+    def violation(self, coef: Floats, outputs: Floats, intercept: PerMachine) -> PerMachine:
+        """The worst violation of the optimality conditions by a model with outputs = Kβ."""
+        z, _, reduced = self._reduced(coef, outputs, intercept)
+        return peak(reduced * np.where(reduced < 0, *self.mobility(z)))
+
+    def support(self, coef: Floats, outputs: Floats, intercept: float) -> tuple[Mask, Mask]:
+        """The rows that are support vectors, and those of them that are at their bound."""
+        z, gradient, reduced = self._reduced(coef, outputs, intercept)
+        z = self.settled(z, reduced, peak(gradient))
+        support = (self.coef(z) != 0) & (coef != 0)
+        return support, support & (
+            self.coef((z != 0) & ((z == self.lower) | (z == self.upper))) > 0
+        )
+
+    def settled(self, z: Floats, reduced: Floats, gradient_scale: float) -> Floats:
+        """Complementary slackness: of a variable's distance to a bound and the reduced gradient that
+        pushes it there, one is zero at the optimum. Each on its own scale, the smaller is taken to be.
+        """
+        bound = np.where(reduced > 0, self.lower, self.upper)
+        reach = np.minimum(np.abs(reduced) / (gradient_scale or 1.0), NEGLIGIBLE) * peak(z)
+        return np.where(np.abs(z - bound) <= reach, bound, z)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,3 +226,15 @@ class TubeLP:
     upper: Floats
     cost: Floats
     tube_price: float = np.inf
+
+    def __post_init__(self) -> None:
+        if (self.lower == np.inf).any() or (self.upper == -np.inf).any():
+            raise InputError("a side of the tube is infinite, and on the wrong side of f")
+
+    def violation(self, u: Floats, f: Floats, width: float) -> float:
+        """The KKT violation of u against the sides of a tube of this width, as a box QP's."""
+        edges, zero = np.concatenate([self.lower - width, self.upper + width]), 0 * u
+        exists = np.isfinite(edges)
+        box = exists * np.block([[zero, -self.cost], [self.cost, zero]])
+        sides = BoxQP(-np.where(exists, edges, 0.0), *box, row=np.tile(np.arange(len(u)), 2))
+        return sides.violation(u, f, 0.0)

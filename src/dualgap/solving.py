@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats
-from dualgap.certificate import Certificate
-from dualgap.certifier import Certifier
-from dualgap.checkpoint import Checkpoint
-from dualgap.contract import Formulation, LinearFormulation
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats
+from dualgap._support.inputs import as_vector, check_number, require_memory
+from dualgap._support.lazy import cp
+from dualgap._support.progress import gap_display
+from dualgap._support.threads import thread_limit
+from dualgap.core.bounds import assess
+from dualgap.core.certificate import Certificate
+from dualgap.core.checkpoint import Checkpoint
+from dualgap.core.formulation import Formulation, checked_formulation
+from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal
+from dualgap.core.instance import Dataset, Instance
+from dualgap.core.outcome import run
+from dualgap.core.solution import Solution
+from dualgap.core.task import Answer, Task
 from dualgap.errors import ConvergenceWarning, InputError
-from dualgap.inputs import as_vector, check_number, require_memory
-from dualgap.instance import Instance, checked_formulation
-from dualgap.lazy import cp
-from dualgap.parted import in_parts
-from dualgap.parted.cluster import check_client
-from dualgap.progress import gap_display
-from dualgap.running import run
-from dualgap.solution import Solution
-from dualgap.solvers import Cvxpy, Generation
+from dualgap.partitions import partitioned
+from dualgap.partitions.cluster import check_client
+from dualgap.solvers import Cvxpy
 from dualgap.solvers.choice import choose, with_rank
-from dualgap.task import DEFAULT_MEMORY_MB, Goal, Task
-from dualgap.threads import thread_limit
 
 
 def pose(
@@ -39,7 +39,7 @@ def pose(
 ) -> Instance:
     formulation = checked_formulation(formulation).numeric()
     check_client(client)
-    data = Dataset(in_parts(X, kernel, client, memory_mb), kernel).on_cluster(client)
+    data = Dataset(partitioned(X, kernel, client, memory_mb), kernel).on_cluster(client)
     return Instance.from_user(formulation, data, y, sample_weight)
 
 
@@ -94,8 +94,8 @@ def solve(
         if start is not None:
             start = as_vector("warm_start", start, instance.data.size)
         chosen = choose(with_rank(solver, rank), instance, side)
-        with Checkpoint(checkpoint, [instance], [chosen]) as saved:
-            outcome = run(instance, chosen, goal, saved.start(0, start), observer, saved.keeper(0))
+        with Checkpoint(checkpoint, [instance], [chosen.approximation]) as saved:
+            outcome = run(instance, chosen, goal, saved.start(0, start), observer, saved.slot(0))
             saved.keep(0, lambda: instance.on_all_rows(outcome.answer.start))
     if outcome.complaint:
         warnings.warn(f"{outcome.solver}: {outcome.complaint}", ConvergenceWarning, stacklevel=2)
@@ -141,9 +141,9 @@ def certify_instance(
         raise InputError("a row whose sample weight is zero has a coefficient that is not")
     if dual_point is not None:
         dual_point = as_vector("dual_point", dual_point, instance.data.size)[instance.kept]
-    elif isinstance(instance.formulation, LinearFormulation):
-        dual_point = Generation()(Task(instance, Goal(gap=1e-12), kept)).dual_point
-    return Certifier(instance).assess(kept, intercept, dual_point, sample=sample).certificate
+    elif not instance.quadratic:
+        dual_point = choose(None, instance)(Task(instance, Goal(gap=1e-12), kept)).dual_point
+    return assess(instance, Answer(kept, intercept, dual_point=dual_point), sample).certificate
 
 
 def program(

@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise
 
 from dualgap import InputError
-from dualgap.compiled import simd
+from dualgap._support.compiled import simd
 from dualgap.kernels import RBF, Laplacian, Linear, Polynomial, Precomputed, Sigmoid
 
 KERNELS = [

@@ -39,7 +39,7 @@ def certify(
 
     A LIBSVM model file does not record -c, -n, -p or -wi, so give those that it was trained with.
     """
-    from dualgap.auditing import audit
+    from dualgap.checking.audit import audit
     from dualgap.cli.inputs import class_weights, read_for_model
     from dualgap.files.models import final_step, load
 

@@ -46,8 +46,8 @@ def check(
     scikit-learn bundles.
     """
     from dualgap import datasets
+    from dualgap.checking.routes import cross_check
     from dualgap.cli.inputs import FORMULATION_TYPES, make_formulation, read_training
-    from dualgap.crosscheck import cross_check
     from dualgap.svm import RangeScaler
     from dualgap.svm.base import named_kernel
 

@@ -8,6 +8,7 @@ from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from dualgap import svm
+from dualgap._support.progress import bar
 from dualgap.cli import scoring
 from dualgap.cli.inputs import as_input
 from dualgap.errors import InputError
@@ -16,7 +17,6 @@ from dualgap.files.data import Samples
 from dualgap.files.models import final_step, save
 from dualgap.machines.pair_layout import PairLayout
 from dualgap.machines.training import fold_numbers
-from dualgap.progress import bar
 from dualgap.svm.scaling import scaler_for
 
 _ESTIMATORS: dict[str, Any] = {

@@ -12,12 +12,12 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from dualgap import formulations
-from dualgap.arrays import Rows
-from dualgap.contract import Formulation
+from dualgap._support.arrays import Rows
+from dualgap._support.inputs import require_memory
+from dualgap.core.formulation import Formulation
 from dualgap.errors import InputError
 from dualgap.files.data import Samples, read_data
 from dualgap.files.models import final_step
-from dualgap.inputs import require_memory
 from dualgap.kernels import Precomputed
 from dualgap.machines.model import with_width
 

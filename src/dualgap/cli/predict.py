@@ -44,10 +44,10 @@ def predict(
     """
     from sklearn.base import is_regressor
 
+    from dualgap._support.storage import check_writable, write_text
     from dualgap.cli import scoring
     from dualgap.cli.inputs import read_for_model
     from dualgap.files.models import final_step, load
-    from dualgap.storage import check_writable, write_text
 
     check_writable(output_file)
     options.check_distinct(output_file, test_file, model_file)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats
+from dualgap._support.arrays import Floats
 from dualgap.errors import InputError
 
 

@@ -76,8 +76,8 @@ def train(
     folds: int | None, quiet: bool, scale: bool, file_format: str | None, **settings: Any,
 ) -> None:  # fmt: skip
     """Train a model, as svm-train does. MODEL_FILE defaults to TRAINING_FILE's name plus .model."""
+    from dualgap._support.storage import check_writable
     from dualgap.cli import fitting, inputs
-    from dualgap.storage import check_writable
 
     model_file = model_file or f"{Path(training_file).name}.model"
     if folds is None:

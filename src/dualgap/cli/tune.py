@@ -101,11 +101,11 @@ def tune(
     from sklearn.metrics import get_scorer_names
     from sklearn.model_selection import PredefinedSplit
 
+    from dualgap._support.storage import atomic_write, check_writable
     from dualgap.cli import inputs, scoring
     from dualgap.files.data import read_data
     from dualgap.files.models import final_step, save
     from dualgap.machines.training import fold_numbers
-    from dualgap.storage import atomic_write, check_writable
 
     task, name = inputs.FORMULATION_TYPES[formulation].task, Path(training_file).name
     if task == "novelty" or "precomputed" in kernel:

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import EPSILON, Floats, Indices, largest
-from dualgap.certificate import Certificate
+from dualgap._support.arrays import EPSILON, Floats, Indices
+from dualgap._support.inputs import as_rows, require_memory
+from dualgap.checking.agreement import Entry, report
+from dualgap.checking.report import Report
+from dualgap.core.bounds import assess
+from dualgap.core.certificate import Certificate
+from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
+from dualgap.core.task import Answer
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.formulations import OneNormSVM
-from dualgap.gram import Definiteness
-from dualgap.inputs import as_rows, require_memory
-from dualgap.report import Report, bounds_report
 from dualgap.solvers import general
 from dualgap.solving import pose
-from dualgap.task import DEFAULT_GAP, Goal
 
 
 def _dense(X: Any) -> Floats:
@@ -82,13 +84,29 @@ class _Stumps:
         )
         self.thresholds = np.minimum((below + above) / 2, np.nextafter(above, below))
 
-    def edges(self, u: Floats) -> Floats:
-        """|Σ uᵢ h(xᵢ)| for each stump h: the weak learner, by one cumulative sum for each feature."""
-        return np.abs(u.sum() - 2 * np.cumsum(u[self._order], axis=0)[self._places, self.features])
+    def __call__(self, u: Floats) -> Floats:
+        """Σ uᵢ h(xᵢ) for each stump h: the weak learner, by one cumulative sum for each feature."""
+        self.noise = 2 * EPSILON * np.sqrt(len(u)) * np.abs(u).sum()
+        return u.sum() - 2 * np.cumsum(u[self._order], axis=0)[self._places, self.features]
 
     def best_of_each_feature(self, edges: Floats) -> Indices:
-        order = np.argsort(-edges, kind="stable")
+        order = np.argsort(-np.abs(edges), kind="stable")
         return order[np.unique(self.features[order], return_index=True)[1]]
+
+
+class _Ballot:
+    """The outputs of weighted stumps, in the place of Kβ."""
+
+    def __init__(self, rows: Floats, stumps: _Stumps) -> None:
+        self._rows, self._stumps = rows, stumps
+
+    def __call__(self, weights: Floats) -> Floats:
+        used = np.flatnonzero(weights)
+        self.noise = np.full(len(self._rows), EPSILON * len(used) * np.abs(weights).sum())
+        return (
+            _votes(self._rows, self._stumps.features[used], self._stumps.thresholds[used])
+            @ weights[used]
+        )
 
 
 def lp_boost(
@@ -117,10 +135,9 @@ def lp_boost(
     if whole and (reason := general.Cvxpy(solver).refusal(instance)):
         raise InputError(f'solver must be "generation" or a CVXPY solver, got {solver!r}: {reason}')
     chosen = (
-        np.arange(len(stumps.features))
-        if whole
-        else stumps.best_of_each_feature(stumps.edges(signs * s))
+        np.arange(len(stumps.features)) if whole else stumps.best_of_each_feature(stumps(signs * s))
     )
+    vars(instance).update(outputs=_Ballot(rows, stumps), correlations=stumps, radius=1.0)
     rounds = 0
     while True:
         rounds += 1
@@ -133,28 +150,16 @@ def lp_boost(
         weights, intercept, point = _solve_lp(
             formulation, votes, signs, s, solver if whole else None
         )
-        repaired = formulation.repair(point, signs, s)
-        edges = stumps.edges(repaired)
-        excess = max(1.0, edges.max())
-        primal = formulation.primal_value(
-            np.abs(weights).sum(), votes @ weights + intercept, signs, s
-        )
-        certificate = Certificate(
-            float(primal), formulation.dual_value(repaired / excess, signs, s),
-            largest(point - repaired / excess) / (largest(point) or 1.0), float(excess - 1),
-            float(EPSILON * (primal + C * s.sum())), Definiteness.CONSTRUCTION, convex=True,
-        )  # fmt: skip
+        every = np.bincount(chosen, weights, len(stumps.features))
+        certificate = assess(instance, Answer(every, intercept, dual_point=point)).certificate
+        edges = np.abs(stumps(point))
         wanted = stumps.best_of_each_feature(edges)
         wanted = np.setdiff1d(wanted[edges[wanted] > 1], chosen)
         if goal.met_by(certificate) or not len(wanted):
             break
         chosen = np.append(chosen, wanted)
-    if not goal.met_by(certificate):
-        warnings.warn(
-            f"not converged: relative gap {certificate.relative_gap:.1e}, not {gap:g}",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
+    if complaint := goal.complaint(certificate, Stop.STALLED):
+        warnings.warn(complaint, ConvergenceWarning, stacklevel=2)
     used = chosen[weights != 0]
     return Boosted(
         stumps.features[used], stumps.thresholds[used], weights[weights != 0], intercept, certificate,
@@ -187,13 +192,11 @@ def cross_check_boosting(
         name: lp_boost(X, y, C=C, sample_weight=sample_weight, solver=name, gap=gap)
         for name in ("generation", "clarabel")
     }
-    results = {
-        name: (
-            each.certificate,
-            each.decision_function(X),
-            each.seconds,
-            f"{np.count_nonzero(np.abs(each.weights) > 1e-6)} stumps",
+    results = [
+        Entry(
+            name, each.certificate, each.decision_function(X), each.seconds, {name},
+            note=f"{np.count_nonzero(np.abs(each.weights) > 1e-6)} stumps",
         )
         for name, each in found.items()
-    }
-    return bounds_report(f"LPBoost(C={C:g}) on {len(y):,} rows", results, gap)
+    ]  # fmt: skip
+    return report(f"LPBoost(C={C:g}) on {len(y):,} rows", results, Goal(gap))

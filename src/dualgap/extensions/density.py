@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Rows
+from dualgap._support.arrays import Floats, Rows
+from dualgap._support.inputs import as_rows, as_weights, check_number
+from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.formulations import SparseMixture
-from dualgap.inputs import as_rows, as_weights, check_number
 from dualgap.kernels import RBF
-from dualgap.solution import Solution
 from dualgap.solving import solve
 
 # y grows like 2^(d/2) against K, and beyond this the two no longer meet in float64.

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, sparse
 
-from dualgap.arrays import Floats
+from dualgap._support.arrays import Floats
+from dualgap._support.inputs import as_rows
 from dualgap.errors import InputError
-from dualgap.inputs import as_rows
 
 
 def image_shifts(

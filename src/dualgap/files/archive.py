@@ -14,14 +14,14 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 from dualgap import __version__, formulations, kernels, solvers, strings, svm
-from dualgap.certificate import Certificate
+from dualgap._support.storage import PathLike
+from dualgap.core.certificate import Certificate
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Model
-from dualgap.storage import PathLike
 
-FORMAT, VERSION = "dualgap-model", 2
+FORMAT, VERSION = "dualgap-model", 3
 _MANIFEST = "model.json"
 
 # Only these are ever constructed from a file. Their names and fields are part of the format.

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Rows
+from dualgap._support.arrays import Rows
+from dualgap._support.storage import PathLike, inner_suffix, read_text
 from dualgap.errors import InputError
 from dualgap.files import libsvm_data
 from dualgap.files.tables import Table, read_table
-from dualgap.storage import PathLike, inner_suffix, read_text
 
 _TARGET_NAMES = ("label", "target", "class", "y")
 _LIBSVM_ROW = re.compile(r"^[ \t]*\S+[ \t]+(qid|-?\d+):[^\s:]+(\s|$)", re.MULTILINE)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Rows
+from dualgap._support.arrays import Floats, Rows
 from dualgap.errors import InputError
 
 LARGEST_INDEX = 2**31 - 1

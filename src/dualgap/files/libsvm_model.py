@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap import svm
-from dualgap.arrays import Floats, Indices
+from dualgap._support.arrays import Floats, Indices
 from dualgap.errors import InputError
 from dualgap.files import libsvm_data
 from dualgap.kernels import RBF, Linear, Polynomial, Precomputed, Sigmoid

@@ -4,9 +4,9 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from dualgap._support.storage import PathLike, atomic_write, read_text, write_text
 from dualgap.errors import InputError
 from dualgap.files import archive, libsvm_model
-from dualgap.storage import PathLike, atomic_write, read_text, write_text
 from dualgap.svm.base import KernelMachine
 
 

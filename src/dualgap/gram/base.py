@@ -7,10 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, Precision
-from dualgap.threads import parallel_map
+from dualgap._support.arrays import Floats, Indices, Precision
+from dualgap._support.threads import parallel_map
 
 TILE_VALUES = 1 << 20
+#: What one term of a product costs in rounding, in ulp, when the kernel value itself is exact.
+SUM_ULP = 2.0
 
 
 class Definiteness(StrEnum):
@@ -49,6 +51,15 @@ class Gram(ABC):
         parts = [self.block(every[part], every[part]).diagonal() for part in slices(self.size, 64)]
         return np.concatenate(parts)
 
+    @cached_property
+    def envelope(self) -> Floats:
+        """e, such that the term K[i, j] vⱼ of a product is off by at most ε eᵢ eⱼ |vⱼ|."""
+        probes = np.arange(
+            0, self.size, 1 + self.size // 16
+        )  # an indefinite K can top its diagonal
+        most = np.abs(self.block(probes, np.arange(self.size))).max(axis=0)
+        return np.sqrt(SUM_ULP * np.maximum(np.abs(self.diagonal), most))
+
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
     ) -> Floats:
@@ -58,6 +69,10 @@ class Gram(ABC):
             for left in slices(len(rows), TILE_VALUES // (right.stop - right.start)):
                 result[left] += self.block(rows[left], cols[right]) @ weights[right]
         return result
+
+    def careful_product(self, cols: Indices, weights: Floats) -> tuple[Floats, Floats] | None:
+        """K[:, cols] @ weights and a bound on its error, if there is a way in which less cancels."""
+        return None
 
     def products(self, rows: Indices, cols: Indices, weights: Floats) -> Floats:
         """`product` for each row of `weights`, computing each kernel value once."""
@@ -101,9 +116,17 @@ class _Subset(Gram):
     def products(self, rows: Indices, cols: Indices, weights: Floats) -> Floats:
         return self._whole.products(self._rows[rows], self._rows[cols], weights)
 
+    def careful_product(self, cols: Indices, weights: Floats) -> tuple[Floats, Floats] | None:
+        found = self._whole.careful_product(self._rows[cols], weights)
+        return found and (found[0][self._rows], found[1][self._rows])
+
     @cached_property
     def diagonal(self) -> Floats:
         return self._whole.diagonal[self._rows]
+
+    @cached_property
+    def envelope(self) -> Floats:
+        return self._whole.envelope[self._rows]
 
     @cached_property
     def twins(self) -> Indices | None:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from dualgap.arrays import EPSILON, Floats, Indices, Precision, Rows
-from dualgap.compiled.jit import compiled
-from dualgap.compiled.simd import element
-from dualgap.gram.base import TILE_VALUES, Gram, slices
-from dualgap.threads import outside_python
+from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, Rows
+from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.simd import element
+from dualgap._support.threads import outside_python
+from dualgap.gram.base import SUM_ULP, TILE_VALUES, Gram, slices
 
 
 @compiled
@@ -33,8 +33,15 @@ class StoredGram(Gram):
 
     cost = 20.0
 
-    def __init__(self, matrix: Floats) -> None:
+    def __init__(self, matrix: Floats, envelope: Floats | None = None) -> None:
+        """Without the `envelope` of the operator that it came from, the matrix counts as exact."""
         self.stored, self.size = np.ascontiguousarray(matrix), len(matrix)
+        if envelope is None:
+            envelope = np.sqrt(SUM_ULP * np.maximum(matrix.max(axis=1), -matrix.min(axis=1)))
+        self.envelope = envelope
+
+    def matrix(self) -> Floats:
+        return self.stored.copy()
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         result = np.empty((len(rows), len(cols)), precision)
@@ -85,6 +92,10 @@ class SumGram(Gram):
     def diagonal(self) -> Floats:
         return np.sum([factor * gram.diagonal for factor, gram in self._terms], axis=0)
 
+    @cached_property
+    def envelope(self) -> Floats:
+        return np.sqrt(sum(factor * gram.envelope**2 for factor, gram in self._terms))
+
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
     ) -> Floats:
@@ -106,6 +117,10 @@ class ProductGram(Gram):
     @cached_property
     def diagonal(self) -> Floats:
         return self._left.diagonal * self._right.diagonal
+
+    @cached_property
+    def envelope(self) -> Floats:
+        return self._left.envelope * self._right.envelope * np.sqrt(2 / SUM_ULP)
 
 
 def is_semidefinite(matrix: Floats) -> bool:

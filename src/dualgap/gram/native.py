@@ -1,18 +1,20 @@
 """Operators for the built-in kernels, on the compiled loop and on threads."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy import sparse
 
-from dualgap.arrays import Floats, Indices, Precision, Rows
-from dualgap.compiled.simd import WIDE_BYTES
-from dualgap.gram.base import Gram, slices
+from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, Rows
+from dualgap._support.compiled.simd import WIDE_BYTES
+from dualgap._support.threads import outside_python, parallel_map, thread_count
+from dualgap.gram.base import SUM_ULP, Gram, slices
 from dualgap.gram.packed import Layout, Packed
-from dualgap.gram.tiles import EXP, EXPANDED, INNER, POWER, Recipe, sweep
+from dualgap.gram.tiles import EXP, EXPANDED, INNER, MANHATTAN, POWER, Recipe, sweep
 from dualgap.gram.twins import distinct
-from dualgap.threads import outside_python, parallel_map, thread_count
 
 # In multiply-adds: the least work that repays waking a thread, and the most between two chances
 # to notice Ctrl-C.
@@ -27,6 +29,12 @@ _NO_BLOCK: dict[Precision, Floats] = {
     np.float32: np.zeros((0, 0), np.float32),
     np.float64: np.zeros((0, 0)),
 }
+
+
+def _leading(values: Floats, bits: int) -> Floats:
+    """Rounded to multiples of one power of two, `bits` places below the largest."""
+    unit = 2.0 ** (math.frexp(np.abs(values).max(initial=1e-200))[1] - bits)
+    return np.rint(values / unit) * unit
 
 
 class NativeGram(Gram):
@@ -50,6 +58,24 @@ class NativeGram(Gram):
         with np.errstate(over="ignore"):
             argument = gamma * self._own.arrays[3] + coef0
             return argument**degree if shape == POWER else np.tanh(argument)
+
+    @cached_property
+    def envelope(self) -> Floats:
+        _, shape, gamma, coef0, degree = self._recipe
+        size, terms = abs(gamma) * self._own.arrays[3], math.sqrt(1 + self._layout.cost)
+        if shape == POWER:
+            return np.sqrt((SUM_ULP + degree * terms / 2) * (size + abs(coef0)) ** degree)
+        if shape != EXP:
+            return np.sqrt(SUM_ULP + terms * (size + abs(coef0)))
+        if self._layout.sparse or self._layout.measure == EXPANDED:  # the norms cancel
+            return np.sqrt(SUM_ULP + terms * size)
+        # Centring rounds each feature, and the kernel's slope passes that on.
+        lost = (
+            terms * np.sqrt(abs(gamma) * size)
+            if self._layout.measure == MANHATTAN
+            else np.sqrt(size)
+        )
+        return np.sqrt(SUM_ULP + terms / 4 + lost)
 
     @cached_property
     def twins(self) -> Indices | None:
@@ -77,6 +103,20 @@ class NativeGram(Gram):
             return self._through_normal(self._own.matrix, rows, cols, weights)
         working = precision if precision is np.float32 and self._fits_float32 else np.float64
         return self._product(self._own, rows, cols, weights, working)
+
+    def careful_product(self, cols: Indices, weights: Floats) -> tuple[Floats, Floats] | None:
+        """For the linear kernel, w is summed from leading bits, which is exact, and small remainders."""
+        if not self._linear:
+            return None
+        bits, every = (51 - len(cols).bit_length()) // 2, self._own.matrix
+        rows = sparse.csr_array(every[cols]) if self._layout.sparse else every[cols]
+        head, leading = rows.copy(), _leading(weights, bits)
+        values = head.data if self._layout.sparse else head
+        values[:] = _leading(values, bits)
+        w = head.T @ leading + (head.T @ (weights - leading) + (rows - head).T @ weights)
+        rest = 2.0**-bits * len(cols) * np.abs(weights).max() * np.abs(values).max(initial=0.0)
+        error = math.sqrt(1 + self._layout.cost) * np.abs(w) + 4 * math.sqrt(len(cols)) * rest
+        return every @ w, EPSILON * (abs(every) @ error)
 
     def against(self, new: Rows) -> Floats:
         """k(newᵢ, xⱼ) for rows from outside."""

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, dot
+from dualgap._support.arrays import EPSILON, Floats, Indices, PerMachine, dot
 from dualgap.gram.base import Gram
 from dualgap.gram.nystrom import Span
+from dualgap.gram.outputs import summed_error
 
 _MOST_EXTRA_LANDMARKS = 1000
 
@@ -15,16 +16,23 @@ _MOST_EXTRA_LANDMARKS = 1000
 class DualNorm(NamedTuple):
     """`distance` is ‖w − w(β)‖ for the model's w. `labels` are the certificate's fields to set."""
 
-    norm2: float
-    distance: float
-    labels: dict[str, Any]
+    norm2: PerMachine
+    error: PerMachine
+    distance: float = 0.0
+    labels: dict[str, Any] = {}  # noqa: RUF012
+
+
+def _error(gram: Gram, beta: Floats) -> float:
+    return EPSILON * summed_error(beta * gram.envelope) * dot(np.abs(beta), gram.envelope)
 
 
 def low_rank_norm(gram: Gram, beta: Floats, coef: Floats, landmarks: Indices) -> DualNorm:
     span = Span(gram, landmarks)
     normal = span.project(beta)
     apart = normal - span.project(coef)
-    return DualNorm(dot(normal, normal), math.sqrt(dot(apart, apart)), {"rank": span.rank})
+    return DualNorm(
+        dot(normal, normal), _error(gram, beta), math.sqrt(dot(apart, apart)), {"rank": span.rank}
+    )
 
 
 def exact_norm(
@@ -38,7 +46,7 @@ def exact_norm(
         norm2, error = _estimate(gram, beta, np.flatnonzero(coef), sample)
         labels = {"sampled_rows": sample, "standard_error": error / 2}  # the dual has ½βᵀKβ
     distance2 = dot(coef - 2 * beta, outputs) + norm2
-    return DualNorm(norm2, math.sqrt(max(distance2, 0.0)), labels)
+    return DualNorm(norm2, _error(gram, beta), math.sqrt(max(distance2, 0.0)), labels)
 
 
 def _estimate(gram: Gram, beta: Floats, landmarks: Indices, sample: int) -> tuple[float, float]:

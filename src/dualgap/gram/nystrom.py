@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from dualgap.arrays import Floats, Indices, largest
+from dualgap._support.arrays import Floats, Indices, largest
+from dualgap._support.threads import blas_limit, parallel_map, raise_if_cancelled
 from dualgap.gram.base import Gram, slices
-from dualgap.threads import blas_limit, parallel_map, raise_if_cancelled
 
 _CANDIDATES = 160
 # As a share of the largest k(x, x). A smaller pivot would mostly magnify rounding.

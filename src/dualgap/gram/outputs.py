@@ -1,39 +1,61 @@
-"""Kβ in float64, for a β that changes a little at a time."""
+"""Kβ in float64 with a bound on its error, for a β that changes a little at a time."""
 
 import numpy as np
 
-from dualgap.arrays import EPSILON, Floats, dot
+from dualgap._support.arrays import EPSILON, Floats, PerMachine, dot, largest
 from dualgap.gram.base import Gram
 from dualgap.gram.twins import distinct
 
 _TWINS_FROM_ROWS = 1500
+# By Hoeffding's inequality, independent errors add up to more with probability 2 exp(−8²/2).
+_DEVIATIONS = 8
+
+
+def summed_error(terms: Floats) -> PerMachine:
+    """A bound on a sum of errors of at most these sizes: the worst case for up to 64 of them."""
+    return np.minimum(np.abs(terms).sum(-1), _DEVIATIONS * np.sqrt(dot(terms, terms)))
 
 
 class Outputs:
     """Equal rows are computed once, and a call costs only the coefficients that have changed."""
 
     def __init__(self, gram: Gram) -> None:
-        self._gram = gram
+        self.gram = gram
         self.twins = gram.twins if gram.size >= _TWINS_FROM_ROWS else None
         every = np.arange(gram.size)
         self._rows, self._position = distinct(every if self.twins is None else self.twins)
+        self._envelope = gram.envelope[self._rows]
         self._coef: Floats = np.zeros(len(self._rows))
         self._values: Floats = np.zeros(len(self._rows))
-        self._travelled = 0.0
+        self._error, self._given, self._result = 0.0, np.zeros(gram.size), np.zeros(gram.size)
+        #: A bound on the error in each value last returned.
+        self.noise: Floats = np.zeros(gram.size)
 
     def __call__(self, coef: Floats) -> Floats:
-        coef = coef.copy() if self.twins is None else np.bincount(self._position, coef)
+        if not np.array_equal(coef, self._given):
+            self._given, envelope = coef.copy(), self.gram.envelope
+            merged = self._given if self.twins is None else np.bincount(self._position, coef)
+            self._result = self._update(merged)
+            # Twins' coefficients can cancel, which leaves the rounding of their sum.
+            merging = 0.0 if self.twins is None else summed_error(coef * envelope) / 2
+            self.noise, used = EPSILON * (self._error + merging) * envelope, np.flatnonzero(coef)
+            if self.noise.max() > 1e-12 * largest(self._result):
+                found = self.gram.careful_product(used, coef[used])
+                self._result, self.noise = found or (self._result, self.noise)
+        return self._result.copy()
+
+    def _update(self, coef: Floats) -> Floats:
         change = coef - self._coef
         if change.any():
-            if 2 * np.count_nonzero(change) > np.count_nonzero(coef) and self._travelled:
+            if 2 * np.count_nonzero(change) > np.count_nonzero(coef) and self._error:
                 change = self._after_rescaling(coef, change)
-            # Rounding grows with the distance travelled; start afresh before it doubles.
-            self._travelled += dot(change, change)
-            norm2 = dot(coef, coef)
-            if self._travelled > 4 * norm2 or np.count_nonzero(change) >= np.count_nonzero(coef):
-                change, self._travelled, self._values = coef, norm2, np.zeros(len(coef))
+            # Errors add up over the changes; start afresh before they treble.
+            afresh = summed_error(coef * self._envelope)
+            self._error += summed_error(change * self._envelope) + afresh / 16
+            if self._error > 3 * afresh or np.count_nonzero(change) >= np.count_nonzero(coef):
+                change, self._error, self._values = coef, afresh, np.zeros(len(coef))
             moved = np.flatnonzero(change)
-            step = self._gram.product(self._rows, self._rows[moved], change[moved])
+            step = self.gram.product(self._rows, self._rows[moved], change[moved])
             self._coef, self._values = coef, self._values + step
         return self._values[self._position]
 
@@ -45,5 +67,5 @@ class Outputs:
         rest[np.abs(rest) <= 2 * EPSILON * np.abs(coef)] = 0.0
         if np.count_nonzero(rest) >= np.count_nonzero(change):
             return change
-        self._values, self._travelled = factor * self._values, factor**2 * self._travelled
+        self._values, self._error = factor * self._values, 1.25 * abs(factor) * self._error
         return rest

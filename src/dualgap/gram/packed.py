@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Indices, Mask, Rows
+from dualgap._support.arrays import Floats, Indices, Mask, Rows
 from dualgap.gram.tiles import EXPANDED, INNER, MANHATTAN, SQUARED, Recipe, centred_norms
 from dualgap.gram.twins import first_twins
 

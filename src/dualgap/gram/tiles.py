@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.compiled.jit import compiled, helper
-from dualgap.compiled.simd import (
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.compiled.jit import compiled, helper
+from dualgap._support.compiled.simd import (
     WIDE_BYTES,
     absolute,
     element,

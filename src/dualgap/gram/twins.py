@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.compiled.jit import compiled
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.compiled.jit import compiled
 
 _NO_INDICES, _NO_INDPTR = np.zeros(0, np.int32), np.zeros(0, np.int64)
 

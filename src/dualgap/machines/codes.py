@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Indices
+from dualgap._support.arrays import Indices
 from dualgap.errors import InputError, TooLargeError
 
 MOST_PAIRED_CLASSES = 500

@@ -1,20 +1,20 @@
 """Runs a job on each machine's problem: on threads, or on a cluster's workers."""
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from dualgap.dataset import Dataset
-from dualgap.instance import Instance
-from dualgap.parted import PartedRows, cluster
-from dualgap.threads import parallel_map
+from dualgap._support.threads import parallel_map
+from dualgap.core.instance import Dataset, Instance
+from dualgap.partitions import PartitionedRows, cluster
 
 Result = TypeVar("Result")
 
 
 def travels(instances: list[Instance], client: Any) -> bool:
     """Whether whole machines go to workers. Rows that already live there stay spread out."""
-    in_memory = not isinstance(instances[0].data.rows, PartedRows)
+    in_memory = not isinstance(instances[0].data.rows, PartitionedRows)
     return client is not None and len(instances) > 1 and in_memory
 
 
@@ -36,9 +36,9 @@ def dispatch(
     """`done(n, job_for(n)(instances[n]))` for each n. Only the job itself may run elsewhere."""
     # Largest first, so that no thread is left alone with a big machine at the end.
     order = sorted(range(len(instances)), key=lambda number: -instances[number].size)
-    if not travels(instances, client):
+    if not travels(instances, client):  # on copies, so that a long list of instances stays small
         parallel_map(
-            lambda n: done(n, job_for(n)(instances[n].fresh())),
+            lambda n: done(n, job_for(n)(copy.copy(instances[n]))),
             order,
             threaded=threaded,
             whole_jobs=True,

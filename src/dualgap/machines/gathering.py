@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Indices
-from dualgap.certificate import worst
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats, Indices
+from dualgap.core.certificate import worst
+from dualgap.core.instance import Dataset
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model, pooled_support
 

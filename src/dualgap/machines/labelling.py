@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, Mask
+from dualgap._support.arrays import Floats, Indices, Mask
 from dualgap.gram.base import slices
 from dualgap.machines.probability import couple, logistic
 

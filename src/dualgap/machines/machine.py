@@ -4,12 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, dot
-from dualgap.certificate import Certificate
-from dualgap.dataset import Dataset
-from dualgap.formulations import NuSVM
+from dualgap._support.arrays import Floats, Indices, dot
+from dualgap.core.certificate import Certificate
+from dualgap.core.instance import Dataset
+from dualgap.core.outcome import Outcome
 from dualgap.kernels import Kernel
-from dualgap.running import Outcome
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +37,8 @@ class Machine:
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Machine":
-        instance, answer, margin = outcome.task.instance, outcome.answer, 1.0
-        if isinstance(instance.formulation, NuSVM) and not outcome.zero_optimum:
-            negative, positive = outcome.assessment.multipliers
-            margin = (negative - positive) / 2 if negative > positive else 1.0
+        instance, answer = outcome.task.instance, outcome.answer
+        margin = float(outcome.assessment.margin)
         used, point = np.flatnonzero(answer.coef), None
         if answer.landmarks is not None:
             pulling = np.flatnonzero(answer.start)

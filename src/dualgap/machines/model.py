@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Indices, Rows
-from dualgap.certificate import Certificate
+from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap.core.certificate import Certificate
 from dualgap.errors import InputError
-from dualgap.expansion import Expansion
+from dualgap.gram.expansion import Expansion
 from dualgap.kernels import Kernel, Precomputed
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine

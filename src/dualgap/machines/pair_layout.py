@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Indices
+from dualgap._support.arrays import Floats, Indices
 from dualgap.machines.codes import one_against_one
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Model

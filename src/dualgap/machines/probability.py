@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dualgap.arrays import Floats, dot
+from dualgap._support.arrays import Floats, dot
 
 
 def logistic(values: Floats) -> Floats:

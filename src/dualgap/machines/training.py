@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.checkpoint import Checkpoint
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.progress import bar, gap_display
+from dualgap._support.threads import thread_count
+from dualgap.core.checkpoint import Checkpoint, Slot
+from dualgap.core.goal import Goal
+from dualgap.core.instance import Instance
+from dualgap.core.outcome import Outcome, run, run_together
 from dualgap.errors import InfeasibleError
-from dualgap.instance import Instance
 from dualgap.machines.dispatch import dispatch, travels
 from dualgap.machines.machine import Machine
-from dualgap.parted import cluster
-from dualgap.progress import bar, gap_display
-from dualgap.running import Outcome, run, run_together
-from dualgap.solvers import CG, Direct, Solver
+from dualgap.partitions import cluster
+from dualgap.solvers import Direct, Solver
 from dualgap.solvers.choice import choose
-from dualgap.solvers.direct import Factorisation, linear_system_of
-from dualgap.task import Goal, Keeper
-from dualgap.threads import thread_count
+from dualgap.solvers.direct import Factorisation
 
 # Up to this many rows one Cholesky factor is the quickest way to a least-squares SVM.
 DIRECT_ROWS = 4000
@@ -49,7 +49,7 @@ class Trainer:
     def _solver(self, instance: Instance) -> Solver:
         if (
             self.solver is None
-            and linear_system_of(instance)
+            and instance.linear_system
             and (instance.size <= DIRECT_ROWS or not instance.convex)
         ):
             return Direct()
@@ -60,14 +60,16 @@ class Trainer:
     ) -> list[Machine]:
         """`starts` has a machine to start each instance from."""
         solvers = [self._solver(instance) for instance in instances]
-        with Checkpoint(self.checkpoint, instances, solvers) as checkpoint:
+        with Checkpoint(
+            self.checkpoint, instances, [each.approximation for each in solvers]
+        ) as checkpoint:
 
             def start(number: int) -> Floats | None:
                 machine = starts[number] if starts else None
                 given = machine.as_start(instances[0].data.size) if machine else None
                 return checkpoint.start(number, given)
 
-            one_system = isinstance(solvers[0], CG) and all(_same_matrix(instances))
+            one_system = solvers[0].shares_passes and all(_same_matrix(instances))
             if len(instances) > 1 and not one_system:
                 return self._side_by_side(instances, solvers, start, checkpoint)
             outcomes = self._as_one(instances, solvers[0], start, checkpoint)
@@ -84,11 +86,9 @@ class Trainer:
             data = instances[0].data.on_cluster(self.client)
             instances = [each.under(each.formulation, data) for each in instances]
         numbers = range(len(instances))
-        starts, keepers = [start(n) for n in numbers], [checkpoint.keeper(n) for n in numbers]
+        starts, slots = [start(n) for n in numbers], [checkpoint.slot(n) for n in numbers]
         with gap_display(self.progress) as observer:
-            if isinstance(solver, CG):
-                return run_together(instances, solver, self.goal, starts, observer, keepers)
-            return [run(instances[0], solver, self.goal, starts[0], observer, keepers[0])]
+            return run_together(instances, solver, self.goal, starts, observer, slots)
 
     def _side_by_side(
         self,
@@ -106,8 +106,8 @@ class Trainer:
         timetable = _Timetable(goal, len(instances), lanes, queued=remote)
 
         def job_for(number: int) -> Callable[[Instance], Machine]:
-            keeper = None if remote else checkpoint.keeper(number)
-            return partial(_train_one, solvers[number], timetable.next(), start(number), keeper)
+            slot = None if remote else checkpoint.slot(number)
+            return partial(_train_one, solvers[number], timetable.next(), start(number), slot)
 
         with bar("training", len(instances), show=self.progress, unit=" machines") as display:
 
@@ -175,9 +175,9 @@ class _Timetable:
 
 
 def _train_one(
-    solver: Solver, goal: Goal, start: Floats | None, keeper: Keeper | None, instance: Instance
+    solver: Solver, goal: Goal, start: Floats | None, slot: Slot | None, instance: Instance
 ) -> Machine:
-    return Machine.of(run(instance, solver, goal, start, None, keeper))
+    return Machine.of(run(instance, solver, goal, start, None, slot))
 
 
 def _thread_safe(instances: list[Instance], solver_for: Callable[[int], Solver]) -> bool:
@@ -194,11 +194,11 @@ def fold_numbers(classes: Any, folds: int, seed: int) -> Indices:
 
 def _same_matrix(instances: list[Instance]) -> list[bool]:
     """Which are least-squares machines with the first one's rows, kernel and ridge."""
-    first, system = instances[0], linear_system_of(instances[0])
+    first, system = instances[0], instances[0].linear_system
 
     def alike(instance: Instance) -> bool:
         same_rows = instance.data is first.data and np.array_equal(instance.kept, first.kept)
-        other = linear_system_of(instance) if same_rows else None
+        other = instance.linear_system if same_rows else None
         return bool(system and other and np.array_equal(other.ridge, system.ridge))
 
     return [alike(instance) for instance in instances]
@@ -206,7 +206,7 @@ def _same_matrix(instances: list[Instance]) -> list[bool]:
 
 def _share_factor(instances: list[Instance], solvers: list[Solver]) -> list[Solver]:
     """One factorisation serves all the machines that have the same matrix."""
-    system = linear_system_of(instances[0]) if isinstance(solvers[0], Direct) else None
+    system = instances[0].linear_system if solvers[0] == Direct() else None
     if system is None or sum(alike := _same_matrix(instances)) == 1:
         return solvers
     shared = Direct(Factorisation(instances[0], system.ridge))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.plot.models import half_width, margin_of
 from dualgap.plot.style import COLOURS, axes, check_training_rows, legend, literal, look
-from dualgap.solution import Solution
 
 
 def convergence(solution: Solution, *, ax: Any = None) -> Any:

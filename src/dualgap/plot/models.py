@@ -1,5 +1,6 @@
 """Models drawn over their data, in one or two dimensions."""
 
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 from matplotlib.animation import FuncAnimation
 from scipy import sparse
 
-from dualgap.arrays import Floats
-from dualgap.contract import Formulation
+from dualgap._support.arrays import Floats
+from dualgap._support.inputs import as_rows
+from dualgap.core.formulation import Formulation
+from dualgap.core.goal import Goal
+from dualgap.core.solution import Solution
+from dualgap.core.task import Task
 from dualgap.errors import InputError
-from dualgap.formulations import NuSVM
-from dualgap.formulations.modelling import weighted_quantile
-from dualgap.inputs import as_rows
 from dualgap.plot.style import (
     COLOURS,
     axes,
@@ -22,10 +24,8 @@ from dualgap.plot.style import (
     look,
     ring_support,
 )
-from dualgap.solution import Solution
 from dualgap.solvers import smo_steps
 from dualgap.solving import pose
-from dualgap.task import Goal, Task
 
 
 def _points(X: Any, features: int) -> Floats:
@@ -73,12 +73,13 @@ def _level_lines(ax: Any, across: Floats, up: Floats, values: Floats, margin: fl
 
 def margin_of(solution: Solution, X: Any, y: Any) -> float:
     """Where y f meets the margin: 1, or ρ for the ν-SVM."""
-    if not isinstance(solution.formulation, NuSVM):
-        return 1.0
-    margins = np.where(np.asarray(y) == solution.classes[1], 1, -1) * solution.decision_function(X)
-    if len(solution.free):
-        return float(np.median(margins[solution.free]))
-    return weighted_quantile(margins, np.ones(len(margins)), solution.formulation.nu)
+    signs = np.where(np.asarray(y) == np.ravel(solution.classes)[1], 1.0, -1.0)
+    return float(_widths(solution, solution.decision_function(X), signs).get("rho", 1.0))
+
+
+def _widths(solution: Solution, f: Floats, y: Floats) -> Mapping[str, float]:
+    """An earlier release's pickle has no `variables`."""
+    return solution.variables or solution.formulation.widths(f, y, np.ones(len(f)))
 
 
 def boundary(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
@@ -115,10 +116,8 @@ def regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
 
 def half_width(solution: Solution, residual: Floats) -> float:
     """ε: given, found by a ν form, or 0 for least squares."""
-    if not hasattr(solution.formulation, "nu"):
-        return float(getattr(solution.formulation, "epsilon", 0.0))
-    pulling = np.abs(solution.dual_point) > 1e-6 * np.abs(solution.dual_point).max()
-    return float(np.abs(residual[pulling]).min()) if pulling.any() else 0.0
+    given = getattr(solution.formulation, "epsilon", 0.0)
+    return float(_widths(solution, 0 * residual, residual).get("epsilon", given))
 
 
 def tube(solution: Solution, X: Any, y: Any, *, ax: Any = None) -> Any:
@@ -193,7 +192,7 @@ def smo_animation(
             across,
             up,
             to_grid @ answer.coef + answer.intercept,
-            float(-np.diff(found.multipliers).sum() / 2) or 1.0,
+            float(found.margin),
         )
         _scatter_classes(ax, points, y)
         ring_support(

@@ -5,9 +5,9 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
+from dualgap._support.arrays import Floats, Indices
+from dualgap.core.solution import Solution
 from dualgap.errors import InputError
-from dualgap.solution import Solution
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#555555")

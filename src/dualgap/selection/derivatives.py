@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Rows, dot
+from dualgap._support.arrays import Floats, Rows
 from dualgap.kernels import ARD, RBF, Kernel, Laplacian, Polynomial, Product, Scaled, Sum
 
 
@@ -59,7 +59,7 @@ def weighted_derivatives(kernel: Kernel, rows: Rows, weights: Floats) -> list[fl
         return []
     match kernel:
         case Scaled():
-            own = kernel.factor * dot(weights, kernel.kernel.matrix(rows, rows))
+            own = kernel.factor * np.vdot(weights, kernel.kernel.matrix(rows, rows))
             return [own, *weighted_derivatives(kernel.kernel, rows, kernel.factor * weights)]
         case Sum():
             return [
@@ -80,7 +80,8 @@ def weighted_derivatives(kernel: Kernel, rows: Rows, weights: Floats) -> list[fl
                 replace(kernel, degree=kernel.degree - 1),
             )
             return [
-                kernel.degree * dot(weights, inner.matrix(rows, rows) * lower.matrix(rows, rows))
+                kernel.degree
+                * np.vdot(weights, inner.matrix(rows, rows) * lower.matrix(rows, rows))
             ]
         case ARD():
             dense = rows.toarray() if sparse.issparse(rows) else rows
@@ -90,4 +91,4 @@ def weighted_derivatives(kernel: Kernel, rows: Rows, weights: Floats) -> list[fl
                 2 * (both.sum(axis=1) @ scaled**2 - (scaled * (both @ scaled)).sum(axis=0))
             ).tolist()
     values = kernel.matrix(rows, rows)  # exp(−gamma d), so the derivative is K log K
-    return [dot(weights, values * np.log(np.maximum(values, 1e-300)))]
+    return [np.vdot(weights, values * np.log(np.maximum(values, 1e-300)))]

@@ -12,21 +12,21 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize
 
-from dualgap.arrays import Floats
-from dualgap.contract import Formulation
+from dualgap._support.arrays import Floats
+from dualgap._support.inputs import require_memory
+from dualgap.core.formulation import Formulation
+from dualgap.core.goal import Goal
+from dualgap.core.instance import Instance
+from dualgap.core.outcome import run
+from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import LSSVM, LSSVR
 from dualgap.gram.base import slices
-from dualgap.inputs import require_memory
-from dualgap.instance import Instance
 from dualgap.kernels import Precomputed
-from dualgap.running import run
 from dualgap.selection import derivatives
 from dualgap.selection.paths import with_parameters
-from dualgap.solution import Solution
 from dualgap.solvers import Direct
 from dualgap.solving import pose
-from dualgap.task import Goal
 
 # How far the search may move a parameter's logarithm, and the most that C · K may reach.
 _REACH, _WORST_CONDITION = math.log(1e8), 1e10

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats, Indices
+from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import InputError, SolverError
 from dualgap.gram.general import StoredGram
 from dualgap.gram.outputs import Outputs
-from dualgap.instance import Instance
-from dualgap.machines import stack
 from dualgap.machines.gathering import gather
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
+from dualgap.machines.stack import Stack, stackable
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,7 @@ class Trial:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class Scoring:
     """`scorer(estimator, rows)` scores a fitted estimator. None means accuracy, or R²."""
 
     y: Any
@@ -104,47 +103,39 @@ class Judge:
         return Trial(scores, seconds, gap, errors, complaint)
 
 
-def stackable(estimators: list[Any], fold: Fold) -> bool:
-    """Whether these are small plain C-SVMs along a rising C."""
-    first, labelling = estimators[0], fold.labelling
-    if labelling is None or first.machine_params or first.solver or first.rank:
+def stacks(estimators: list[Any], data: Dataset, fold: Fold) -> bool:
+    """Whether one compiled pass along C can train these candidates."""
+    first, path = estimators[0], [each._formulation() for each in estimators]
+    if fold.labelling is None or first.machine_params or not hasattr(path[0], "C"):
         return False
-    plain = all(stack.is_plain_c_svm(each._formulation()) for each in estimators)
-    return plain and stack.small_enough(labelling, fold.row_class[fold.train])
+    return stackable(path, first._trainer(), data, fold.labelling, fold.row_class[fold.train])
 
 
 def _stacked(
     estimators: list[Any], data: Dataset, fold: Fold
 ) -> Iterator[tuple[list[Machine | None], Floats | None]]:
-    """For each candidate in turn, the machines that one compiled pass along C could finish,
-    and their held-out values if it finished all.
-    """
-    goal, labelling = estimators[0]._trainer().goal, fold.labelling
-    count = labelling.code.shape[1] if labelling else 1
-    usable = stackable(estimators, fold) and stack.suits(data, goal, count * len(estimators) // 2)
-    if not (usable and labelling and isinstance(data.gram, StoredGram)):
-        for _ in estimators:
-            yield [None] * count, None
+    """For each candidate in turn, the machines that a stack solved, and if all, their held-out values."""
+    code, stack = fold.labelling.code if fold.labelling else np.ones((1, 1)), None
+    if isinstance(data.gram, StoredGram) and stacks(estimators, data, fold):
+        path, sides = [each._formulation() for each in estimators], code.T[:, fold.row_class]
+        stack = Stack.train(path, estimators[0]._trainer(), data, sides, fold.costs)
+    if stack is None:
+        yield from (([None] * code.shape[1], None) for _ in estimators)
         return
-    together, K = stack.Stack.of(labelling.code.T[:, fold.row_class], fold.costs), data.gram.stored
-    costs = np.array([each._formulation().C for each in estimators], float)
-    coefs, _, solved = together.solve(K, costs, goal.tol)
-    own, held_out = together.outputs(K, coefs, fold.test)
-    for number, C in enumerate(costs):
-        machines = together.machines(data, coefs[number], own[number], C)
-        values = (
-            held_out[number].T + [each.intercept for each in machines]
-            if solved.min() > number
-            else None
-        )
+    answer = stack.found.answer
+    for place, values in enumerate(stack.outputs.on(fold.test, answer.coef)):
         yield (
-            [each if done > number else None for each, done in zip(machines, solved, strict=True)],
-            values,
+            stack.machines(place),
+            values.T + answer.intercept[place] if stack.solved[place].all() else None,
         )
 
 
 def along(
-    estimators: list[Any], data: Dataset, fold: Fold, judge: Judge, opening: list[Machine] | None
+    estimators: list[Any],
+    data: Dataset,
+    fold: Fold,
+    scoring: Scoring,
+    opening: list[Machine] | None,
 ) -> tuple[list[Trial], list[Machine] | None]:
     """Candidates with one kernel, in order of rising C, each started from the one before.
 
@@ -162,7 +153,9 @@ def along(
         except (InputError, SolverError) as error:
             trials.append(Trial({}, failure=str(error)))
             continue
-        trials.append(judge.trial(estimator, data, fold, done, values, time.perf_counter() - began))
+        trials.append(
+            scoring.trial(estimator, data, fold, done, values, time.perf_counter() - began)
+        )
         first, previous, previous_C, began = first or done, done, C, time.perf_counter()
     return trials, first
 
@@ -185,7 +178,7 @@ def _completed(
     machines = [done or each for done, each in zip(machines, posed, strict=True)]
     missing = [n for n, each in enumerate(machines) if isinstance(each, Instance)]
     for n in missing:
-        machines[n].outputs = outputs[n] = outputs.get(n) or Outputs(machines[n].gram)
+        vars(machines[n])["outputs"] = outputs[n] = outputs.get(n) or Outputs(machines[n].gram)
     starts = (
         [previous[n].grown(ratio) for n in missing]
         if previous and len(previous) == len(posed)

@@ -6,23 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Indices
-from dualgap.contract import has_box_qp
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Indices
+from dualgap._support.progress import bar
+from dualgap._support.threads import parallel_map, thread_count
+from dualgap.core.formulation import trusted
+from dualgap.core.instance import Dataset
 from dualgap.errors import InputError
 from dualgap.kernels import Kernel
-from dualgap.parted import cluster
-from dualgap.progress import bar
-from dualgap.selection.folds import Fold, Judge, Trial, along, stackable
+from dualgap.partitions import cluster
+from dualgap.selection.folds import Fold, Scoring, Trial, along, stacks
 from dualgap.selection.sharing import SharedRows
 from dualgap.svm.scaling import scaler_for
-from dualgap.threads import parallel_map, thread_count
 
 
 @dataclass(frozen=True, eq=False)
 class CrossValidation:
     data: Dataset
-    judge: Judge
+    scoring: Scoring
     splits: list[tuple[Indices, Indices]]
     scale: bool
     progress: bool
@@ -49,7 +49,7 @@ class CrossValidation:
 
     def _fold(self, estimator: Any, train: Indices, test: Indices) -> Fold:
         try:
-            return Fold.of(estimator, self.judge.y, self.judge.weights, train, test)
+            return Fold.of(estimator, self.scoring.y, self.scoring.weights, train, test)
         except InputError as error:
             raise InputError(f"in the training rows of a fold: {error}") from None
 
@@ -69,7 +69,7 @@ class CrossValidation:
         lanes = thread_count() if self.client is None else cluster.slots(self.client)
         sharers = thread_count() if self.client is None else 1
         memory = example.cache_size * 2**20 * 2 / (1 + sharers)
-        work = _Work(candidates, folds, self.judge, data, memory, lanes)
+        work = _Work(candidates, folds, self.scoring, data, memory, lanes)
 
         def record(results: list[tuple[int, int, Trial]]) -> None:
             for candidate, fold, trial in results:
@@ -77,7 +77,10 @@ class CrossValidation:
             display.update(len(results))
 
         if self.client is None:
-            own_solver = example.solver in (None, "smo") and has_box_qp(example._formulation())
+            formulation = example._formulation()
+            own_solver = (
+                example.solver in (None, "smo") and trusted(formulation) and formulation.quadratic
+            )
             work.shared  # noqa: B018  (built once, before the threads want it)
             parallel_map(
                 lambda job: record(work.run(job)), work.jobs, threaded=own_solver, whole_jobs=True
@@ -95,12 +98,12 @@ class _Work:
         self,
         candidates: dict[int, Any],
         folds: dict[int, Fold],
-        judge: Judge,
+        scoring: Scoring,
         data: Dataset,
         memory: float,
         lanes: int,
     ) -> None:
-        self._candidates, self._folds, self._judge = candidates, folds, judge
+        self._candidates, self._folds, self._scoring = candidates, folds, scoring
         self._data, self._memory = data, memory
         self._kernels, self._members = _by_kernel(candidates, folds, data)
         # With few kernels, each fold is a job of its own, so that every lane has work.
@@ -138,8 +141,10 @@ class _Work:
             chosen, fold = self._members[k][number], self._folds[number]
             estimators = [self._candidates[n] for n in chosen]
             try:
-                own = own or self._under(k, stackable(estimators, fold))
-                trials, opening = along(estimators, own, fold, self._judge, opening)
+                own = own or self._under(
+                    k, stacks(estimators, self._data.with_kernel(self._kernels[k]), fold)
+                )
+                trials, opening = along(estimators, own, fold, self._scoring, opening)
             except InputError as error:
                 trials = [Trial({}, failure=str(error))] * len(chosen)
             results += [(n, number, trial) for n, trial in zip(chosen, trials, strict=True)]

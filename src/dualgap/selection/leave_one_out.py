@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats
-from dualgap.contract import Formulation
+from dualgap._support.arrays import Floats
+from dualgap._support.inputs import require_memory
+from dualgap._support.progress import bar
+from dualgap._support.threads import interruptible, parallel_map
+from dualgap.core.formulation import Formulation
+from dualgap.core.goal import Goal
+from dualgap.core.instance import Instance
+from dualgap.core.outcome import run
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import CSVM, LSSVM, LSSVR, EpsilonSVR
-from dualgap.inputs import require_memory
-from dualgap.instance import Instance
 from dualgap.machines.machine import Machine
-from dualgap.progress import bar
-from dualgap.running import run
 from dualgap.selection.paths import with_parameters
 from dualgap.solvers.choice import choose
 from dualgap.solving import pose
-from dualgap.task import Goal
-from dualgap.threads import interruptible, parallel_map
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,21 +14,24 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from dualgap.arrays import Floats, dot
-from dualgap.certificate import Certificate
-from dualgap.contract import Formulation, QuadraticFormulation
+from dualgap._support.arrays import Floats, dot
+from dualgap._support.inputs import require_memory
+from dualgap._support.lazy import cp
+from dualgap.checking.agreement import Entry, report
+from dualgap.checking.report import Report
+from dualgap.core.bounds import assess
+from dualgap.core.certificate import Certificate
+from dualgap.core.formulation import Formulation
+from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
+from dualgap.core.instance import Instance
+from dualgap.core.outcome import Outcome, run
+from dualgap.core.solution import Solution
+from dualgap.core.task import Answer
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
-from dualgap.inputs import require_memory
-from dualgap.instance import Instance
 from dualgap.kernels import Kernel
-from dualgap.lazy import cp
-from dualgap.report import Report, bounds_report
-from dualgap.running import Outcome, run
-from dualgap.solution import Solution
 from dualgap.solvers import Cvxpy, general
 from dualgap.solvers.choice import choose
 from dualgap.solving import pose
-from dualgap.task import DEFAULT_GAP, Goal
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +55,7 @@ class _Problem:
             raise InputError("kernels is empty")
         self.parts = [pose(formulation, X, y, kernel, sample_weight) for kernel in kernels]
         self.first = self.parts[0]
-        if not isinstance(self.first.formulation, QuadraticFormulation):
+        if not self.first.quadratic:
             raise InputError("kernel weights are learned only for the quadratic formulations")
         for part in self.parts:
             if not part.convex:
@@ -68,14 +71,10 @@ class _Problem:
             self.first.formulation, self.first.data.with_kernel(reduce(add, terms))
         )
 
-    def duals(self, coef: Floats) -> Floats:
-        """The dual value of β under each kernel alone. Under a mixture it is their mixture."""
-        formulation, y, s = self.first.formulation, self.first.y, self.first.s
-        assert isinstance(formulation, QuadraticFormulation)
-        beta = formulation.repair(coef, y, s)
-        used = np.flatnonzero(beta)
-        norms = [dot(beta[used], part.gram.product(used, used, beta[used])) for part in self.parts]
-        return np.array([formulation.dual_value(beta, norm2, y, s) for norm2 in norms])
+    def duals(self, answer: Answer) -> Floats:
+        """The answer's lower bound under each kernel alone. Under a mixture it is their mixture."""
+        found = [assess(part, answer).certificate for part in self.parts]
+        return np.array([each.dual - each.rounding for each in found])
 
     def by_cvxpy(self, solver: str, gap: float) -> tuple[Floats, Outcome, float]:
         """The formulation's own dual with K = 0, less a bound on every kernel's quadratic term."""
@@ -87,7 +86,11 @@ class _Problem:
         )
         plain = self.first.formulation.dual(cp.psd_wrap(np.zeros((n, n))), y, s)
         beta, bound = general.dual_point(plain.var_dict, y), cp.Variable(name="bound")
-        cones = [cp.sum_squares(part.features.T @ beta) / 2 <= bound for part in self.parts]
+        # A sphere's targets depend on the kernel too.
+        cones = [
+            cp.sum_squares(part.features.T @ beta) / 2 + (y - part.y) @ beta <= bound
+            for part in self.parts
+        ]
         problem = cp.Problem(cp.Maximize(plain.objective.expr - bound), plain.constraints + cones)
         if not general.run(problem, solver.upper(), 1e-11):
             raise SolverError(
@@ -96,7 +99,11 @@ class _Problem:
         weights = _on_simplex(np.array([np.ravel(cone.dual_value)[0] for cone in cones]))
         # Multipliers are less accurate than the value, so the model is solved afresh at them.
         outcome = run(self.at(weights), Cvxpy(solver), Goal(gap / 10))
-        return weights, outcome, float(self.duals(beta.value).min())
+        return (
+            weights,
+            outcome,
+            float(self.duals(Answer(beta.value, outcome.answer.intercept)).min()),
+        )
 
     def by_smo(self, gap: float) -> tuple[Floats, Outcome, float]:
         """A quasi-Newton search over the weights, then cutting planes if it meets a kink."""
@@ -120,10 +127,13 @@ class _Problem:
             self.by_smo(gap) if solver == "smo" else self.by_cvxpy(solver, gap)
         )
         certificate = replace(outcome.certificate, dual=lower)
+        complaint = Goal(gap).complaint(certificate, Stop.STALLED)
         solution = replace(
-            outcome.solution(), solver=solver, converged=abs(certificate.relative_gap) <= gap
+            outcome.solution(),
+            solver=solver,
+            converged=not complaint,
+            message=complaint or "converged",
         )
-        solution = replace(solution, message="converged" if solution.converged else "not converged")
         return Mixture(weights, solution.kernel, solution, certificate, time.perf_counter() - began)
 
 
@@ -148,9 +158,9 @@ class _Search:
             self._scale = outcome.certificate.scale or 1.0
         if not self._planes or outcome.certificate.primal < self.best.certificate.primal:
             self.best, self.weights = outcome, weights
-        self._planes.append(self._problem.duals(outcome.answer.coef))
+        self._planes.append(self._problem.duals(outcome.answer))
         self._raise_lower_bound()
-        if replace(self.best.certificate, dual=self.lower).relative_gap <= self._gap:
+        if Goal(self._gap).met_by(replace(self.best.certificate, dual=self.lower)):
             raise StopIteration
         value = dot(weights, self._planes[-1])
         return value / self._scale, (self._planes[-1] - value) / self._scale
@@ -187,11 +197,8 @@ def learn_kernel(
         solver, Goal(gap).gap or 0.0
     )
     if not mixture.solution.converged:
-        message = f"the kernel weights reached a relative gap of {mixture.certificate.relative_gap:.1e}, not {gap:g}"
         warnings.warn(
-            message + "; try the other solver",
-            ConvergenceWarning,
-            stacklevel=2,
+            f"the kernel weights are {mixture.solution.message}", ConvergenceWarning, stacklevel=2
         )
     return mixture
 
@@ -203,19 +210,17 @@ def cross_check_mixture(
     """`learn_kernel` by the loop over SMO and by the cone program, side by side."""
     problem = _Problem(formulation, X, y, kernels, sample_weight)
     found = {solver: problem.solve(solver, gap) for solver in ("smo", "clarabel")}
-    results = {
-        name: (
-            each.certificate,
-            each.solution.decision_function(X),
-            each.seconds,
+    results = [
+        Entry(
+            name, each.certificate, each.solution.decision_function(X), each.seconds, {name}, name != "smo",
             f"weights {np.round(each.weights, 4).tolist()}",
         )
         for name, each in found.items()
-    }
+    ]  # fmt: skip
     title = (
         f"{problem.first.formulation} over {len(kernels)} kernels on {problem.first.size:,} rows"
     )
     return replace(
-        bounds_report(title, results, gap),
+        report(title, results, Goal(gap)),
         solutions={name: each.solution for name, each in found.items()},
     )

@@ -7,18 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.contract import Formulation
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.progress import bar
+from dualgap.core.formulation import Formulation, checked_formulation
+from dualgap.core.goal import Goal
+from dualgap.core.instance import Dataset, Instance
+from dualgap.core.outcome import run
+from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.gram.outputs import Outputs
-from dualgap.instance import Instance, checked_formulation
 from dualgap.machines.machine import Machine
-from dualgap.progress import bar
-from dualgap.running import run
-from dualgap.solution import Solution
 from dualgap.solvers.choice import choose
-from dualgap.task import Goal
 
 
 def with_parameters(formulation: Any, **values: Any) -> Formulation:
@@ -133,7 +132,7 @@ def path(
                 )
                 start = last[1].grown(ratio).as_start(data.size)
             instance = instances[number].fresh()
-            instance.outputs = outputs
+            vars(instance)["outputs"] = outputs
             outcome = run(instance, choose(solver, instance), goal, start)
             if outcome.complaint:
                 warnings.warn(

@@ -14,19 +14,19 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dualgap.arrays import Floats, Indices
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.inputs import as_weights
+from dualgap._support.threads import thread_limit
+from dualgap.core.instance import Dataset
 from dualgap.errors import DualgapWarning, InputError
-from dualgap.inputs import as_weights
-from dualgap.parted import is_precomputed
-from dualgap.parted.cluster import check_client
-from dualgap.selection.folds import Judge, Trial
+from dualgap.partitions import is_precomputed
+from dualgap.partitions.cluster import check_client
+from dualgap.selection.folds import Scoring, Trial
 from dualgap.selection.grid import CrossValidation
 from dualgap.selection.results import heat_map, tabulate
 from dualgap.svm.base import FitWarning
 from dualgap.svm.client import WithClient
 from dualgap.svm.scaling import scaler_for
-from dualgap.threads import thread_limit
 
 # The coarse grid of Hsu, Chang and Lin's practical guide, and the steps of the fine one.
 GUIDE_C = (2.0 ** np.arange(-5, 16, 2)).tolist()
@@ -176,10 +176,10 @@ class Search(WithClient):
             scores = scorer(estimator, own.rows[rows], y[rows], **extra)  # type: ignore[misc]
             return scores if isinstance(scores, dict) else {"score": scores}
 
-        judge = Judge(y, weights, score if scorer else None)
+        scoring = Scoring(y, weights, score if scorer else None)
         return CrossValidation(
             data,
-            judge,
+            scoring,
             [(every[a], every[b]) for a, b in splits],
             bool(scale),
             bool(self.verbose),
@@ -190,9 +190,9 @@ class Search(WithClient):
         """Cross-validate every setting, then refit the best on all the rows."""
         with thread_limit(self.n_jobs):
             validation = self._validation(X, y, groups, sample_weight)
-            axes = self._axes(validation.judge.y)
+            axes = self._axes(validation.scoring.y)
             grid = {
-                name: values or self._guide(name, validation.judge.y)
+                name: values or self._guide(name, validation.scoring.y)
                 for name, values in axes.items()
             }
             settings = list(ParameterGrid(grid))
@@ -220,7 +220,7 @@ class Search(WithClient):
                 make_pipeline(scaler_for(validation.data.rows), best) if validation.scale else best
             )
             name = f"{model.steps[-1][0]}__sample_weight" if validation.scale else "sample_weight"
-            self.best_estimator_ = model.fit(X, validation.judge.y, **{name: sample_weight})
+            self.best_estimator_ = model.fit(X, validation.scoring.y, **{name: sample_weight})
         return self
 
     @property
@@ -269,9 +269,9 @@ class Search(WithClient):
             for n in np.argsort(self.cv_results_[f"rank_test_{self._metric}"], kind="stable")
             if not self.cv_results_["error"][n]
         ]
-        classes = len(np.unique(validation.judge.y))
+        classes = len(np.unique(validation.scoring.y))
         if any(
-            len(np.unique(validation.judge.y[train])) < classes for train, _ in validation.splits
+            len(np.unique(validation.scoring.y[train])) < classes for train, _ in validation.splits
         ):
             raise InputError("per_machine needs every class in the training rows of every fold")
         errors = np.array(

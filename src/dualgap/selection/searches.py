@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualgap import svm
-from dualgap.instance import checked_formulation
+from dualgap.core.formulation import checked_formulation
 from dualgap.selection.paths import with_parameters
 from dualgap.selection.search import GUIDE_C, GUIDE_GAMMA, Search, listed
 

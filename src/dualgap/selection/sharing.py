@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats
+from dualgap._support.threads import outside_python
+from dualgap.core.instance import Dataset
 from dualgap.gram.general import StoredGram
 from dualgap.gram.native import NativeGram
 from dualgap.gram.tiles import MANHATTAN, POWER, SQUARED, Recipe, decay
 from dualgap.kernels import RBF, Kernel, Laplacian
-from dualgap.threads import outside_python
 
 # Below this cost, computing a kernel value again is as quick as fetching it from memory.
 _WORTH_STORING = 40.0

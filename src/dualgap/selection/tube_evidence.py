@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special
 
-from dualgap.arrays import Floats, dot
+from dualgap._support.arrays import Floats, dot
+from dualgap._support.inputs import check_number, require_memory
+from dualgap._support.threads import interruptible
+from dualgap.core.goal import Goal
+from dualgap.core.outcome import run
+from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import EpsilonSVR
-from dualgap.inputs import check_number, require_memory
-from dualgap.running import run
-from dualgap.solution import Solution
 from dualgap.solvers import SMO
 from dualgap.solving import pose
-from dualgap.task import Goal
-from dualgap.threads import interruptible
 
 
 @dataclass(frozen=True, eq=False)

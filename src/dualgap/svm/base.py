@@ -11,12 +11,14 @@ from sklearn import exceptions
 from sklearn.utils.validation import validate_data
 
 from dualgap import errors
-from dualgap.arrays import Floats, Indices, Rows, dot
-from dualgap.certificate import Certificate
-from dualgap.contract import Formulation, has_box_qp
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats, Indices, Rows, dot
+from dualgap._support.inputs import check_number
+from dualgap._support.threads import thread_limit
+from dualgap.core.certificate import Certificate
+from dualgap.core.formulation import Formulation, written
+from dualgap.core.goal import Goal
+from dualgap.core.instance import Dataset
 from dualgap.errors import DataWarning, InputError
-from dualgap.inputs import check_number
 from dualgap.kernels import (
     RBF,
     Kernel,
@@ -30,14 +32,12 @@ from dualgap.kernels import (
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model
 from dualgap.machines.training import Trainer
-from dualgap.parted import PartedRows, evaluate, in_parts, is_precomputed
-from dualgap.parted.cluster import check_client
+from dualgap.partitions import PartitionedRows, evaluate, is_precomputed, partitioned
+from dualgap.partitions.cluster import check_client
 from dualgap.solvers import SMO
 from dualgap.solvers.choice import with_rank
 from dualgap.svm.advice import advice
 from dualgap.svm.client import WithClient
-from dualgap.task import Goal
-from dualgap.threads import thread_limit
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed", "laplacian")
 # "deprecated" is scikit-learn's default for `probability`, so its `get_params()` can be passed on.
@@ -124,29 +124,33 @@ class KernelMachine(WithClient):
         max_iter = None if self.max_iter == -1 else self.max_iter
         goal = Goal(self.gap, self.tol, max_iter, self.cache_size, self.max_time)
         solver = with_rank(self.solver, self.rank)
-        if not self.shrinking and solver in (None, "smo") and has_box_qp(self._formulation()):
+        if (
+            not self.shrinking
+            and solver in (None, "smo")
+            and written(self._formulation(), "box_qp")
+        ):
             solver = SMO(shrinking=False)
         return Trainer(solver, goal, bool(self.verbose), self.checkpoint, self.client)
 
-    def _in_parts(self, X: Any) -> Any:
-        return in_parts(X, self.kernel, self.client, self.cache_size)
+    def _partitioned(self, X: Any) -> Any:
+        return partitioned(X, self.kernel, self.client, self.cache_size)
 
     def _takes_anything(self, X: Any) -> bool:
         """Whether X is a list of objects, such as strings, for a kernel that compares them."""
         return (
             callable(self.kernel)
             and as_kernel(self.kernel).takes_objects
-            and not isinstance(X, PartedRows)
+            and not isinstance(X, PartitionedRows)
             and as_kernel(self.kernel).rows(X).ndim == 1
         )
 
     def _training_data(
         self, X: Any, y: Any = "no_validation", **checks: Any
     ) -> tuple[Dataset, Any]:
-        X = self._in_parts(X)
+        X = self._partitioned(X)
         if self._takes_anything(X):
             return Dataset(X, self.kernel), np.asarray(y)
-        if isinstance(X, PartedRows):  # its values are checked where they are
+        if isinstance(X, PartitionedRows):  # its values are checked where they are
             validate_data(self, X[:1], skip_check_array=True)
             wanted = not (isinstance(y, str) and y == "no_validation")
             rows, y = X, validate_data(self, y=y, **checks) if wanted else None
@@ -188,8 +192,8 @@ class KernelMachine(WithClient):
             and X.shape[1:] == (model.training_shape or (0, 0))[1:]
             and not hasattr(self, "feature_names_in_")
         )  # scikit-learn's validation would take longer than predicting a row
-        X = X if plain else self._in_parts(X)
-        if isinstance(X, PartedRows):
+        X = X if plain else self._partitioned(X)
+        if isinstance(X, PartitionedRows):
             validate_data(self, X[:1], skip_check_array=True, reset=False)
             model = model.for_prediction()
         elif not plain and not self._takes_anything(X):

@@ -12,23 +12,22 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from dualgap.arrays import Floats, Indices
-from dualgap.contract import Formulation
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.inputs import as_weights
+from dualgap._support.threads import thread_limit
+from dualgap.core.formulation import Formulation, checked_formulation
+from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import CSVM, LSSVM, NuSVM
-from dualgap.inputs import as_weights
-from dualgap.instance import Instance, checked_formulation
 from dualgap.machines.codes import code_matrix
 from dualgap.machines.gathering import gather
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
 from dualgap.machines.pair_layout import PairLayout
 from dualgap.machines.probability import fit_sigmoid
-from dualgap.machines.stack import train_stack
+from dualgap.machines.stack import Stack, stackable
 from dualgap.machines.training import Trainer
 from dualgap.svm.base import KernelMachine
-from dualgap.threads import thread_limit
 
 _MACHINE_PARAMETERS = ("C", "nu", "formulation", "kernel", "gamma", "degree", "coef0")
 
@@ -62,12 +61,11 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             labelling, row_class, weights = self._labelling(y, as_weights(sample_weight, data.size))
             costs = weights * labelling.class_weight[row_class]
             previous = self._previous(data, labelling.code.shape[1])
-            model = None
-            asked = trainer.solver, self.machine_params, self.checkpoint, self.client
-            if not previous and all(each is None for each in asked):
-                model = train_stack(
-                    self._formulation(), data, labelling, row_class, costs, trainer.goal
-                )
+            model, path = None, [self._formulation()]
+            alike = not previous and self.machine_params is None
+            if alike and stackable(path, trainer, data, labelling, row_class):
+                stack = Stack.train(path, trainer, data, labelling.code.T[:, row_class], costs)
+                model = stack.model(row_class) if stack else None
             machines, sigmoids = [], None
             if model is None or not model.converged or self._calibrates:
                 posed = self._instances(data, labelling, row_class, costs)

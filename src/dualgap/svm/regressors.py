@@ -7,14 +7,13 @@ import numpy as np
 from sklearn.base import OutlierMixin, RegressorMixin
 
 from dualgap import formulations
-from dualgap.arrays import Floats
-from dualgap.contract import Formulation
-from dualgap.dataset import Dataset
-from dualgap.instance import Instance, checked_formulation
+from dualgap._support.arrays import Floats
+from dualgap._support.threads import thread_limit
+from dualgap.core.formulation import Formulation, checked_formulation
+from dualgap.core.instance import Dataset, Instance
 from dualgap.machines.gathering import gather
 from dualgap.machines.training import Trainer
 from dualgap.svm.base import KernelMachine
-from dualgap.threads import thread_limit
 
 
 class _SingleMachine(KernelMachine):

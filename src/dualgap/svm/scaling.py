@@ -7,9 +7,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dualgap.arrays import Floats, Rows
+from dualgap._support.arrays import Floats, Rows
+from dualgap._support.inputs import as_rows, require_memory
 from dualgap.errors import InputError
-from dualgap.inputs import as_rows, require_memory
 
 
 def column_ranges(rows: Rows) -> tuple[Floats, Floats]:

@@ -1,20 +1,21 @@
 """Solves one problem by every route and compares the answers."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from dualgap.comparison import Comparison
-from dualgap.contract import Formulation, LinearFormulation
+from dualgap._support.progress import bar
+from dualgap.checking.agreement import Agreement, Entry, report
+from dualgap.checking.report import Report, Route, Status
+from dualgap.core.formulation import Formulation
+from dualgap.core.goal import DEFAULT_GAP, Goal
+from dualgap.core.instance import Instance
+from dualgap.core.outcome import run
 from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
-from dualgap.instance import Instance
-from dualgap.progress import bar
-from dualgap.report import Report, Route, Status, verdict
-from dualgap.running import Outcome, run
-from dualgap.solvers import LowRank, Solver
-from dualgap.solvers.choice import choose
-from dualgap.solvers.direct import linear_system_of
+from dualgap.solvers import Solver
+from dualgap.solvers.choice import SolverLike, choose
 from dualgap.solving import pose
-from dualgap.task import DEFAULT_GAP, Goal
 
 QP_ROUTES = (
     "smo",
@@ -54,53 +55,62 @@ def cross_check(
     name is skipped only if it cannot take the problem or would not fit in memory.
     """
     goal, instance = Goal(gap), pose(formulation, X, y, kernel, sample_weight)
-    usual: tuple[str, ...] = LP_ROUTES if isinstance(formulation, LinearFormulation) else QP_ROUTES
-    if linear_system_of(instance):
-        usual = (*usual, "cg")
-    named = [routes] if isinstance(routes, str) else list(routes or ())
+    usual = (
+        *(QP_ROUTES if instance.quadratic else LP_ROUTES),
+        *["cg"] * bool(instance.linear_system),
+    )
+    named = [route for each in (routes, extra) for route in _listed(each)]
     plan = [(choose(route, instance), True) for route in (usual if routes is None else ())]
-    plan += [(choose(route, instance), False) for route in (*named, *extra)]
+    plan += [(choose(route, instance), False) for route in named]
     if not plan:
         raise InputError("routes is empty: name at least two solvers")
 
-    results: list[Outcome | Route] = []
+    results: list[Entry | Route] = []
     with bar("cross-check", len(plan), show=progress, unit=" routes") as display:
         for solver, is_usual in plan:
             display.set_postfix_str(solver.name)
             results.append(_attempt(instance, solver, goal, is_usual))
             display.update()
 
-    outcomes = [result for result in results if isinstance(result, Outcome)]
-    comparison = Comparison(outcomes, gap) if outcomes else None
-    rows: list[Route] = []
-    for (solver, _), result in zip(plan, results, strict=True):
-        if isinstance(result, Route):
-            rows.append(result)
-        elif comparison:
-            rows.append(comparison.row(result, solver.independent(instance)))
-    agree, summary = verdict(rows, gap, instance.convex)
-    if comparison and comparison.zero_optimum:
-        summary += f" The optimum is zero: {comparison.zero_optimum}."
+    entries = [each for each in results if isinstance(each, Entry)]
+    if not (entries and Agreement(entries, goal).decisive):
+        results = [
+            replace(each, status=Status.FAILED)
+            if isinstance(each, Route) and each.status == Status.DISAGREES
+            else each
+            for each in results
+        ]
     title = f"{instance.formulation} with {instance.data.kernel} on {instance.size:,} rows"
-    solutions = {outcome.solver: outcome.solution() for outcome in outcomes}
-    return Report(title, agree, summary, tuple(rows), solutions)
+    return report(title, results, goal)
 
 
-def _attempt(instance: Instance, solver: Solver, goal: Goal, is_usual: bool) -> Outcome | Route:
+def _listed(routes: Any) -> list[SolverLike]:
+    return [routes] if isinstance(routes, str) or callable(routes) else list(routes or ())
+
+
+def _attempt(instance: Instance, solver: Solver, goal: Goal, is_usual: bool) -> Entry | Route:
+    independent = solver.independent(instance)
+
     def without_answer(status: Status, note: object) -> Route:
-        return Route(solver.name, status, solver.independent(instance), note=str(note))
+        return Route(solver.name, status, independent, note=str(note))
 
-    if isinstance(solver, LowRank):
+    if solver.approximation:
         return without_answer(Status.SKIPPED, "it solves another problem, with a low-rank kernel")
     if reason := solver.refusal(instance):
         return without_answer(Status.SKIPPED, reason)
     if is_usual and instance.size > solver.practical_rows:
         return without_answer(Status.SKIPPED, f"too slow above {solver.practical_rows:,} rows")
+    if is_usual and not independent and solver.practical_rows < math.inf:  # the teaching solvers
+        goal = replace(goal, max_time=3 + instance.size / 30)
     try:
-        return run(instance, solver, goal)
+        outcome = run(instance.fresh(), solver, goal)
     except TooLargeError as error:
         return without_answer(Status.SKIPPED, error)
     except NoOptimumError as error:
         return without_answer(Status.DISAGREES, error)
     except SolverError as error:
         return without_answer(Status.FAILED, error)
+    f, engines = outcome.assessment.outputs + outcome.answer.intercept, solver.engines(instance)
+    return Entry(
+        solver.name, outcome.certificate, f, outcome.seconds, engines, independent, "", outcome
+    )

@@ -1,16 +1,20 @@
 """A trained model's functions, apart from how they were found."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Rows
+from dualgap._support.arrays import Floats, Rows
+from dualgap._support.threads import parallel_map
 from dualgap.errors import InputError
 from dualgap.gram.base import slices
-from dualgap.kernels import Basis, Kernel
-from dualgap.threads import parallel_map
+
+if TYPE_CHECKING:
+    from dualgap.kernels import Basis, Kernel
 
 # Kernel values held at once by each thread; small enough to be read back from the cache.
 _SHARED_VALUES = 1 << 19

@@ -1,24 +1,74 @@
 """Coefficients saved during a solve, to resume from. The format is in docs/files.md."""
 
+import hashlib
 import json
 import math
 import threading
 import time
 import zipfile
+import zlib
 from collections.abc import Callable, Sequence
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from dualgap.arrays import Floats, Indices
+from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.storage import atomic_write, check_writable
+from dualgap.core.formulation import Formulation
+from dualgap.core.instance import Instance
 from dualgap.errors import InputError
-from dualgap.fingerprint import describe, digest, rows_digest
-from dualgap.instance import Instance
-from dualgap.solvers import LowRank, Solver
-from dualgap.storage import atomic_write, check_writable
-from dualgap.task import Keeper
+from dualgap.gram.base import TILE_VALUES, slices
+from dualgap.kernels import Kernel
+from dualgap.partitions import evaluate
+
+
+# The digests and descriptions by which a checkpoint knows its problem are part of the format.
+def digest(*arrays: Any) -> str:
+    hashed = hashlib.sha256()
+    for array in arrays:
+        kind = "<f8" if np.asarray(array).dtype.kind == "f" else "<u8"
+        hashed.update(np.ascontiguousarray(array).astype(kind, copy=False).data)
+    return hashed.hexdigest()
+
+
+def rows_digest(rows: Rows) -> str:
+    """The same for equal values, whether dense or sparse and however they are cut into parts."""
+    return digest(rows.shape, evaluate(_row_codes, rows))
+
+
+def _row_codes(rows: Rows) -> Indices:
+    if rows.ndim == 1:
+        return np.array([zlib.crc32(repr(np.asarray(row).tolist()).encode()) for row in rows])
+    codes = []
+    for part in slices(rows.shape[0], TILE_VALUES * rows.shape[0] // max(rows.size, 1)):
+        block = sparse.csr_array(rows[part])
+        # The finaliser of SplitMix64, on each non-zero's bits and feature; a row adds them up.
+        mixed = block.data.view(np.uint64) + block.indices.astype(np.uint64) * 0x9E3779B97F4A7C15
+        mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9
+        mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
+        running = np.zeros(len(mixed) + 1, np.uint64)
+        np.cumsum((mixed ^ (mixed >> 31)) * (block.data != 0), out=running[1:])
+        codes.append(np.diff(running[block.indptr]))
+    return np.concatenate(codes)
+
+
+def describe(value: Any) -> str:
+    """A formulation or kernel, without memory addresses, and with 1 the same as 1.0."""
+    if isinstance(value, Real):
+        return f"{float(value):.12g}"  # gamma="scale" rounds differently on rows in parts
+    if isinstance(value, Formulation | Kernel):
+        public = ((name, item) for name, item in vars(value).items() if name[0] != "_")
+        return f"{type(value).__name__}({', '.join(f'{n}={describe(v)}' for n, v in public)})"
+    if isinstance(value, tuple | list | np.ndarray):
+        return f"({', '.join(map(describe, value))})"
+    if value is None or isinstance(value, str):
+        return repr(value)
+    return getattr(value, "__name__", type(value).__name__)
+
 
 FORMAT, VERSION = "dualgap-checkpoint", 1
 # Seconds between writes; more where that keeps them under a fiftieth of the time.
@@ -26,17 +76,16 @@ _LEAST_INTERVAL, _INTERVAL_PER_WRITE = 1.0, 50
 _PROBED_ROWS = 8
 
 
-def _identity(instances: Sequence[Instance], solvers: Sequence[Solver]) -> dict[str, list[str]]:
+def _identity(
+    instances: Sequence[Instance], approximations: Sequence[str | None]
+) -> dict[str, list[str]]:
     """What decides the optimum. The accuracy asked for, and the way to it, may change."""
     return {
         "rows X": [rows_digest(instances[0].data.rows)],
         "labels or weights": [digest(each.kept, each.y + 0.0, each.s) for each in instances],
         "parameters": [describe(each.formulation) for each in instances],
         "kernel": [describe(each.data.kernel) for each in instances],
-        "rank": [
-            f"rank={each.rank}, seed={each.seed}" if isinstance(each, LowRank) else "exact"
-            for each in solvers
-        ],
+        "rank": [each or "exact" for each in approximations],
     }
 
 
@@ -47,7 +96,9 @@ def _probe(instances: Sequence[Instance]) -> Floats:
     return np.array([data.gram.block(rows, rows) for data in datasets])
 
 
-class _Place:
+class Slot:
+    """One machine's place in a checkpoint. `notes` is whatever else its solver needs to resume."""
+
     def __init__(self, checkpoint: "Checkpoint", number: int) -> None:
         self._checkpoint, self._number = checkpoint, number
         self.notes: Floats = np.zeros(0)
@@ -63,7 +114,9 @@ def _pieces(values: Any, counts: Indices) -> list[Any]:
 class Checkpoint:
     """One file for all the machines of a fit. With no path, nothing is read or written."""
 
-    def __init__(self, path: Any, instances: Sequence[Instance], solvers: Sequence[Solver]) -> None:
+    def __init__(
+        self, path: Any, instances: Sequence[Instance], approximations: Sequence[str | None]
+    ) -> None:
         self._path, self._instances = path, instances
         self._saved: dict[int, tuple[Indices, Floats]] = {}
         self._unwritten, self._due = False, math.inf
@@ -72,8 +125,8 @@ class Checkpoint:
         if not isinstance(path, str | PathLike):
             raise InputError(f"checkpoint must be a path, got {path!r}")
         check_writable(path)
-        self._places = [_Place(self, number) for number in range(len(instances))]
-        self._identity, self._probe = _identity(instances, solvers), _probe(instances)
+        self._slots = [Slot(self, number) for number in range(len(instances))]
+        self._identity, self._probe = _identity(instances, approximations), _probe(instances)
         # An empty file, such as a fresh temporary one, counts as no file.
         if Path(path).exists() and Path(path).stat().st_size:
             self._read()
@@ -95,8 +148,8 @@ class Checkpoint:
         start[rows] = values
         return start
 
-    def keeper(self, number: int) -> Keeper | None:
-        return None if self._path is None else self._places[number]
+    def slot(self, number: int) -> Slot | None:
+        return None if self._path is None else self._slots[number]
 
     def offer(self, number: int, coef: Callable[[], Floats]) -> None:
         if time.monotonic() >= self._due:
@@ -115,7 +168,7 @@ class Checkpoint:
 
     def _write(self) -> None:
         began, (rows, values) = time.monotonic(), zip(*self._saved.values(), strict=True)
-        notes = [self._places[number].notes for number in self._saved]
+        notes = [self._slots[number].notes for number in self._saved]
         manifest = {"format": FORMAT, "version": VERSION, "problem": self._identity}
         with atomic_write(self._path) as file:
             np.savez(
@@ -151,7 +204,7 @@ class Checkpoint:
         rows, values = (_pieces(stored[name], stored["counts"]) for name in ("rows", "coef"))
         notes = _pieces(stored["notes"], stored["note_counts"])
         for k, number in enumerate(stored["machines"].tolist()):
-            self._saved[number], self._places[number].notes = (rows[k], values[k]), notes[k]
+            self._saved[number], self._slots[number].notes = (rows[k], values[k]), notes[k]
 
     def _difference(self, problem: dict[str, list[str]], probe: Floats) -> str | None:
         for name, ours in self._identity.items():

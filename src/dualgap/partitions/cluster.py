@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Rows
+from dualgap._support.arrays import Rows
+from dualgap._support.threads import outside_python
 from dualgap.errors import InputError
-from dualgap.parted.rows import Job, PartedRows, unchanged
-from dualgap.threads import outside_python
+from dualgap.partitions.rows import Job, PartitionedRows, unchanged
 
 _LARGEST_PART = 2**27  # bytes
 
@@ -57,7 +57,7 @@ def _part_size(count: int, row_bytes: float, client: Any) -> int:
     return int(max(min(-(-count // slots(client)), _LARGEST_PART // row_bytes), 1))
 
 
-class ClusterRows(PartedRows):
+class ClusterRows(PartitionedRows):
     def __init__(self, shape: tuple[int, ...], bounds: Any, client: Any, parts: list[Any]) -> None:
         super().__init__(shape, bounds)
         self._client, self._parts = client, parts

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats
+from dualgap._support.arrays import Floats
 from dualgap.kernels import Precomputed
-from dualgap.parted.cluster import ClusterRows, is_dask_array
-from dualgap.parted.rows import MappedRows, PartedRows
+from dualgap.partitions.cluster import ClusterRows, is_dask_array
+from dualgap.partitions.rows import MappedRows, PartitionedRows
 
-__all__ = ["PartedRows", "evaluate", "in_parts", "is_precomputed"]
+__all__ = ["PartitionedRows", "evaluate", "is_precomputed", "partitioned"]
 
 
 def is_precomputed(kernel: Any) -> bool:
     return isinstance(kernel, Precomputed) or (isinstance(kernel, str) and kernel == "precomputed")
 
 
-def in_parts(X: Any, kernel: Any, client: Any, memory_mb: float) -> Any:
-    """X as `PartedRows` if it is a Dask array with a client, or a memory map beyond the budget.
+def partitioned(X: Any, kernel: Any, client: Any, memory_mb: float) -> Any:
+    """X as `PartitionedRows` if it is a Dask array with a client, or a memory map beyond the budget.
 
     Anything else is returned as it is, to be checked and held in memory.
     """
@@ -32,4 +32,4 @@ def in_parts(X: Any, kernel: Any, client: Any, memory_mb: float) -> Any:
 
 def evaluate(function: Callable[[Any], Floats], X: Any) -> Floats:
     """A function that gives a result for each row, applied where the rows are."""
-    return np.concatenate(X.map(function)) if isinstance(X, PartedRows) else function(X)
+    return np.concatenate(X.map(function)) if isinstance(X, PartitionedRows) else function(X)

@@ -1,9 +1,11 @@
 """How far an answer is from optimal."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from dualgap._support.arrays import PerMachine
 from dualgap.gram import Definiteness
 
 
@@ -16,13 +18,14 @@ class Certificate:
         dual: The dual objective at the returned dual point, after repair if it was infeasible.
         infeasibility: How far repair moved that point, relative to its largest entry.
         kkt_violation: The worst violation of the optimality conditions, in units of f.
-        rounding: The size of the float64 rounding error to expect in primal − dual.
+        rounding: A bound on the float64 rounding errors of `primal` and `dual` together.
         definiteness: What is known of the Gram matrix being positive semidefinite.
         convex: False if the kernel is indefinite, when a zero gap shows only a stationary point.
         machines: For a model of several machines this is the worst certificate, and these are all.
         rank: If not None, the bounds are for the kernel's Nyström approximation of this rank.
         sampled_rows: If not None, `dual` is no bound but an estimate from this many rows.
         standard_error: Of that estimate, and so of `gap`.
+        checked: False if the figures rest on hand-written values that the primal could not confirm.
     """
 
     primal: float
@@ -36,6 +39,7 @@ class Certificate:
     rank: int | None = None
     sampled_rows: int | None = None
     standard_error: float = 0.0
+    checked: bool = True
 
     @property
     def gap(self) -> float:
@@ -43,19 +47,45 @@ class Certificate:
 
     @property
     def scale(self) -> float:
-        return max(abs(self.primal), abs(self.dual))
+        return np.maximum(abs(self.primal), abs(self.dual))
 
     @property
     def relative_gap(self) -> float:
         """(primal − dual) / max(|primal|, |dual|). Rounding can make it slightly negative."""
-        if not math.isfinite(self.gap):
-            return math.inf
-        return self.gap / self.scale if self.scale else 0.0
+        scale = max(abs(self.primal), abs(self.dual))
+        return self.gap / (scale or 1.0) if abs(self.gap) < np.inf else np.inf
 
     @property
     def rounding_floor(self) -> float:
         """The relative gap below which float64 proves nothing."""
-        return self.rounding / self.scale if self.scale else 0.0
+        return float(self.rounding / self.scale) if 0 < self.scale < np.inf else 0.0
+
+    @property
+    def proven_gap(self) -> PerMachine:
+        """The widest that the relative gap can be, rounding included."""
+        return np.minimum(abs(self.gap) + self.rounding, 1e200) / np.clip(self.scale, 1e-100, 1e100)
+
+    @property
+    def vanishes(self) -> PerMachine:
+        """Whether the dual value is lost among the terms that cancel to give it."""
+        return abs(self.dual) <= 30 * self.rounding
+
+    @property
+    def caveat(self) -> str | None:
+        """Why even a zero gap would be no proof."""
+        if not self.convex:
+            return "the kernel is indefinite, so the point is only stationary, not a proven optimum"
+        if not self.checked:
+            return "no proof: the hand-written values could not be checked against the primal"
+        return None
+
+    def each(self, place: int) -> list["Certificate"]:
+        """Where the figures are arrays over a stack: the certificates at one place on its path."""
+        figures = self.primal, self.dual, self.infeasibility, self.kkt_violation, self.rounding
+        rows = np.array(figures)[:, place].T.tolist()
+        return [
+            Certificate(a, b, c, d, e, self.definiteness, self.convex) for a, b, c, d, e in rows
+        ]
 
     @property
     def feasible(self) -> bool:
@@ -71,8 +101,8 @@ class Certificate:
 
     def rows(self) -> list[tuple[str, str]]:
         """Labelled values, for display."""
-        if not self.convex:
-            meaning = "the kernel is indefinite, so the point is at best stationary"
+        if self.caveat:
+            meaning = self.caveat
         elif self.sampled_rows:
             meaning = (
                 f"no proof, but an estimate for the exact kernel from {self.sampled_rows:,} rows; "

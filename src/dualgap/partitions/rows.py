@@ -8,9 +8,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Indices, Rows
-from dualgap.inputs import as_rows
-from dualgap.threads import raise_if_cancelled
+from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.inputs import as_rows
+from dualgap._support.threads import raise_if_cancelled
 
 Job = Callable[[Rows], Any]
 _MOST_MAPPED_ROWS = 1 << 17
@@ -56,7 +56,7 @@ def _moments(rows: Rows) -> tuple[float, float]:
     return rows.mean(), rows.var()
 
 
-class PartedRows(ABC):
+class PartitionedRows(ABC):
     """Part p has the rows bounds[p]:bounds[p + 1]. Indexing fetches rows into memory."""
 
     def __init__(self, shape: tuple[int, ...], bounds: Any) -> None:
@@ -100,7 +100,7 @@ class PartedRows(ABC):
         return float(np.average(variances + between, weights=sizes))
 
 
-class MappedRows(PartedRows):
+class MappedRows(PartitionedRows):
     """A memory map of any real type and order. Only one part at a time becomes float64."""
 
     def __init__(self, mapped: Rows, memory_mb: float) -> None:

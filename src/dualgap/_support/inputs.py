@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap.arrays import Floats, Rows
+from dualgap._support.arrays import Floats, Rows
 from dualgap.errors import InputError, TooLargeError
 
 # Squares and products of larger values overflow float64 on the way to an objective.

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dualgap.task import Step
+if TYPE_CHECKING:
+    from dualgap.core.task import Step
 
 
 class _Hidden(nullcontext[Any]):
@@ -29,14 +30,14 @@ def bar(description: str, total: int | None = None, *, show: bool = True, unit: 
 
 
 @contextmanager
-def gap_display(show: bool) -> Iterator[Callable[[Step], None] | None]:
+def gap_display(show: bool) -> Iterator[Callable[["Step"], None] | None]:
     """An observer that shows a solver's steps and its shrinking gap."""
     if not show:
         yield None
         return
     with bar("solving", unit=" steps") as display:
 
-        def observe(step: Step) -> None:
+        def observe(step: "Step") -> None:
             if math.isfinite(step.primal) and (scale := max(abs(step.primal), abs(step.dual))):
                 display.set_postfix_str(
                     f"gap {(step.primal - step.dual) / scale:.1e}", refresh=False

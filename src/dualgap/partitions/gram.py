@@ -4,11 +4,11 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices, Precision, Rows
-from dualgap.expansion import Expansion
+from dualgap._support.arrays import Floats, Indices, Precision, Rows
 from dualgap.gram.base import Gram, slices
+from dualgap.gram.expansion import Expansion
 from dualgap.kernels import Kernel
-from dualgap.parted.rows import PartedRows, in_order
+from dualgap.partitions.rows import PartitionedRows, in_order
 
 # A block of a working set's size is computed here, from fetched rows.
 _LOCAL_ROWS, _SAMPLED_ROWS = 2048, 256
@@ -19,6 +19,10 @@ def _diagonal(kernel: Kernel, rows: Rows) -> Floats:
     return kernel.gram(rows).diagonal
 
 
+def _envelope(kernel: Kernel, rows: Rows) -> Floats:
+    return kernel.gram(rows).envelope
+
+
 def _against(kernel: Kernel, centres: Rows, precision: Precision, rows: Rows) -> Floats:
     return kernel.matrix(centres, rows).astype(precision, copy=False)
 
@@ -27,8 +31,8 @@ def _expand_onto(kernel: Kernel, targets: Rows, rows: Rows, weights: Floats) -> 
     return kernel.basis(rows).expand(targets, weights)
 
 
-class PartedGram(Gram):
-    def __init__(self, kernel: Kernel, rows: PartedRows) -> None:
+class PartitionedGram(Gram):
+    def __init__(self, kernel: Kernel, rows: PartitionedRows) -> None:
         self._kernel, self._rows, self.size = kernel, rows, rows.shape[0]
         sampled = np.arange(0, self.size, 1 + self.size // _SAMPLED_ROWS)
         sample = rows[sampled]
@@ -52,6 +56,11 @@ class PartedGram(Gram):
     @cached_property
     def diagonal(self) -> Floats:
         return np.concatenate(self._rows.map(partial(_diagonal, self._kernel)))
+
+    @cached_property
+    def envelope(self) -> Floats:
+        # Each product centres the rows in its own way, which can double their distance from it.
+        return 2 * np.concatenate(self._rows.map(partial(_envelope, self._kernel)))
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         if len(rows) > len(cols):

@@ -1,20 +1,22 @@
 """A solved problem."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dualgap.arrays import Floats, Indices
-from dualgap.certificate import Certificate, labelled_table
-from dualgap.contract import Formulation
+from dualgap._support.arrays import Floats, Indices, Labels, PerMachine
+from dualgap.core.certificate import Certificate, labelled_table
+from dualgap.core.formulation import Formulation
+from dualgap.core.goal import DEFAULT_MEMORY_MB
+from dualgap.core.task import Step
 from dualgap.errors import InputError
-from dualgap.expansion import Expansion
+from dualgap.gram.expansion import Expansion
 from dualgap.kernels import Kernel, Precomputed
-from dualgap.parted import evaluate, in_parts
-from dualgap.parted.cluster import check_client
-from dualgap.task import DEFAULT_MEMORY_MB, Step
+from dualgap.partitions import evaluate, partitioned
+from dualgap.partitions.cluster import check_client
 
 
 def _values(expansion: Expansion, self_similarity: float, X: Any) -> Floats:
@@ -37,6 +39,7 @@ class Solution:
         converged: Whether the certificate meets the accuracy asked for; `message` says why not.
         history: The solver's progress, as `Step`s.
         classes: For a classifier, the labels of −1 and +1.
+        variables: The primal's further variables by name, such as "rho" or "epsilon".
     """
 
     formulation: Formulation
@@ -53,9 +56,13 @@ class Solution:
     iterations: int
     seconds: float
     history: tuple[Step, ...]
-    classes: Any
+    classes: Labels | None
+    variables: Mapping[str, PerMachine] = field(default_factory=dict)
     _expansion: Expansion = field(kw_only=True)
     _self_similarity: float = field(kw_only=True)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"variables": {}} | state)  # an earlier release's pickle has none
 
     @property
     def free(self) -> Indices:
@@ -73,7 +80,7 @@ class Solution:
                 f"{self.formulation} needs k(x, x) for new rows, which Precomputed lacks"
             )
         values = partial(_values, self._expansion, self._self_similarity)
-        return evaluate(values, in_parts(X, self.kernel, client, DEFAULT_MEMORY_MB))
+        return evaluate(values, partitioned(X, self.kernel, client, DEFAULT_MEMORY_MB))
 
     def predict(self, X: Any, *, client: Any = None) -> Any:
         """Labels, values, or for one class +1 inside and −1 outside."""

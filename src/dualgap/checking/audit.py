@@ -12,19 +12,18 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from dualgap import svm
-from dualgap.arrays import Floats, Indices, Rows
-from dualgap.certificate import Certificate, worst
-from dualgap.dataset import Dataset
+from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.inputs import as_weights, check_count
+from dualgap.core.certificate import Certificate, worst
+from dualgap.core.instance import Dataset, Instance
+from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.files.libsvm_data import feature_lines
 from dualgap.formulations import NuSVM
-from dualgap.inputs import as_weights, check_count
-from dualgap.instance import Instance
 from dualgap.kernels import Precomputed
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import from_pair_layout
-from dualgap.solution import Solution
 from dualgap.solving import certify_instance, pose
 from dualgap.svm.base import KernelMachine, named_kernel
 from dualgap.svm.classifiers import Classifier
@@ -65,7 +64,7 @@ def audit(
         )
     estimator = fitted if isinstance(fitted, KernelMachine) else _adopted(fitted, X)
     model = estimator._model
-    data = Dataset(estimator._in_parts(X), model.kernels[0])
+    data = Dataset(estimator._partitioned(X), model.kernels[0])
     if model.training_shape is not None and data.size != model.training_shape[0]:
         raise InputError(
             f"the model was trained on {model.training_shape[0]} rows, but X has {data.size}"

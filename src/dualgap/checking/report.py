@@ -1,15 +1,12 @@
 """The result of a cross-check, as a table."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from html import escape
 from typing import Any
 
-from dualgap.arrays import Floats, largest
-from dualgap.certificate import Certificate
-from dualgap.solution import Solution
+from dualgap.core.solution import Solution
 
 
 class Status(StrEnum):
@@ -54,7 +51,7 @@ def _known(value: Any) -> Any:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """`agree` is true if nothing disagrees and two routes are certified, one of them independent."""
+    """`agree` is true if nothing disagrees, and two routes that share no solver are certified."""
 
     title: str
     agree: bool
@@ -118,46 +115,3 @@ class Report:
             f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b>'
             f"<table>{table}</table><p>{remarks}</p></div>"
         )
-
-
-def verdict(rows: Sequence[Route], gap: float, convex: bool) -> tuple[bool, str]:
-    if blamed := [row.route for row in rows if row.status == Status.DISAGREES]:
-        return False, f"DISAGREEMENT: see {', '.join(blamed)}."
-    certified = [row for row in rows if row.status == Status.CERTIFIED]
-    if not convex:
-        return False, "INCONCLUSIVE: the kernel is indefinite, so there is no optimum to agree on."
-    if len({row.route for row in certified}) < 2 or not any(row.independent for row in certified):
-        return False, (
-            "INCONCLUSIVE: agreement needs two certified routes, one of which owes nothing to SMO. "
-            "Try fewer rows, or scale the features."
-        )
-    return (
-        True,
-        f"AGREE: {len(certified)} routes are certified to within {gap:g} of the same optimum.",
-    )
-
-
-def bounds_report(
-    title: str, results: dict[str, tuple[Certificate, Floats, float, str]], gap: float
-) -> Report:
-    """For a problem outside `solve`: each route's certificate, values of f, seconds and a note."""
-    upper = min(certificate.primal for certificate, *_ in results.values())
-    reference = min(results.values(), key=lambda result: abs(result[0].gap))[1]
-    routes = []
-    for name, (certificate, values, seconds, note) in results.items():
-        status = Status.CERTIFIED if abs(certificate.relative_gap) <= gap else Status.NOT_CONVERGED
-        if certificate.dual > upper + 1e3 * certificate.rounding:
-            status = Status.DISAGREES
-        bounds = certificate.primal, certificate.dual, certificate.relative_gap
-        routes.append(
-            Route(
-                name,
-                status,
-                name != "smo",
-                *bounds,
-                largest(values - reference),
-                seconds=seconds,
-                note=note,
-            )
-        )
-    return Report(title, *verdict(routes, gap, convex=True), tuple(routes), {})

@@ -1,0 +1,41 @@
+"""Puts a task to SMO's outer loop."""
+
+from dataclasses import dataclass, replace
+
+from dualgap._support.arrays import Floats
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Task
+from dualgap.solvers.base import BoxSolver
+from dualgap.solvers.smo.descent import Decomposition
+from dualgap.solvers.smo.driver import minimise
+
+
+@dataclass(frozen=True)
+class SMO(BoxSolver):
+    """Two-level SMO on the box QP, with Newton steps where pairs would crawl."""
+
+    shrinking: bool = True
+
+    @property
+    def name(self) -> str:
+        return "smo"
+
+    def thread_safe(self, instance: Instance) -> bool:
+        return instance.trusted
+
+    def __call__(self, task: Task) -> Answer:
+        return self.minimise(task)[1]
+
+    def minimise(self, task: Task) -> tuple[Floats, Answer]:
+        """The box QP's variables, and the answer that they give."""
+        qp, answers = task.box_qp, list[Answer]()
+        descent = Decomposition(
+            task, qp, task.instance.outputs, qp.start(task.start), self.shrinking
+        )
+
+        def open_gap() -> float:
+            answers[:] = [task.answer(descent.variables, iterations=descent.rounds.steps)]
+            return 0.0 if task.reached(*answers) else task.assess(*answers).certificate.proven_gap
+
+        stop = minimise(descent, task.goal, open_gap)
+        return descent.variables, replace(*answers, stop=stop)

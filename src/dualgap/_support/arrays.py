@@ -1,0 +1,43 @@
+"""Names for the array types that pass between modules, and reductions over the last axis.
+
+The last axis runs over rows. Any axes before it run over the machines of a stack.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The names say what is meant; NumPy's stubs get the dtype of too many operations wrong.
+Floats: TypeAlias = NDArray[Any]
+Indices: TypeAlias = NDArray[Any]
+Labels: TypeAlias = NDArray[Any]
+Mask: TypeAlias = NDArray[np.bool_]
+Precision: TypeAlias = type[np.float32] | type[np.float64]
+Rows: TypeAlias = Any  # a 2-D array, a CSR matrix, or an array of objects for a callable kernel
+PerMachine: TypeAlias = Any  # one number or truth value, or an array of them for a stack
+
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def dot(a: Floats, b: Floats | Mask) -> PerMachine:
+    """Inner product by pairwise summation.
+
+    `a @ b` rounds worse, and on long vectors it wakes BLAS threads that then spin against ours.
+    """
+    return np.add.reduce(a * b, -1)
+
+
+def peak(values: Floats) -> PerMachine:
+    """Each machine's largest magnitude, or 0 for no values."""
+    return np.maximum.reduce(np.abs(values), -1, initial=0.0)
+
+
+def largest(values: Floats) -> float:
+    """The largest magnitude of all, or 0 for no values."""
+    return float(np.abs(values).max(initial=0.0))
+
+
+def column(values: PerMachine) -> Floats:
+    """Each machine's number, ready to combine with its rows."""
+    return np.asarray(values)[..., None]

@@ -1,0 +1,1 @@
+"""Holding answers against each other: the cross-check, its report, and audits of other models."""

@@ -1,0 +1,176 @@
+"""The one rule by which routes agree or disagree.
+
+Two bounds that cross are a contradiction at any scale. A solver's mere claim to have finished
+counts against it only beyond what its tolerances can explain on data of this scale.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from dualgap._support.arrays import Floats, largest
+from dualgap.checking.report import Report, Route, Status
+from dualgap.core.certificate import Certificate
+from dualgap.core.goal import Goal, Stop
+from dualgap.core.outcome import Outcome
+
+# General solvers stop at about this residual, absolute or relative to the largest of their data.
+_SOLVER_TOLERANCE = 1e-9
+# Their elimination loses this many times what one pass over the kernel values does.
+_ROUNDINGS = 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One route's answer. `f` is on the training rows; `engines` are the solvers that found it."""
+
+    name: str
+    certificate: Certificate
+    f: Floats
+    seconds: float
+    engines: set[str]
+    independent: bool = True
+    note: str = ""
+    outcome: Outcome | None = None
+
+
+class Agreement:
+    """Holds each answer against the tightest bounds that any has proved."""
+
+    def __init__(self, entries: Sequence[Entry], goal: Goal) -> None:
+        self._entries, self._goal = entries, goal
+        proofs = [entry.certificate for entry in entries]
+        self.best = min(
+            entries, key=lambda each: abs(each.certificate.gap) + each.certificate.rounding
+        )
+        self.lower = max(proof.dual - proof.rounding for proof in proofs)
+        self.upper = min(proof.primal + proof.rounding for proof in proofs)
+        best, outcome = self.best.certificate, self.best.outcome
+        self._scale, self.zero, imbalance = best.scale, False, 1.0
+        if outcome is not None:
+            task, costs = outcome.task, outcome.task.s * getattr(outcome.task.formulation, "C", 1.0)
+            sizes = [1.0, task.instance.radius**2, largest(task.y), largest(self.best.f)]
+            sizes += [costs.min(), costs.max(), largest(outcome.answer.beta)]
+            sizes = [size for size in sizes if 0 < size < math.inf]
+            imbalance, terms = max(sizes) / min(sizes), task.s.sum() * max(sizes[1:3], default=1.0)
+            # Nothing is small relative to zero, so then the size of the terms stands in.
+            self.zero = best.vanishes and max(best.scale, best.rounding) <= 1e-9 * terms
+            self._scale = terms if self.zero else best.scale
+        #: How far off a solver that says it has finished may be.
+        self.allowed = (
+            (10 * (goal.gap or 0.0) + _SOLVER_TOLERANCE * imbalance**2) * self._scale
+            + _ROUNDINGS * best.rounding
+            + 10 * _SOLVER_TOLERANCE * imbalance
+        )
+
+    @property
+    def decisive(self) -> bool:
+        """Whether the data are scaled well enough to believe a solver that finds no optimum."""
+        return self.allowed < 1e-3 * self._scale
+
+    def row(self, entry: Entry) -> Route:
+        certificate, outcome, counts = entry.certificate, entry.outcome, [None] * 3
+        certified = self._goal.met_by(certificate, self._scale if self.zero else None)
+        if certificate.convex and (fault := self._fault(entry)):
+            status, note = Status.DISAGREES, fault
+        elif certified:
+            status, note = (
+                Status.CERTIFIED,
+                entry.note or certificate.caveat or self._difference(entry),
+            )
+        else:
+            complaint = self._goal.complaint(
+                certificate, outcome.answer.stop if outcome else Stop.STALLED
+            )
+            status, note = Status.NOT_CONVERGED, (complaint or "").removeprefix("not converged: ")
+        if outcome is not None:
+            support, bounded = (
+                int(outcome.assessment.support.sum()),
+                int(outcome.assessment.bounded.sum()),
+            )
+            counts = [support, support - bounded, bounded]  # type: ignore[list-item]
+        return Route(
+            entry.name, status, entry.independent, certificate.primal, certificate.dual,
+            certificate.relative_gap, largest(entry.f - self.best.f), *counts, entry.seconds, note,  # type: ignore[call-arg, arg-type]
+        )  # fmt: skip
+
+    def _fault(self, entry: Entry) -> str | None:
+        """What cannot be true of this answer if the formulation and the solver are both right."""
+        certificate = entry.certificate
+        if certificate.dual - certificate.rounding > self.upper:
+            return (
+                f"its dual value {certificate.dual:.10g} exceeds the primal value {self.upper:.10g}"
+            )
+        if entry.outcome is None:
+            return None
+        answer, allowed = entry.outcome.answer, self.allowed + _ROUNDINGS * certificate.rounding
+        stationary = certificate.kkt_violation <= 1e-12 * largest(entry.outcome.assessment.outputs)
+        finished = answer.stop in (Stop.SOLVED, Stop.ROUNDING) or stationary
+        claimed = answer.objective if finished or answer.stop == Stop.IMPRECISE else None
+        if claimed is not None and not self.lower - allowed <= claimed <= self.upper + allowed:
+            return (
+                f"the program it solved has optimum {claimed:.10g}, outside the "
+                f"certified range [{self.lower:.10g}, {self.upper:.10g}]"
+            )
+        if finished and self.decisive and not certificate.gap <= allowed:
+            return f"it reports an optimum, but the relative gap is {certificate.relative_gap:.1e}"
+        return None
+
+    def _difference(self, entry: Entry) -> str:
+        """How a certified answer differs, harmlessly, from the best."""
+        if entry.outcome is None or self.best.outcome is None or self.zero:
+            return ""
+        own, best, notes = entry.outcome, self.best.outcome, []
+        quadratic = own.task.instance.quadratic
+        if largest(own.answer.coef - best.answer.coef) > 0.05 * largest(best.answer.coef):
+            notes.append(
+                "other multipliers give the same w (K is singular or nearly so)"
+                if quadratic
+                else "other coefficients give the same objective (the optimum is not unique)"
+            )
+        shift = largest(np.subtract(own.answer.intercept, best.answer.intercept))
+        explained = 10 * largest(own.assessment.outputs - best.assessment.outputs)
+        if (
+            quadratic
+            and (best.assessment.support == best.assessment.bounded).all()
+            and shift > explained + 1e-9
+        ):
+            notes.append("the intercept is not unique (no support vector is free)")
+        return "; ".join(notes)
+
+
+def report(title: str, results: Sequence[Entry | Route], goal: Goal) -> Report:
+    """`results` has a finished `Route` for each route that gave no answer."""
+    entries = [each for each in results if isinstance(each, Entry)]
+    agreement = Agreement(entries, goal) if entries else None
+    rows = [
+        agreement.row(each) if agreement and isinstance(each, Entry) else each for each in results
+    ]
+    routes = tuple(row for row in rows if isinstance(row, Route))
+    certified = [
+        each
+        for each, row in zip(results, routes, strict=True)
+        if isinstance(each, Entry) and row.status == Status.CERTIFIED
+    ]
+    if blamed := [row.route for row in routes if row.status == Status.DISAGREES]:
+        verdict = f"DISAGREEMENT: see {', '.join(blamed)}."
+    elif entries and not entries[0].certificate.convex:
+        verdict = "INCONCLUSIVE: the kernel is indefinite, so there is no optimum to agree on."
+    elif any(
+        not a.engines & b.engines and (a.independent or b.independent)
+        for a, b in combinations(certified, 2)
+    ):
+        verdict = f"AGREE: {len(certified)} routes are certified to within {goal.gap:g} of the same optimum."
+    else:
+        verdict = (
+            "INCONCLUSIVE: agreement needs two certified routes that share no solver, "
+            "one of which owes nothing to SMO."
+        )
+    if agreement and agreement.zero and agreement.best.outcome:
+        reason = agreement.best.outcome.task.formulation.zero_optimum
+        verdict += f" The optimum is zero: {reason}." if reason else " The optimum is zero."
+    solutions = {each.name: each.outcome.solution() for each in entries if each.outcome}
+    return Report(title, verdict.startswith("AGREE"), verdict, routes, solutions)

@@ -1,0 +1,1 @@
+"""One solve: formulation + data = instance, solver on a task = answer, bounds = certificate."""

@@ -1,0 +1,195 @@
+"""What a formulation provides, and how much of it can be taken at its word."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal, Self
+
+from dualgap._support.arrays import Floats, PerMachine
+from dualgap._support.lazy import Matrix, cp
+from dualgap.errors import InputError
+from dualgap.problems import BoxQP, LinearSystem, TubeLP
+
+# Replacing one of these cannot change the primal, nor the values in a certificate.
+_HARMLESS = {"dual", "box_qp", "linear_system", "tube_lp", "check_data", "latex", "zero_optimum"}
+
+
+def is_parameter(value: object) -> bool:
+    """Whether this is a `cp.Parameter`, found without importing CVXPY."""
+    return type(value).__module__.startswith("cvxpy.")
+
+
+class Formulation(ABC):
+    """A convex program for the model f(x) = Σ βᵢ k(xᵢ, x) + b.
+
+    Subclass `QuadraticFormulation` or `LinearFormulation`, set `task` and write `primal`. Every
+    other method is optional. `y` holds targets (±1 for classifiers) and `s` positive weights.
+    """
+
+    task: ClassVar[Literal["classification", "regression", "novelty"]]
+    #: Whether the penalty is ½‖w‖² and not ‖β‖₁.
+    quadratic: ClassVar[bool]
+    #: The primal and dual for notebooks to typeset. A subclass does not inherit it.
+    latex: ClassVar[str] = ""
+    #: Why an optimum of zero arises, if that needs explaining.
+    zero_optimum: ClassVar[str] = ""
+    #: Whether the loss grows on both sides of y. If not, it grows as y f, or f, falls.
+    two_sided: ClassVar[bool] = False
+
+    @abstractmethod
+    def primal(self, F: Matrix, y: Floats, s: Floats, /) -> cp.Problem:
+        """The primal, built on `linear_model`. Further parameters name `given` columns."""
+
+    def dual(self, K: Matrix, y: Floats, s: Floats, /) -> cp.Problem:
+        """The dual. Its constraint "balance" has the intercept as its multiplier."""
+        raise NotImplementedError
+
+    def primal_value(self, penalty: PerMachine, f: Floats, y: Floats, s: Floats, /) -> PerMachine:
+        """The primal objective in NumPy. `penalty` is ‖w‖² for a QP and ‖β‖₁ for an LP."""
+        raise NotImplementedError
+
+    def repair(self, point: Floats, y: Floats, s: Floats, /) -> Floats:
+        """A dual feasible point close to `point`, and `point` itself if that is feasible."""
+        raise NotImplementedError
+
+    def widths(self, f: Floats, y: Floats, s: Floats) -> dict[str, PerMachine]:
+        """The margin "rho" or the tube "epsilon" that is best for f, where the primal chooses it."""
+        return {}
+
+    def intercept_price(self, s: Floats) -> float:
+        """The factor of any term linear in b, which the certificate adds to `primal_value`."""
+        return 0.0
+
+    def self_similarity(self, s: Floats) -> float:
+        """For novelty detection: the multiple of k(x, x) that is the target, which f must reach."""
+        return 0.0
+
+    def check_data(self, y: Floats, s: Floats) -> None:  # noqa: B027
+        """Raise `InfeasibleError` if the labels and weights alone rule out a solution."""
+
+    @property
+    def may_be_unbounded(self) -> bool:
+        """Whether the dual can be unbounded, which `check_dual_value` then detects."""
+        return False
+
+    def check_dual_value(self, dual: float, radius: float) -> None:  # noqa: B027
+        """Raise `InfeasibleError` if this dual value is past belief; radius² is max K[i, i]."""
+
+    def numeric(self) -> Self:
+        """This formulation with each `cp.Parameter` replaced by its present value."""
+        parameters = {name: value for name, value in vars(self).items() if is_parameter(value)}
+        if not parameters:
+            return self
+        plain = copy.copy(self)
+        for name, parameter in parameters.items():
+            if parameter.value is None:
+                raise InputError(f"the cp.Parameter for {name} has no value")
+            vars(plain)[name] = float(parameter.value)
+        plain.__post_init__()
+        return plain
+
+    def __post_init__(self) -> None:  # noqa: B027
+        """Check the parameters."""
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+    def _repr_latex_(self) -> str | None:
+        if "latex" not in vars(type(self)) or not self._by_hand:
+            return None
+        symbols = {"C": "C", "nu": r"\nu", "epsilon": r"\varepsilon"}
+        setting = r",\ \ ".join(
+            f"{symbols[name]}={value:g}".replace("=inf", r"=\infty")
+            for name, value in vars(self).items()
+            if name in symbols and isinstance(value, int | float)
+        )
+        return rf"$$\begin{{gathered}}{self.latex}\\[4pt]{setting}\end{{gathered}}$$"
+
+    @property
+    def _by_hand(self) -> bool:
+        """False where a parameter gives a primal that the class's other methods do not cover."""
+        return True
+
+
+class QuadraticFormulation(Formulation):
+    """A formulation that penalises ½‖w‖², so that β is also the dual point.
+
+    `primal` gets features F with FFᵀ = K. `dual` names its variables "beta"; or "alpha", for
+    β = yα; or "alpha" and "alpha_star", for β = α − α*.
+    """
+
+    quadratic = True
+
+    def dual_value(self, beta: Floats, norm2: PerMachine, y: Floats, s: Floats, /) -> PerMachine:
+        """The dual objective in NumPy at a feasible β, with norm2 = βᵀKβ."""
+        raise NotImplementedError
+
+    def box_qp(self, y: Floats, s: Floats) -> BoxQP | None:
+        """The negated dual, for the SMO family."""
+        return None
+
+    def linear_system(self, y: Floats, s: Floats) -> LinearSystem | None:
+        """The optimality conditions, if they are linear."""
+        return None
+
+    def settle_intercept(self, intercept: float, outputs: Floats, s: Floats) -> float:
+        """The intercept to return, given a solver's estimate and outputs = Kβ."""
+        return intercept
+
+
+class LinearFormulation(Formulation):
+    """A formulation that penalises ‖β‖₁. Its dual point u is separate, with ‖Ku‖∞ ≤ 1.
+
+    `primal` gets K itself. `repair` sees to every dual constraint except ‖Ku‖∞ ≤ 1.
+    """
+
+    quadratic = False
+
+    def dual_value(self, u: Floats, y: Floats, s: Floats, /) -> float:
+        """The dual objective in NumPy at a feasible u."""
+        raise NotImplementedError
+
+    def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
+        """The problem for the solvers that do not go through CVXPY."""
+        raise NotImplementedError
+
+
+def checked_formulation(formulation: object, task: str | None = None) -> Formulation:
+    if not isinstance(formulation, QuadraticFormulation | LinearFormulation):
+        raise InputError(f"expected a formulation such as CSVM(C=1.0), got {formulation!r}")
+    if getattr(formulation, "task", None) not in ("classification", "regression", "novelty"):
+        raise InputError(
+            f'{formulation} must set task to "classification", "regression" or "novelty"'
+        )
+    if task not in (None, formulation.task):
+        raise InputError(f"{formulation} is for {formulation.task}, not {task}")
+    return formulation
+
+
+def written(formulation: Formulation, method: str) -> bool:
+    """Whether a method was written for this primal: beside it or after it, and not inherited."""
+    for names in map(vars, (formulation, *type(formulation).__mro__)):
+        if method in names:
+            return formulation._by_hand and getattr(names[method], "__module__", "") != __name__
+        if "primal" in names:
+            break
+    return False
+
+
+def trusted(formulation: Formulation) -> bool:
+    """Whether the primal and its NumPy values are dualgap's own, which the tests hold together."""
+    lineage = type(formulation).__mro__
+    own = next(kind for kind in lineage if kind.__module__.startswith("dualgap."))
+    for later in (formulation, *lineage[: lineage.index(own)]):
+        for name in vars(later).keys() - _HARMLESS:
+            method = getattr(own, name, None)
+            if name == "task" or (
+                name[0] != "_" and (callable(method) or isinstance(method, property))
+            ):
+                return False
+    methods = "primal", "primal_value", "dual_value", "repair"
+    return written(formulation, "primal_value") and all(
+        getattr(own, name).__module__.startswith("dualgap.") for name in methods
+    )

@@ -1,0 +1,81 @@
+"""The one rule by which a certificate is good enough, and what to say when it is not."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from dualgap._support.arrays import PerMachine
+from dualgap._support.inputs import check_number
+from dualgap.core.certificate import Certificate
+
+DEFAULT_GAP = 1e-6
+DEFAULT_MEMORY_MB = 200.0
+#: A small KKT violation does not make up for a relative gap wider than this.
+WIDEST_GAP = 0.05
+
+
+class Stop(StrEnum):
+    """Why a solver returned. The certificate, not this, says how good the answer is."""
+
+    SOLVED = "the solver finished"
+    ITERATIONS = "the iteration limit was reached"
+    ROUNDING = "float64 rounding allows no better"
+    STALLED = "the solver stalled"
+    INACCURATE = "the solver did not reach its own tolerance"
+    TIME = "the time limit was reached"
+    IMPRECISE = "the solver's tightest tolerance is not enough for this gap"
+
+
+@dataclass(frozen=True)
+class Goal:
+    """When to stop: at a relative `gap` if one is given, else at a KKT violation of `tol`."""
+
+    gap: float | None = None
+    tol: float | None = None
+    max_iter: int | None = None
+    memory_mb: float = DEFAULT_MEMORY_MB
+    max_time: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.gap is None and self.tol is None:
+            vars(self)["gap"] = DEFAULT_GAP
+        for name in ("gap", "tol", "max_iter", "max_time"):
+            if getattr(self, name) is not None:
+                check_number(name, getattr(self, name), closed="[")
+        check_number("memory_mb", self.memory_mb)
+
+    def met_by(self, certificate: Certificate, scale: float | None = None) -> PerMachine:
+        """What "converged" and "certified" mean. `scale` stands in for an optimum of zero."""
+        width = abs(certificate.gap) + certificate.rounding * (certificate.scale > 0)
+        unit = np.where(np.isfinite(width), scale or certificate.scale, -1.0)
+        if self.gap is not None:
+            return width <= self.gap * unit
+        tol, violation = self.tol or 0.0, certificate.kkt_violation
+        stationary = (violation <= tol) & (certificate.infeasibility <= 1e-6)
+        enough = np.where(np.isnan(violation), DEFAULT_GAP, DEFAULT_GAP * tol)
+        return width <= np.where(stationary, WIDEST_GAP, enough) * unit
+
+    def complaint(self, certificate: Certificate, stop: Stop) -> str | None:
+        """What the user should be warned of, if anything."""
+        caveat = certificate.caveat
+        if self.met_by(certificate):
+            return caveat
+        if self.gap is None and certificate.kkt_violation > (self.tol or 0.0):
+            shortfall = (
+                f"KKT violation {certificate.kkt_violation:.1e}, not the {self.tol:g} asked for"
+            )
+        else:
+            loosest = DEFAULT_GAP if np.isnan(certificate.kkt_violation) else WIDEST_GAP
+            asked = loosest if self.gap is None else self.gap
+            shortfall = (
+                f"relative gap {certificate.relative_gap:.1e}, not certain to be within {asked:g}"
+            )
+        reason = str(stop)
+        if stop == Stop.ROUNDING or abs(certificate.gap) <= certificate.rounding:
+            reason = f"{Stop.ROUNDING} (the floor is {certificate.rounding_floor:.0e})"
+        elif stop in (Stop.ITERATIONS, Stop.TIME):
+            reason += f". Raise {'max_time' if stop == Stop.TIME else 'max_iter'}"
+        if "Raise" not in reason and certificate.rounding_floor > 1e-10:
+            reason += ". Scaling the features, or a smaller C, makes the problem better conditioned"
+        return f"not converged: {shortfall}; {reason}" + (f". Also, {caveat}" if caveat else "")

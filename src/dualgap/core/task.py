@@ -1,0 +1,207 @@
+"""What a solver is, what it is given and what it gives back."""
+
+import math
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from dualgap._support.arrays import Floats, Indices, PerMachine
+from dualgap._support.threads import raise_if_cancelled
+from dualgap.core.bounds import Assessment, assess
+from dualgap.core.checkpoint import Slot
+from dualgap.core.formulation import written
+from dualgap.core.goal import Goal, Stop
+from dualgap.core.instance import Instance
+from dualgap.errors import InputError
+from dualgap.problems import BoxQP
+
+
+class Step(NamedTuple):
+    """One entry of `solution.history`. `dual` and `primal` are bounds, or NaN if not known then."""
+
+    iteration: int
+    seconds: float
+    dual: float
+    primal: float
+    violation: float
+
+
+Observer = Callable[[Step], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """A solver's result. `objective` is its own account of the optimum, for the cross-check.
+
+    With `landmarks`, the answer is to the problem on their Nyström kernel: `coef` is zero on all
+    other rows, and `dual_point` is β.
+    """
+
+    coef: Floats
+    intercept: PerMachine
+    stop: Stop = Stop.SOLVED
+    iterations: int = 0
+    objective: float | None = None
+    dual_point: Floats | None = None
+    landmarks: Indices | None = None
+
+    @property
+    def beta(self) -> Floats:
+        """The dual point."""
+        return self.coef if self.dual_point is None else self.dual_point
+
+    @property
+    def start(self) -> Floats:
+        """What a later solve starts from."""
+        return self.coef if self.landmarks is None else self.beta
+
+
+class Task:
+    """One solve in progress. A solver is any callable from a `Task` to an `Answer`.
+
+    Attributes:
+        formulation, gram, y, s: The problem, without its rows of weight zero.
+        start: Coefficients to start from, or None.
+        goal: `gap`, `tol`, `max_iter`, `memory_mb` and `max_time`.
+    """
+
+    def __init__(
+        self, instance: Instance, goal: Goal, start: Floats | None = None,
+        observer: Observer | None = None, keeper: Slot | None = None,
+    ) -> None:  # fmt: skip
+        self.instance, self.goal, self.start, self.observer = instance, goal, start, observer
+        self._began, self.slot = time.perf_counter(), keeper
+        self.formulation, self.y, self.s = instance.formulation, instance.y, instance.s
+        self.gram = instance.gram
+        self.history: list[Step] = []
+        self._last: Assessment | None = None
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
+
+    @property
+    def seconds_left(self) -> float | None:
+        return None if self.goal.max_time is None else max(self.goal.max_time - self.seconds, 0.0)
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether to return the best answer so far."""
+        return self.seconds_left == 0
+
+    def exhausted(self, steps: int, usual_limit: float = math.inf) -> bool:
+        """Whether time is up, or `steps` has reached `max_iter`, which is `usual_limit` if not given."""
+        limit = usual_limit if self.goal.max_iter is None else self.goal.max_iter
+        return steps >= limit or self.out_of_time
+
+    def offer(self, coef: Callable[[], Floats]) -> None:
+        """Let a checkpoint have the present coefficients, if one is due. `reached` does this too."""
+        if self.slot is not None:
+            self.slot.offer(coef)
+
+    @property
+    def box_qp(self) -> BoxQP:
+        if self.instance.box_qp is None:
+            raise InputError(f"{self.formulation} has no box QP, which this solver needs")
+        return self.instance.box_qp
+
+    def outputs(self, coef: Floats) -> Floats:
+        """Kβ in float64. The certificate reuses this pass."""
+        return self.instance.outputs(coef)
+
+    def answer(self, z: Floats, stop: Stop = Stop.SOLVED, iterations: int = 0) -> Answer:
+        """The answer at a point of the box QP, with its intercept worked out."""
+        qp = self.box_qp
+        outputs = self.outputs(coef := qp.coef(z))
+        gradient = qp.gradient(z, outputs)
+        intercept = qp.multipliers(z, gradient).sum(-1) / qp.groups
+        if written(self.formulation, "settle_intercept"):
+            intercept = self.formulation.settle_intercept(intercept, outputs, self.s)  # type: ignore[attr-defined]
+        return Answer(coef, intercept, stop, iterations, -qp.objective(z, gradient))
+
+    def assess(self, answer: Answer) -> Assessment:
+        """The answer's certificate and support."""
+        last = self._last and self._last.answer
+        if not (
+            last
+            and last.dual_point is answer.dual_point
+            and np.array_equal(last.intercept, answer.intercept)
+            and np.array_equal(last.coef, answer.coef)
+        ):
+            self._last = assess(self.instance, replace(answer, coef=answer.coef.copy()))
+        assert self._last is not None
+        return self._last
+
+    def reached(self, answer: Answer) -> bool:
+        """Certify an answer, record it in the history, and say whether it meets the goal."""
+        self.offer(lambda: answer.start)
+        found = self.assess(answer).certificate
+        self._note(
+            Step(answer.iterations, self.seconds, found.dual, found.primal, found.kkt_violation)
+        )
+        return bool(self.goal.met_by(found))
+
+    def record(
+        self, iteration: int, dual: float, primal: float = math.nan, violation: float = math.nan,
+        *, error: float = 0.0, guess: float = math.nan,
+    ) -> None:  # fmt: skip
+        """Add a solver's own bounds, good to within `error`. A `guess` at the primal is only shown."""
+        self.formulation.check_dual_value(dual, self.instance.radius)
+        error = error if self.instance.trusted else math.nan  # they may be another problem's
+        self._note(Step(iteration, self.seconds, dual - error, primal + error, violation), guess)
+
+    def _note(self, step: Step, guess: float = math.nan) -> None:
+        raise_if_cancelled()
+        self.formulation.check_dual_value(step.dual, self.instance.radius)
+        self.history.append(step)
+        if self.observer is not None:
+            self.observer(step if math.isnan(guess) else step._replace(primal=guess))
+
+
+class Solver(ABC):
+    """Optional base class: a plain function from `Task` to `Answer` is a solver too."""
+
+    #: The most rows on which a cross-check finds this route worth waiting for.
+    practical_rows: ClassVar[float] = math.inf
+    #: Whether problems with one matrix are best solved `together`.
+    shares_passes: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def approximation(self) -> str | None:
+        """What decides the problem that is solved, if that is not the one posed."""
+        return None
+
+    @abstractmethod
+    def __call__(self, task: Task) -> Answer: ...
+
+    def together(self, tasks: Sequence[Task]) -> list[Answer]:
+        """An answer for each task."""
+        return [self(task) for task in tasks]
+
+    def refusal(self, instance: Instance) -> str | None:
+        """Why this solver cannot take the problem, if it cannot."""
+        return None
+
+    def bytes_needed(self, instance: Instance) -> float:
+        """Memory beyond the data and the budget."""
+        return 0.0
+
+    def engines(self, instance: Instance) -> set[str]:
+        """The solvers that do the work. Routes that share one do not vouch for each other."""
+        return {self.name}
+
+    def independent(self, instance: Instance) -> bool:
+        """Whether the route owes nothing to SMO or to the box QP that SMO reads."""
+        return False
+
+    def thread_safe(self, instance: Instance) -> bool:
+        """Whether several machines may be trained at once."""
+        return False
