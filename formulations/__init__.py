@@ -1,6 +1,18 @@
-"""What is solved. Each formulation states its primal, its dual and its solver form separately."""
+"""What is solved. The classic forms state primal, dual and solver form separately; the rest, a primal."""
 
 from dualgap.core.formulation import Formulation, LinearFormulation, QuadraticFormulation
+from dualgap.formulations.catalogue import (
+    CrammerSinger,
+    FairSVM,
+    Huber,
+    Logistic,
+    Ordinal,
+    Quantile,
+    Ranking,
+    RobustSVM,
+    SquaredHinge,
+    SVMPlus,
+)
 from dualgap.formulations.classification import CSVM, NuSVM
 from dualgap.formulations.description import SVDD, SparseMixture
 from dualgap.formulations.least_squares import LSSVM, LSSVR
@@ -15,16 +27,26 @@ __all__ = [
     "LSSVM",
     "LSSVR",
     "SVDD",
+    "CrammerSinger",
     "EpsilonSVR",
+    "FairSVM",
     "Formulation",
+    "Huber",
     "LinearFormulation",
+    "Logistic",
     "NuLPSVR",
     "NuSVM",
     "NuSVR",
     "OneClass",
     "OneNormSVM",
+    "Ordinal",
     "QuadraticFormulation",
+    "Quantile",
+    "Ranking",
+    "RobustSVM",
+    "SVMPlus",
     "SparseMixture",
+    "SquaredHinge",
     "linear_model",
     "named",
 ]

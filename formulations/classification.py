@@ -11,7 +11,7 @@ import numpy as np
 from dualgap._support.arrays import Floats, PerMachine, column, dot
 from dualgap._support.lazy import cp
 from dualgap.core.formulation import QuadraticFormulation, is_parameter
-from dualgap.errors import InfeasibleError
+from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
@@ -31,11 +31,12 @@ def signed_box(y: Floats, cap: Floats) -> tuple[Floats, Floats]:
     return np.where(y > 0, 0.0, -cap), np.where(y > 0, cap, 0.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CSVM(QuadraticFormulation):
-    """minimise ½‖w‖² + C Σ s (1 − y f)₊. `C=inf` is the hard margin."""
+    """minimise ½‖w‖² + C Σ s (1 − y f)₊. `C=inf` is the hard margin; `intercept=False` has b = 0."""
 
     C: Any = 1.0
+    intercept: bool = True
     task = "classification"
 
     @property
@@ -44,13 +45,21 @@ class CSVM(QuadraticFormulation):
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C, closed="]")
+        if self.intercept not in (True, False):
+            raise InputError(f"intercept must be True or False, got {self.intercept!r}")
+        if self.intercept:  # the class's value serves, and a checkpoint knows the problem as before
+            vars(self).pop("intercept", None)
+
+    @property
+    def _by_hand(self) -> bool:
+        return self.intercept
 
     @property
     def hard(self) -> bool:
         return not is_parameter(self.C) and math.inf == self.C
 
     def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
-        w, f, model = linear_model(F)
+        w, f, model = linear_model(F, intercept=self.intercept)
         if self.hard:
             rules = named(model=model, margin=cp.multiply(y, f) >= 1)
             return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), rules)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, PerMachine, column
-from dualgap._support.inputs import check_number
+from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, PerMachine, column
+from dualgap._support.inputs import check_number, require_memory
 from dualgap._support.lazy import cp
 from dualgap.core.formulation import is_parameter
+from dualgap.derivation.models import linear_model as linear_model
+from dualgap.errors import InputError
 
 
 def named(**constraints: Any) -> list[cp.Constraint]:
@@ -23,13 +25,6 @@ def variables(size: int, names: str) -> list[cp.Variable]:
     return [cp.Variable(size, name=name) for name in names.split()]
 
 
-def linear_model(F: Any, name: str = "w") -> tuple[cp.Variable, cp.Variable, cp.Constraint]:
-    """Weights w, outputs f, and the constraint f = Fw + b that ties them."""
-    w, b = cp.Variable(F.shape[1], name=name), cp.Variable(name="b")
-    f = cp.Variable(F.shape[0], name="f")
-    return w, f, f == F @ w + b
-
-
 def intercept_of(model: cp.Constraint) -> cp.Variable:
     """The b in a `linear_model`."""
     return next(variable for variable in model.variables() if variable.name() == "b")
@@ -39,6 +34,22 @@ def check_parameter(name: str, value: Any, high: float = math.inf, closed: str =
     """A number between 0 and `high`, or a `cp.Parameter`, which is checked when it is used."""
     if not is_parameter(value):
         check_number(name, value, 0.0, high, closed=closed)
+
+
+def ordered_pairs(y: Floats, query: Labels) -> tuple[Indices, Indices]:
+    """Every pair of rows i, j in one query with y[i] > y[j]."""
+    number = np.unique(query, return_inverse=True)[1].ravel()
+    order = np.lexsort((y, number))
+    first = np.searchsorted(number[order], number[order])
+    new = np.append(True, (np.diff(y[order]) != 0) | (np.diff(number[order]) != 0))
+    below = np.maximum.accumulate(np.arange(len(y)) * new) - first
+    if not below.any():
+        raise InputError(
+            "no query has two rows with different targets, so there is nothing to rank"
+        )
+    require_memory(2e3 * below.sum(), f"ranking {below.sum():,} pairs", "split the largest queries")
+    places = np.arange(below.sum()) + np.repeat(first - (below.cumsum() - below), below)
+    return np.repeat(order, below), order[places]
 
 
 def positive_part(values: Floats) -> Floats:

@@ -4,6 +4,8 @@ from dualgap.core.goal import Stop
 from dualgap.core.task import Answer, Solver, Step, Task
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
+from dualgap.solvers.derived.newton import Newton
+from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.direct import Direct
 from dualgap.solvers.general import Cvxpy
 from dualgap.solvers.generation import Generation
@@ -20,10 +22,12 @@ __all__ = [
     "Direct",
     "Generation",
     "LowRank",
+    "Newton",
     "PairStep",
     "Solver",
     "Step",
     "Stop",
+    "Subspace",
     "Task",
     "TextbookSMO",
     "smo_steps",

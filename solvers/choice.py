@@ -12,6 +12,8 @@ from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import InputError
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
+from dualgap.solvers.derived.newton import Newton
+from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.direct import Direct
 from dualgap.solvers.general import Cvxpy
 from dualgap.solvers.generation import Generation
@@ -24,7 +26,17 @@ SolverLike: TypeAlias = str | Solver | Callable[[Task], Answer] | None
 
 _OWN = {
     solver.name: solver
-    for solver in (SMO(), TextbookSMO(), Chunking(), Direct(), Generation(), CG(), LowRank())
+    for solver in (
+        SMO(),
+        TextbookSMO(),
+        Chunking(),
+        Direct(),
+        Generation(),
+        CG(),
+        LowRank(),
+        Newton(),
+        Subspace(),
+    )
 }
 
 
@@ -52,7 +64,12 @@ def with_rank(solver: Any, rank: int | None) -> Any:
 
 def choose(solver: SolverLike, instance: Instance, side: str | None = None) -> Solver:
     chosen = _named(solver, instance, side)
-    if instance.formulation.may_be_unbounded and chosen.name != "smo" and instance.convex:
+    if (
+        instance.trusted
+        and instance.formulation.may_be_unbounded
+        and chosen.name != "smo"
+        and instance.convex
+    ):
         SMO()(Task(instance, Goal(gap=0.5)))  # raises where other solvers would creep on for ever
     return chosen
 
@@ -65,7 +82,20 @@ def _named(solver: SolverLike, instance: Instance, side: str | None) -> Solver:
     if solver is None:
         if written(instance.formulation, "tube_lp"):
             return Generation()
-        return SMO() if written(instance.formulation, "box_qp") else Cvxpy()
+        if written(instance.formulation, "box_qp"):
+            return SMO()
+        if not instance.quadratic:
+            return Cvxpy(
+                "highs"
+                if instance.derives and not instance.risk.awkward.any() and not instance.risk.P.nnz
+                else "clarabel",
+                "primal",
+            )
+        if not instance.derives:
+            return Cvxpy()
+        return (
+            SMO() if instance.risk.polyhedral else Newton() if instance.risk.smooth else Subspace()
+        )
     if isinstance(solver, Solver):
         return solver
     if callable(solver) and not isinstance(solver, type):

@@ -14,7 +14,7 @@ from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Solver, Task
 from dualgap.gram import Gram
-from dualgap.gram.nystrom import randomly_pivoted_cholesky
+from dualgap.gram.nystrom import randomly_pivoted_cholesky, worthwhile_rank
 from dualgap.gram.outputs import summed_error
 
 _MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_CHECKS = 2000, 200, 3
@@ -65,7 +65,7 @@ class CG(Solver):
         every, preconditioner = np.arange(gram.size), None
         while unfinished := [search for search in searches if not search.finished()]:
             preconditioner = preconditioner or _Preconditioner(
-                gram, unfinished[0].ridge, self.rank or _worthwhile_rank(gram, goal.memory_mb)
+                gram, unfinished[0].ridge, self.rank or worthwhile_rank(gram, goal.memory_mb)
             )
             descents = preconditioner(np.array([search.residual for search in unfinished]))
             directions = [s.direction(d) for s, d in zip(unfinished, descents, strict=True)]
@@ -73,12 +73,6 @@ class CG(Solver):
             for search, response in zip(unfinished, responses, strict=True):
                 search.advance(response)
         return [search.answer for search in searches]
-
-
-def _worthwhile_rank(gram: Gram, memory_mb: float) -> int:
-    """A factor that costs about as much as three steps do, and that fits with its work space."""
-    fitting = 0.8 * memory_mb * 2**20 / (8 * gram.size)
-    return int(max(min(math.sqrt(3 * gram.size * gram.cost) + 200, fitting), 1))
 
 
 class _Preconditioner:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,9 @@ from dualgap._support.threads import interruptible
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Solver, Task
+from dualgap.derivation.models import LinearModel
 from dualgap.errors import InputError, NoOptimumError, SolverError
+from dualgap.solvers.derived.basis import from_dual_point
 
 _TIME_LIMITS = {
     "CLARABEL": "time_limit",
@@ -124,7 +127,7 @@ class Cvxpy(Solver):
         best: tuple[float, Answer] | None = None
         status = None
         for scale, accuracy, fixed_step in self._attempts(task):
-            problem = interruptible(lambda scale=scale: task.instance.program(self.side, scale))  # type: ignore[misc]
+            problem, models = interruptible(partial(task.instance.statement, self.side, scale))
             found = run(
                 problem,
                 self.solver.upper(),
@@ -135,11 +138,11 @@ class Cvxpy(Solver):
             )
             status = problem.status
             if not found and task.out_of_time:
-                zero = np.zeros(task.instance.size)
+                zero = np.zeros(task.instance.shape)
                 return replace(best[1] if best else Answer(zero, 0.0), stop=Stop.TIME)
             if not found:
                 continue
-            answer = self._read(task, problem, scale)
+            answer = self._read(task, problem, models, scale)
             if task.reached(answer):
                 return answer
             gap = abs(task.assess(answer).certificate.relative_gap)
@@ -167,39 +170,59 @@ class Cvxpy(Solver):
         accuracy = max(min(task.goal.gap or DEFAULT_GAP, DEFAULT_GAP) / 1000, 1e-11)
         C = float(getattr(task.formulation, "C", 1.0))
         size = float(task.s.mean()) * (C if np.isfinite(C) else 1.0)
+        size = size if task.instance.trusted else 1.0  # only then is s known to scale the problem
         yield 1.0, accuracy, True
         if self.solver.upper() == "OSQP":
             yield size, accuracy, False
-            yield size**0.5 / 3, accuracy, True
+            yield size**0.5 / 3 if task.instance.trusted else 1.0, accuracy / 100, True
             return
         if size != 1.0:
             yield size, accuracy, True
         yield size**0.5, max(accuracy / 1000, 1e-13), True
 
-    def _read(self, task: Task, problem: cp.Problem, scale: float) -> Answer:
+    def _read(
+        self, task: Task, problem: cp.Problem, models: list[LinearModel], scale: float
+    ) -> Answer:
+        instance, is_lp = task.instance, not task.instance.quadratic
         values = {variable.name(): variable.value for variable in problem.variables()}
         multipliers = {name: rule.dual_value for name, rule in constraints(problem).items()}
-        is_lp = not task.instance.quadratic
         try:
-            if self.side == "primal":
-                point, intercept = multipliers["model"], values["b"]
-                coef = values["beta"] if is_lp else point
+            if models:
+                points, b = [_pull(instance, model) for model in models], models[0].b
+                coef, intercept = (
+                    models[0].w.value if is_lp else points[0],
+                    0.0 if b is None else b.value,
+                )
             else:
-                point, intercept = dual_point(values, task.y), multipliers["balance"]
-                coef = multipliers["model"] if is_lp else point
+                side = "model" if self.side == "primal" else None
+                points = [multipliers[side] if side else dual_point(values, task.y)]
+                points += [value for name, value in values.items() if name.startswith("beta_")]
+                coef = (values["beta"] if side else multipliers["model"]) if is_lp else points[0]
+                intercept = values["b"] if side else multipliers.get("balance", 0.0)
         except KeyError as missing:
             raise InputError(
                 f"the {self.side} of {task.formulation} has no variable or constraint named {missing}"
             ) from None
+        answer = Answer(scale * np.asarray(coef, float), np.asarray(intercept, float)[()])
+        if is_lp:
+            answer = replace(answer, dual_point=scale * np.asarray(points[0], float))
+        elif instance.derives:
+            answer = from_dual_point(
+                task, np.concatenate([np.ravel(each) for each in points]), intercept
+            )
         stops = {cp.OPTIMAL: Stop.SOLVED, cp.USER_LIMIT: Stop.ITERATIONS}
-        return Answer(
-            scale * np.asarray(coef, float),
-            float(intercept),
-            stops.get(problem.status, Stop.INACCURATE),
-            int(problem.solver_stats.num_iters or 0),
-            scale * float(problem.objective.value),
-            scale * np.asarray(point, float) if is_lp else None,
-        )
+        return replace(
+            answer, stop=stops.get(problem.status, Stop.INACCURATE),
+            iterations=int(problem.solver_stats.num_iters or 0), objective=scale * float(problem.objective.value),
+        )  # fmt: skip
+
+
+def _pull(instance: Instance, model: LinearModel) -> Floats:
+    """β: the model constraint's multiplier, unless the primal uses Fw beside it."""
+    if not (instance.derives and instance.quadratic and instance.risk.reading.bypassed):
+        return model.constraint.dual_value
+    F = model.F.toarray() if sparse.issparse(model.F) else model.F
+    return np.linalg.lstsq(F.T, model.w.value * (instance.risk.curvature[0] or 1.0))[0]
 
 
 def dual_point(values: dict[str, Any], y: Floats) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, dot
 from dualgap._support.inputs import check_count
+from dualgap.core.formulation import written
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
@@ -44,6 +45,8 @@ class LowRank(BoxSolver):
     def refusal(self, instance: Instance) -> str | None:
         if not instance.convex:
             return f"the kernel {instance.data.kernel} is indefinite, so it has no features"
+        if not written(instance.formulation, "primal_value"):
+            return "it needs a box QP and NumPy values that are written by hand"
         qp = instance.box_qp
         if qp is not None and qp.totals.tolist() != [0.0]:
             return "it takes Σβ = 0 as the only equality, which rules out the ν and one-class forms"

@@ -107,11 +107,12 @@ class Decomposition:
         self._live, noise = Live(self.qp, self.z, gradient), self._outputs.noise
         self._objective = self.qp.objective(self.z, gradient)
         self._error = dot(np.abs(coef), noise + 32 * EPSILON * largest(gradient))
-        return (
+        self.checked = (
             gradient,
             self._live.violation,
             largest(noise) + 16 * EPSILON * largest(self.qp.linear),
         )
+        return self.checked
 
     def run(self, target: float) -> None:
         self._descend(self._live, self._objective, float(target))

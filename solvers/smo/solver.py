@@ -12,7 +12,7 @@ from dualgap.solvers.smo.driver import minimise
 
 @dataclass(frozen=True)
 class SMO(BoxSolver):
-    """Two-level SMO on the box QP, with Newton steps where pairs would crawl."""
+    """Two-level SMO on the box QP, written or derived, with Newton steps where pairs would crawl."""
 
     shrinking: bool = True
 
@@ -20,11 +20,26 @@ class SMO(BoxSolver):
     def name(self) -> str:
         return "smo"
 
+    def refusal(self, instance: Instance) -> str | None:
+        if instance.box_qp is not None or not instance.quadratic:
+            return super().refusal(instance)
+        if not instance.convex:
+            return f"the kernel {instance.data.kernel} is indefinite, so no dual can be derived"
+        return (
+            None
+            if instance.risk.polyhedral
+            else "it needs ½‖w‖² plus a piecewise linear or quadratic risk"
+        )
+
     def thread_safe(self, instance: Instance) -> bool:
         return instance.trusted
 
     def __call__(self, task: Task) -> Answer:
-        return self.minimise(task)[1]
+        if task.instance.box_qp is not None:
+            return self.minimise(task)[1]
+        from dualgap.solvers.derived.polyhedral import solve_polyhedral  # it builds on this package
+
+        return solve_polyhedral(task)
 
     def minimise(self, task: Task) -> tuple[Floats, Answer]:
         """The box QP's variables, and the answer that they give."""

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats
-from dualgap._support.inputs import as_vector, check_number, require_memory
+from dualgap._support.inputs import as_matrix, check_number, require_memory
 from dualgap._support.lazy import cp
 from dualgap._support.progress import gap_display
 from dualgap._support.threads import thread_limit
 from dualgap.core.bounds import assess
 from dualgap.core.certificate import Certificate
 from dualgap.core.checkpoint import Checkpoint
-from dualgap.core.formulation import Formulation, checked_formulation
+from dualgap.core.formulation import Formulation, checked_formulation, written
 from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal
-from dualgap.core.instance import Dataset, Instance
+from dualgap.core.instance import Dataset, Given, Instance
 from dualgap.core.outcome import run
 from dualgap.core.solution import Solution
 from dualgap.core.task import Answer, Task
@@ -36,10 +36,11 @@ def pose(
     sample_weight: Any,
     client: Any = None,
     memory_mb: float = DEFAULT_MEMORY_MB,
+    given: Given = None,
 ) -> Instance:
     formulation = checked_formulation(formulation).numeric()
     check_client(client)
-    data = Dataset(partitioned(X, kernel, client, memory_mb), kernel).on_cluster(client)
+    data = Dataset(partitioned(X, kernel, client, memory_mb), kernel, given).on_cluster(client)
     return Instance.from_user(formulation, data, y, sample_weight)
 
 
@@ -63,6 +64,7 @@ def solve(
     max_time: float | None = None,
     checkpoint: Any = None,
     client: Any = None,
+    given: Given = None,
 ) -> Solution:
     """Solve a formulation on data. An answer that falls short comes with a `ConvergenceWarning`.
 
@@ -72,7 +74,7 @@ def solve(
         y: Any two labels (the larger is +1), or numbers for regression.
         kernel: A kernel object or a callable on two sets of rows. The default is `Linear()`.
         sample_weight: Non-negative weights of the rows' losses.
-        solver: A name, a solver object or a function. The default is "smo", or "generation" for LPs.
+        solver: A name, a solver object or a function. The default is the fastest that applies.
         side: "primal" or "dual" (the default), for the solvers reached through CVXPY.
         rank: The most Nyström features, for solver "low-rank", which it implies; or the rank of
             the preconditioner, for "cg".
@@ -86,13 +88,14 @@ def solve(
         max_time: Seconds after which to return the best answer so far. Certifying it takes longer.
         checkpoint: A file to save progress in, and to resume from if it exists.
         client: A Dask client, on whose workers the rows are to live.
+        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
     """
     goal = Goal(gap, tol, max_iter, memory_mb, max_time)
     with thread_limit(n_jobs), gap_display(progress) as observer:
-        instance = pose(formulation, X, y, kernel, sample_weight, client, memory_mb)
+        instance = pose(formulation, X, y, kernel, sample_weight, client, memory_mb, given)
         start = warm_start._start if isinstance(warm_start, Solution) else warm_start
         if start is not None:
-            start = as_vector("warm_start", start, instance.data.size)
+            start = as_matrix("warm_start", start, instance.data.size)
         chosen = choose(with_rank(solver, rank), instance, side)
         with Checkpoint(checkpoint, [instance], [chosen.approximation]) as saved:
             outcome = run(instance, chosen, goal, saved.start(0, start), observer, saved.slot(0))
@@ -113,19 +116,22 @@ def certify(
     sample_weight: Any = None,
     dual_point: Any = None,
     client: Any = None,
+    given: Given = None,
 ) -> Certificate:
     """The certificate of f(x) = Σᵢ coef[i] k(X[i], x) + intercept, wherever it came from.
 
     An LP's dual point is not its `coef`. If none is given, one is found by solving the LP. A QP's
     is `coef` unless another is given, such as a low-rank answer's.
     """
-    instance = pose(formulation, X, y, kernel, sample_weight, client)
-    if np.ndim(intercept) == np.size(intercept) == 1:
-        intercept = np.asarray(intercept).item()
-    check_number("intercept", intercept, -np.inf)
-    return certify_instance(
-        instance, as_vector("coef", coef, instance.data.size), float(intercept), dual_point
-    )
+    instance = pose(formulation, X, y, kernel, sample_weight, client, given=given)
+    coef, intercepts = as_matrix("coef", coef, instance.data.size), np.ravel(intercept).tolist()
+    for each in intercepts:
+        check_number("intercept", each, -np.inf)
+    if coef.shape[1:] != instance.shape[1:] or len(intercepts) not in (1, coef[0].size):
+        raise InputError(
+            f"coef must have shape {(len(coef), *instance.shape[1:])}, and each column one intercept"
+        )
+    return certify_instance(instance, coef, np.squeeze(np.array(intercepts, float))[()], dual_point)
 
 
 def certify_instance(
@@ -140,7 +146,7 @@ def certify_instance(
     if np.count_nonzero(coef) > np.count_nonzero(kept):
         raise InputError("a row whose sample weight is zero has a coefficient that is not")
     if dual_point is not None:
-        dual_point = as_vector("dual_point", dual_point, instance.data.size)[instance.kept]
+        dual_point = as_matrix("dual_point", dual_point, instance.data.size)[instance.kept]
     elif not instance.quadratic:
         dual_point = choose(None, instance)(Task(instance, Goal(gap=1e-12), kept)).dual_point
     return assess(instance, Answer(kept, intercept, dual_point=dual_point), sample).certificate
@@ -154,13 +160,16 @@ def program(
     side: str = "primal",
     kernel: Any = None,
     sample_weight: Any = None,
+    given: Given = None,
 ) -> cp.Problem:
     """The "primal" or "dual" as a `cvxpy.Problem` that is yours to print, change and solve.
 
     Variables are in `problem.var_dict`, and constraints in `dualgap.constraints(problem)`.
-    Any `cp.Parameter` in the formulation stays one. Rows of weight zero are left out.
+    Any `cp.Parameter` in the formulation stays one, except in a derived dual. Rows of weight zero are left out.
     """
-    instance = Instance.from_user(formulation, Dataset(X, kernel), y, sample_weight)
+    instance = Instance.from_user(formulation, Dataset(X, kernel, given), y, sample_weight)
+    if side == "dual" and not written(formulation, "dual"):
+        instance = instance.under(formulation.numeric())
     what = f"a CVXPY problem on {instance.size:,} rows"
     require_memory(Cvxpy().bytes_needed(instance), what, "use solve(), or fewer rows")
-    return instance.program(side)
+    return instance.statement(side)[0]

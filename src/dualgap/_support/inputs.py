@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import Floats, Rows
+from dualgap._support.arrays import Floats, Labels, Rows
 from dualgap.errors import InputError, TooLargeError
 
 # Squares and products of larger values overflow float64 on the way to an objective.
@@ -120,23 +120,39 @@ def as_weights(sample_weight: Any, count: int) -> Floats:
     return weights
 
 
-def as_signs(y: Any, count: int) -> tuple[Floats, Any]:
-    """Labels as ±1, where +1 is the larger, and the two labels in order."""
+def as_classes(y: Any, count: int) -> tuple[Floats, Labels]:
+    """Each row's class number, and the labels in order."""
     labels = _one_per_row("y", y, count)
     if labels.dtype.kind == "f":
         _check_finite("y", labels.astype(np.float64, copy=False))
     try:
-        classes = np.unique(labels)
+        classes, numbers = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise InputError(f"y has missing labels, or labels of mixed types: {error}") from error
     if len(classes) == 1:
         raise InputError(f"y has only one class, {classes[0]}; a classifier needs two")
-    if len(classes) > 2:
+    return numbers.astype(float), classes
+
+
+def as_matrix(name: str, values: Any, count: int) -> Floats:
+    """A vector, or a matrix of several columns, with `count` rows."""
+    array = _floats(name, values)
+    if array.ndim != 2 or array.shape[1] == 1 or len(array) != count:
+        return as_vector(name, array, count)
+    _check_finite(name, array)
+    return array
+
+
+def as_column(name: str, values: Any, count: int) -> Rows:
+    """Side data of any kind, with a row for each row of X."""
+    column = sparse.csr_array(values) if sparse.issparse(values) else np.asarray(values)
+    if column.shape[:1] != (count,):
         raise InputError(
-            f"y has {len(classes)} classes but this formulation takes two; "
-            "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"
+            f"the given column {name!r} must have a row for each of the {count} rows of X, got shape {column.shape}"
         )
-    return np.where(labels == classes[1], 1.0, -1.0), classes
+    if column.dtype.kind == "f" and not sparse.issparse(column):
+        _check_finite(f"the given column {name!r}", column)
+    return column
 
 
 def require_memory(needed: float, what: str, alternative: str) -> None:

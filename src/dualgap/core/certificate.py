@@ -63,12 +63,12 @@ class Certificate:
     @property
     def proven_gap(self) -> PerMachine:
         """The widest that the relative gap can be, rounding included."""
-        return np.minimum(abs(self.gap) + self.rounding, 1e200) / np.clip(self.scale, 1e-100, 1e100)
+        return np.fmin(abs(self.gap) + self.rounding, 1e200) / np.clip(self.scale, 1e-100, 1e100)
 
     @property
     def vanishes(self) -> PerMachine:
         """Whether the dual value is lost among the terms that cancel to give it."""
-        return abs(self.dual) <= 30 * self.rounding
+        return (abs(self.dual) <= 30 * self.rounding) & np.isfinite(self.rounding)
 
     @property
     def caveat(self) -> str | None:

@@ -76,13 +76,28 @@ _LEAST_INTERVAL, _INTERVAL_PER_WRITE = 1.0, 50
 _PROBED_ROWS = 8
 
 
+def _given_digest(instance: Instance) -> str:
+    columns = (
+        values.tolist() if values.dtype.kind in "OUS" else values
+        for values in instance.given.values()
+    )
+    return "".join(
+        str(zlib.crc32(repr(each).encode()))
+        if isinstance(each, list)
+        else rows_digest(each.reshape(instance.size, -1).astype(float))
+        for each in columns
+    )
+
+
 def _identity(
     instances: Sequence[Instance], approximations: Sequence[str | None]
 ) -> dict[str, list[str]]:
     """What decides the optimum. The accuracy asked for, and the way to it, may change."""
     return {
         "rows X": [rows_digest(instances[0].data.rows)],
-        "labels or weights": [digest(each.kept, each.y + 0.0, each.s) for each in instances],
+        "labels or weights": [
+            digest(each.kept, each.y + 0.0, each.s) + _given_digest(each) for each in instances
+        ],
         "parameters": [describe(each.formulation) for each in instances],
         "kernel": [describe(each.data.kernel) for each in instances],
         "rank": [each or "exact" for each in approximations],
@@ -144,8 +159,9 @@ class Checkpoint:
         """A machine's saved coefficients, on all rows of the data."""
         if number not in self._saved:
             return otherwise
-        (rows, values), start = self._saved[number], np.zeros(self._instances[number].data.size)
-        start[rows] = values
+        instance = self._instances[number]
+        (rows, values), start = self._saved[number], instance.on_all_rows(np.zeros(instance.shape))
+        start.flat[rows] = values
         return start
 
     def slot(self, number: int) -> Slot | None:
@@ -159,7 +175,7 @@ class Checkpoint:
         """Remember coefficients on all rows of the data, and write the file if that is due."""
         if self._path is None:
             return
-        start = coef()
+        start = coef().ravel()
         with self._lock:
             rows = np.flatnonzero(start)
             self._saved[number], self._unwritten = (rows, start[rows]), True

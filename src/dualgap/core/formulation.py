@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
+import inspect
 from abc import ABC, abstractmethod
-from typing import ClassVar, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal, Self
 
-from dualgap._support.arrays import Floats, PerMachine
+from dualgap._support.arrays import Floats, PerMachine, Rows
 from dualgap._support.lazy import Matrix, cp
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
@@ -28,6 +31,11 @@ class Formulation(ABC):
     """
 
     task: ClassVar[Literal["classification", "regression", "novelty"]]
+    #: How a classifier gets its labels: as ±1; or numbered from 0, either as "classes", with an
+    #: output for each, or as ordered "levels", which a variable named "thresholds" separates.
+    labels: ClassVar[Literal["signs", "classes", "levels"]] = "signs"
+    #: Whether f is a log-odds, so that the model gives probabilities.
+    log_odds: ClassVar[bool] = False
     #: Whether the penalty is ½‖w‖² and not ‖β‖₁.
     quadratic: ClassVar[bool]
     #: The primal and dual for notebooks to typeset. A subclass does not inherit it.
@@ -38,7 +46,7 @@ class Formulation(ABC):
     two_sided: ClassVar[bool] = False
 
     @abstractmethod
-    def primal(self, F: Matrix, y: Floats, s: Floats, /) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats, /, *given: Any, **named: Any) -> cp.Problem:
         """The primal, built on `linear_model`. Further parameters name `given` columns."""
 
     def dual(self, K: Matrix, y: Floats, s: Floats, /) -> cp.Problem:
@@ -75,6 +83,51 @@ class Formulation(ABC):
 
     def check_dual_value(self, dual: float, radius: float) -> None:  # noqa: B027
         """Raise `InfeasibleError` if this dual value is past belief; radius² is max K[i, i]."""
+
+    def subject_to(self, rule: Callable[..., Any]) -> Formulation:
+        """This formulation with more constraints.
+
+        Args:
+            rule: Returns a constraint, or a list or dict of them. Its parameters say by name what it
+                needs: `f`, `w`, `b` or another variable of the primal; `y`, `s`; or a given column.
+        """
+        from dualgap.core.constrained import Constrained
+
+        if not callable(rule):
+            raise InputError(f"the rule must be a function, such as lambda f: f >= 0; got {rule!r}")
+        return Constrained(self, rule)
+
+    def with_parameters(self, **values: Any) -> Self:
+        """A copy in which the parameters named have these `values`."""
+        fields = (
+            [each.name for each in dataclasses.fields(self)]
+            if dataclasses.is_dataclass(self)
+            else []
+        )
+        plain = {
+            name
+            for names in map(vars, (self, *type(self).__mro__))
+            for name, value in names.items()
+            if isinstance(value, int | float)
+        }
+        known = [
+            *fields,
+            *sorted(
+                n
+                for n in {*vars(self), *plain} - {*fields, *vars(Formulation), "quadratic"}
+                if n[0] != "_"
+            ),
+        ]
+        if unknown := set(values) - set(known):
+            raise InputError(
+                f"{self} has no parameter {unknown.pop()!r}; it has {', '.join(known) or 'none'}"
+            )
+        if fields and "__dataclass_fields__" in vars(type(self)) and set(values) <= set(fields):
+            return dataclasses.replace(self, **values)  # type: ignore[type-var]
+        other = copy.copy(self)
+        vars(other).update(values)
+        other.__post_init__()
+        return other
 
     def numeric(self) -> Self:
         """This formulation with each `cp.Parameter` replaced by its present value."""
@@ -157,7 +210,7 @@ class LinearFormulation(Formulation):
 
 
 def checked_formulation(formulation: object, task: str | None = None) -> Formulation:
-    if not isinstance(formulation, QuadraticFormulation | LinearFormulation):
+    if not isinstance(formulation, Formulation) or not hasattr(formulation, "quadratic"):
         raise InputError(f"expected a formulation such as CSVM(C=1.0), got {formulation!r}")
     if getattr(formulation, "task", None) not in ("classification", "regression", "novelty"):
         raise InputError(
@@ -166,6 +219,31 @@ def checked_formulation(formulation: object, task: str | None = None) -> Formula
     if task not in (None, formulation.task):
         raise InputError(f"{formulation} is for {formulation.task}, not {task}")
     return formulation
+
+
+def columns_of(method: Callable[..., Any], leading: int = 3) -> dict[str, bool] | None:
+    """The columns that a method takes after `leading` arguments, and whether it needs each. None if any."""
+    parameters = list(inspect.signature(method).parameters.values())
+    if any(each.kind == each.VAR_KEYWORD for each in parameters):
+        return None
+    return {
+        each.name: each.default is each.empty
+        for each in parameters[leading:]
+        if each.kind != each.VAR_POSITIONAL
+    }
+
+
+def with_given(method: Callable[..., Any], given: Mapping[str, Rows], *arguments: Any) -> Any:
+    """Call a method with those of the given columns that it takes."""
+    taken = columns_of(method, len(arguments))
+    if missing := [name for name, needed in (taken or {}).items() if needed and name not in given]:
+        raise InputError(
+            f"{getattr(method, '__self__', 'the rule')} needs the column {missing[0]!r}, with a row for each row of X: "
+            f'pass given={{"{missing[0]}": ...}}, or {missing[0]}= to fit'
+        )
+    return method(
+        *arguments, **{name: v for name, v in given.items() if taken is None or name in taken}
+    )
 
 
 def written(formulation: Formulation, method: str) -> bool:

@@ -4,17 +4,29 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, Mask, Rows, largest
-from dualgap._support.inputs import LARGEST_VALUE, as_signs, as_vector, as_weights
+from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
+from dualgap._support.inputs import LARGEST_VALUE, as_classes, as_column, as_matrix, as_weights
 from dualgap._support.lazy import Matrix, cp
-from dualgap.core.formulation import Formulation, checked_formulation, trusted, written
+from dualgap.core.formulation import (
+    Formulation,
+    checked_formulation,
+    columns_of,
+    trusted,
+    with_given,
+    written,
+)
+from dualgap.derivation.bounds import Derived
+from dualgap.derivation.dual import derived_dual
+from dualgap.derivation.models import LinearModel, features, recording
+from dualgap.derivation.reading import read, stated
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
 from dualgap.gram.general import StoredGram, is_semidefinite
@@ -32,21 +44,29 @@ if TYPE_CHECKING:
 CHECKED_ROWS = 2000
 _SAMPLED_ROWS = 300
 
+#: What `given=` takes: side data by name, each with a row for each row of X.
+Given: TypeAlias = Mapping[str, Rows] | None
+
 
 class Dataset:
     """Checked rows with their kernel, shared by every problem posed on them."""
 
-    def __init__(self, X: Rows, kernel: KernelLike) -> None:
+    def __init__(self, X: Rows, kernel: KernelLike, given: Given = None) -> None:
         self.kernel = as_kernel(kernel)
         self.rows: Rows = X if isinstance(X, PartitionedRows) else self.kernel.rows(X)
         self.size: int = self.rows.shape[0]
         if self.size == 0:
             raise InputError("X has no rows")
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"given must map names to columns, got {type(given).__name__}")
+        self.given = {
+            name: as_column(name, each, self.size) for name, each in (given or {}).items()
+        }
 
     def with_kernel(self, kernel: Kernel) -> Dataset:
         """These rows under another kernel of the same kind of input, without checking them again."""
         other = object.__new__(Dataset)
-        other.kernel, other.rows, other.size = kernel, self.rows, self.size
+        other.kernel, other.rows, other.size, other.given = kernel, self.rows, self.size, self.given
         return other
 
     def storing(self, matrix: Floats) -> Dataset:
@@ -86,6 +106,13 @@ class Dataset:
         return Definiteness.CHECKED if semidefinite else Definiteness.INDEFINITE
 
 
+def _has_outputs(instance: Instance) -> bool:
+    """Whether the primal has several outputs, whatever else goes wrong with it on these targets."""
+    with recording() as models, suppress(ValueError):
+        instance.state(cp.Parameter((instance.size, 2)))
+    return not models or models[0].f.ndim > 1
+
+
 class Instance:
     """A problem, with the forms that it offers to solvers. Each is None where it has no such form.
 
@@ -98,6 +125,20 @@ class Instance:
     ) -> None:  # fmt: skip
         self.formulation, self.data, self.kept, self.size = formulation, data, kept, kept.shape[-1]
         self.y, self.s, self.classes, self.quadratic = y, s, classes, formulation.quadratic
+        #: As `Formulation.labels`; but more than two labels can only be classes.
+        self.labels = (
+            "classes"
+            if formulation.labels == "signs" and len(() if classes is None else classes) > 2
+            else formulation.labels
+        )
+        if (
+            data.given
+            and (taken := columns_of(formulation.primal)) is not None
+            and (unused := data.given.keys() - taken.keys())
+        ):
+            raise InputError(
+                f"{formulation} takes no given column {unused.pop()!r}; it takes {', '.join(taken) or 'none'}"
+            )
         formulation.check_data(y, s)
 
     @classmethod
@@ -116,12 +157,33 @@ class Instance:
         elif y is None:
             raise InputError(f"{type(formulation).__name__} needs targets y")
         elif formulation.task == "classification":
-            targets, classes = as_signs(y, data.size)
+            targets, classes = as_classes(y, data.size)
         else:
-            targets = as_vector("y", y, data.size)
+            targets = as_matrix("y", y, data.size)
         kept = np.flatnonzero(weights)
-        if classes is not None and np.ptp(targets[kept]) == 0:
-            raise InputError("only one class has a positive sample weight; a classifier needs two")
+        if classes is not None:  # a class of no weight is not there
+            present, targets[kept] = np.unique(targets[kept], return_inverse=True)
+            if len(present) == 1:
+                raise InputError(
+                    "only one class has a positive sample weight; a classifier needs two"
+                )
+            classes = classes[present.astype(int)]
+            targets = (
+                2 * targets - 1 if formulation.labels == "signs" and len(classes) == 2 else targets
+            )
+        several = targets.ndim > 1 or (
+            formulation.labels == "signs" and len(() if classes is None else classes) > 2
+        )
+        if several and not (
+            not trusted(formulation)
+            and _has_outputs(cls(formulation, data, kept, targets[kept], weights[kept], classes))
+        ):
+            raise InputError(
+                f"y must have one entry for each of the {data.size} rows of X, got shape {targets.shape}"
+                if classes is None
+                else f"y has {len(classes)} classes but this formulation takes two; "
+                "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"
+            )
         return cls(formulation, data, kept, targets[kept], weights[kept], classes)
 
     def part(self, chosen: Mask | slice) -> Instance:
@@ -138,7 +200,8 @@ class Instance:
     def fresh(self) -> Instance:
         """A copy that carries on from no earlier solve."""
         other = copy.copy(self)
-        vars(other).pop("outputs", None), vars(other).pop("correlations", None)
+        for name in ("outputs", "correlations", "risk"):
+            vars(other).pop(name, None)
         return other
 
     def on_all_rows(self, values: Floats) -> Floats:
@@ -172,9 +235,67 @@ class Instance:
     def trusted(self) -> bool:
         return trusted(self.formulation)
 
+    @cached_property
+    def given(self) -> dict[str, Rows]:
+        return {name: values[self.kept] for name, values in self.data.given.items()}
+
+    def state(self, F: Matrix, scale: float = 1.0) -> cp.Problem:
+        """The primal on these features."""
+        return with_given(self.formulation.primal, self.given, F, self.y, self.s / scale)
+
+    @cached_property
+    def risk(self) -> Derived:
+        """What is derived from the primal alone. Raises `InputError` if that cannot be read."""
+        reading, grams = (
+            read(self.state, self.size, self.quadratic, str(self.formulation)),
+            [self.gram],
+        )
+        for model in reading.models[1:]:
+            data = Dataset(model.rows, model.kernel)
+            if data.definiteness == Definiteness.INDEFINITE:
+                raise InputError(
+                    f"the kernel {model.kernel} of {model.w} is indefinite, so the problem is not convex"
+                )
+            grams.append(data.gram)
+        shape = reading.g[0].shape
+        if self.labels == "classes" and shape[1:] != (self.y.max() + 1,):
+            raise InputError(
+                f"the primal of {self.formulation} needs an output for each class: linear_model(F, outputs=...)"
+            )
+        if self.labels == "levels" and "thresholds" not in reading.problem.var_dict:
+            raise InputError(
+                f'the primal of {self.formulation} needs a variable named "thresholds"'
+            )
+        return Derived(reading, grams, self.outputs, self.quadratic)
+
+    @cached_property
+    def derives(self) -> bool:
+        """Whether the bounds come from the primal. If not, they come from NumPy values: ours, or a
+        user's where the primal is of no use, in which case they are not called a proof.
+        """
+        by_hand = all(
+            written(self.formulation, name) for name in ("primal_value", "dual_value", "repair")
+        )
+        if self.trusted or (by_hand and not self.convex):
+            return False
+        with suppress(*[Exception] * by_hand):
+            return self.risk is not None
+        return False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of f, and of the coefficients."""
+        return self.risk.reading.g[0].shape if self.derives else (self.size,)
+
     def _form(self, method: str) -> Any:
-        offered = written(self.formulation, method)
-        return getattr(self.formulation, method)(self.y, self.s) if offered else None
+        if not written(self.formulation, method):
+            return None
+        form = getattr(self.formulation, method)
+        return (
+            with_given(form, self.given, self.y, self.s)
+            if self.data.given
+            else form(self.y, self.s)
+        )
 
     @cached_property
     def box_qp(self) -> BoxQP | None:
@@ -188,8 +309,10 @@ class Instance:
     def tube_lp(self) -> TubeLP | None:
         return self._form("tube_lp")
 
-    def program(self, side: str, scale: float = 1.0) -> cp.Problem:
-        """The CVXPY problem. Multiplying K and dividing s by `scale` divides β and the value by it."""
+    def statement(self, side: str, scale: float = 1.0) -> tuple[cp.Problem, list[LinearModel]]:
+        """The CVXPY problem, and a primal's models. Multiplying K and dividing s by `scale` divides
+        β and the value by it.
+        """
         if side not in ("primal", "dual"):
             raise InputError(f'side must be "primal" or "dual", got {side!r}')
         if not self.convex:
@@ -197,22 +320,29 @@ class Instance:
                 f"the kernel {self.data.kernel} is indefinite on these data, so the problem is not "
                 'convex and CVXPY cannot state it; solver="smo" finds a stationary point'
             )
-        state = self.formulation.primal if side == "primal" else self.formulation.dual
-        if not self.quadratic:
-            matrix = scale * self.gram.matrix()
-        elif side == "primal":
-            matrix = np.sqrt(scale) * self.features
-        else:
-            matrix = cp.psd_wrap(scale * self.gram.matrix())  # CVXPY's own test fails if singular
-        return state(matrix, self.y, self.s / scale)
+        if side == "primal":
+            F = np.sqrt(scale) * self.features if self.quadratic else scale * self.gram.matrix()
+            return stated(lambda F: self.state(F, scale), F)
+        if written(self.formulation, "dual"):
+            K = scale * self.gram.matrix()  # CVXPY's own test of it fails if it is singular
+            return with_given(
+                self.formulation.dual,
+                self.given,
+                cp.psd_wrap(K) if self.quadratic else K,
+                self.y,
+                self.s / scale,
+            ), []
+        others = [
+            features(model.kernel, model.rows)
+            for model in self.risk.reading.models[1:]
+            if model.kernel
+        ]
+        return derived_dual(
+            self.risk, [self.features if self.quadratic else self.gram.matrix(), *others]
+        ), []
 
     @cached_property
     def features(self) -> Matrix:
         """F with FFᵀ = K."""
-        if isinstance(self.data.kernel, Linear):
-            rows = self.data.rows[self.kept]
-            hashed = sparse.issparse(rows) and rows.shape[1] > max(rows.nnz, 1000)
-            return rows[:, np.unique(rows.indices)] if hashed else rows
-        values, vectors = np.linalg.eigh(self.gram.matrix())
-        keep = values >= min(4 * EPSILON * values[-1], values[-1])
-        return vectors[:, keep] * np.sqrt(np.abs(values[keep]))
+        linear = isinstance(self.data.kernel, Linear)
+        return features(self.data.kernel, self.data.rows[self.kept] if linear else None, self.gram)

@@ -10,6 +10,7 @@ from dualgap._support.inputs import require_memory
 from dualgap.core.bounds import Assessment
 from dualgap.core.certificate import Certificate
 from dualgap.core.checkpoint import Slot
+from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.solution import Solution
@@ -46,15 +47,22 @@ class Outcome:
     def solution(self) -> Solution:
         instance, answer, found = self.task.instance, self.answer, self.assessment
         data, coef = instance.data, instance.on_all_rows(answer.coef)
-        used, intercepts = np.flatnonzero(coef), np.array([answer.intercept])
+        weights = coef.reshape(len(coef), -1).T
+        used, intercepts = (
+            np.flatnonzero(weights.any(axis=0)),
+            np.zeros(len(weights)) + answer.intercept,
+        )
         centres = data.kernel.centres(data.rows, used)
+        expansion = Expansion(
+            data.kernel, centres, weights[:, used], intercepts, data.rows.shape[1:]
+        )
         return Solution(
-            instance.formulation, data.kernel, coef, float(answer.intercept), self.certificate,
+            instance.formulation, data.kernel, coef, intercepts if coef.ndim > 1 else float(answer.intercept), self.certificate,
             instance.kept[found.support], instance.kept[found.bounded],
-            coef if answer.dual_point is None else instance.on_all_rows(answer.dual_point),
+            coef if np.array_equal(found.beta, answer.coef) else instance.on_all_rows(found.beta),
             self.converged, self.complaint or "converged", self.solver, answer.iterations,
-            self.seconds, tuple(self.task.history), instance.classes, found.variables,
-            _expansion=Expansion(data.kernel, centres, coef[None, used], intercepts, data.rows.shape[1:]),
+            self.seconds, tuple(self.task.history), instance.classes, found.variables, found.multipliers,
+            _expansion=expansion,
             _self_similarity=instance.formulation.self_similarity(instance.s),
         )  # fmt: skip
 
@@ -103,7 +111,10 @@ def _sparsest(task: Task, answer: Answer) -> tuple[Answer, Assessment]:
     """Zero the coefficients outside the support, if the answer then still meets the goal."""
     before, instance = task.assess(answer), task.instance
     tidy = np.count_nonzero(answer.coef) == np.count_nonzero(before.support)
-    if tidy or answer.landmarks is not None or not task.goal.met_by(before.certificate):
+    by_hand = (
+        answer.witness is None and answer.landmarks is None and written(task.formulation, "repair")
+    )
+    if tidy or not by_hand or not task.goal.met_by(before.certificate):
         return answer, before
     coef = answer.coef * before.support
     if instance.quadratic:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, Labels, PerMachine
+from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
 from dualgap.core.certificate import Certificate, labelled_table
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import DEFAULT_MEMORY_MB
@@ -19,8 +19,9 @@ from dualgap.partitions import evaluate, partitioned
 from dualgap.partitions.cluster import check_client
 
 
-def _values(expansion: Expansion, self_similarity: float, X: Any) -> Floats:
-    values, kernel = expansion(X)[:, 0], expansion.kernel
+def _values(expansion: Expansion, self_similarity: float, several: bool, X: Any) -> Floats:
+    values, kernel = expansion(X), expansion.kernel
+    values = values if several else values[:, 0]
     if self_similarity and len(values):
         values -= self_similarity * kernel.gram(kernel.rows(X)).diagonal
     return values
@@ -31,7 +32,7 @@ class Solution:
     """The model f(x) = Σᵢ coef[i] k(X[i], x) + intercept, with its certificate.
 
     Attributes:
-        coef: One coefficient for each training row.
+        coef: One coefficient for each training row, in a column for each output if there are several.
         support: The rows that are support vectors, by complementary slackness.
         bounded: Those of them at their upper bound; `free` is the rest.
         dual_point: The dual point behind the certificate: `coef` for a QP, u for an LP. At low rank
@@ -40,12 +41,13 @@ class Solution:
         history: The solver's progress, as `Step`s.
         classes: For a classifier, the labels of −1 and +1.
         variables: The primal's further variables by name, such as "rho" or "epsilon".
+        multipliers: Those of the named constraints, where the dual was derived.
     """
 
     formulation: Formulation
     kernel: Kernel
     coef: Floats
-    intercept: float
+    intercept: PerMachine
     certificate: Certificate
     support: Indices
     bounded: Indices
@@ -58,11 +60,14 @@ class Solution:
     history: tuple[Step, ...]
     classes: Labels | None
     variables: Mapping[str, PerMachine] = field(default_factory=dict)
+    multipliers: Mapping[str, PerMachine] = field(default_factory=dict)
     _expansion: Expansion = field(kw_only=True)
     _self_similarity: float = field(kw_only=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"variables": {}} | state)  # an earlier release's pickle has none
+        vars(self).update(
+            {"variables": {}, "multipliers": {}} | state
+        )  # an earlier release's pickle has none
 
     @property
     def free(self) -> Indices:
@@ -79,7 +84,7 @@ class Solution:
             raise InputError(
                 f"{self.formulation} needs k(x, x) for new rows, which Precomputed lacks"
             )
-        values = partial(_values, self._expansion, self._self_similarity)
+        values = partial(_values, self._expansion, self._self_similarity, self.coef.ndim > 1)
         return evaluate(values, partitioned(X, self.kernel, client, DEFAULT_MEMORY_MB))
 
     def predict(self, X: Any, *, client: Any = None) -> Any:
@@ -88,7 +93,25 @@ class Solution:
         if self.formulation.task == "regression":
             return values
         labels = np.array([-1, 1]) if self.classes is None else self.classes
-        return labels[(values >= 0).astype(int)]
+        if self.formulation.labels == "levels":
+            return labels[(values[:, None] >= self.variables["thresholds"]).sum(axis=1)]
+        several = (
+            values.ndim > 1
+            and values.shape[1] == len(labels)
+            and (len(labels) > 2 or self.formulation.labels == "classes")
+        )
+        return labels[values.argmax(axis=1) if several else (values >= 0).astype(int)]
+
+    def predict_proba(self, X: Rows, *, client: Any = None) -> Floats:
+        """A column for each of `classes`, if the formulation's f is a log-odds."""
+        if not self.formulation.log_odds:
+            raise InputError(
+                f"{self.formulation} gives no probabilities; use Logistic, or SVC(probability=True)"
+            )
+        values = self.decision_function(X, client=client)
+        scores = values if values.ndim > 1 else np.column_stack([0 * values, values])
+        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     def _rows(self) -> list[tuple[str, str]]:
         count = f"{len(self.support)} of {len(self.coef)} rows, {len(self.bounded)} at the bound"

@@ -4,7 +4,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from dualgap.core.checkpoint import Slot
 from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.instance import Instance
+from dualgap.derivation.risk import Witness
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP
 
@@ -38,7 +39,8 @@ class Answer:
     """A solver's result. `objective` is its own account of the optimum, for the cross-check.
 
     With `landmarks`, the answer is to the problem on their Nyström kernel: `coef` is zero on all
-    other rows, and `dual_point` is β.
+    other rows, and `dual_point` is β. A `witness` saves a derived certificate the search for the
+    primal's other variables and multipliers; it is checked like the rest.
     """
 
     coef: Floats
@@ -48,6 +50,7 @@ class Answer:
     objective: float | None = None
     dual_point: Floats | None = None
     landmarks: Indices | None = None
+    witness: Witness | None = field(default=None, repr=False)
 
     @property
     def beta(self) -> Floats:
@@ -128,6 +131,7 @@ class Task:
         last = self._last and self._last.answer
         if not (
             last
+            and last.witness is answer.witness
             and last.dual_point is answer.dual_point
             and np.array_equal(last.intercept, answer.intercept)
             and np.array_equal(last.coef, answer.coef)

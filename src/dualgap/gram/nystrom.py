@@ -24,6 +24,12 @@ class PartialCholesky(NamedTuple):
     residual: Floats
 
 
+def worthwhile_rank(gram: Gram, memory_mb: float) -> int:
+    """A factor that costs about as much as three passes do, and that fits with its work space."""
+    fitting = 0.8 * memory_mb * 2**20 / (8 * gram.size)
+    return int(max(min(math.sqrt(3 * gram.size * gram.cost) + 200, fitting), 1))
+
+
 def randomly_pivoted_cholesky(
     gram: Gram, rank: int, weights: Floats, enough: float, random: np.random.Generator
 ) -> PartialCholesky:

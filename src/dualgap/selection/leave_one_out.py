@@ -12,12 +12,11 @@ from dualgap._support.progress import bar
 from dualgap._support.threads import interruptible, parallel_map
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Given, Instance
 from dualgap.core.outcome import run
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import CSVM, LSSVM, LSSVR, EpsilonSVR
 from dualgap.machines.machine import Machine
-from dualgap.selection.paths import with_parameters
 from dualgap.solvers.choice import choose
 from dualgap.solving import pose
 
@@ -54,20 +53,23 @@ def leave_one_out(
     sample_weight: Any = None,
     gap: float = 1e-9,
     progress: bool = False,
+    given: Given = None,
 ) -> LeaveOneOut:
     """Leave-one-out for the formulation's C, or for each of a list.
 
     The LS-SVM has a closed form, with one eigendecomposition for all C. The C-SVM and ε-SVR are
     refitted, warm, without each support vector. Any other formulation is refitted for every row.
     """
-    instance = pose(formulation, X, y, kernel, sample_weight)
+    instance = pose(formulation, X, y, kernel, sample_weight, given=given)
     base = instance.formulation
-    if base.task == "novelty" or instance.size < 2:
-        raise InputError("leave-one-out needs a classifier or a regression, and at least two rows")
+    if base.task == "novelty" or instance.size < 2 or instance.labels != "signs":
+        raise InputError(
+            "leave-one-out needs a two-class classifier or a regression, and at least two rows"
+        )
     settings = (
         [base]
         if C is None
-        else [with_parameters(base, C=cost) for cost in np.atleast_1d(C).tolist()]
+        else [base.with_parameters(C=cost) for cost in np.atleast_1d(C).tolist()]
     )
     if not settings:
         raise InputError("C is an empty list")

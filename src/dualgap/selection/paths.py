@@ -1,6 +1,5 @@
 """Solutions along one parameter, each started from its neighbour."""
 
-import dataclasses
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -11,26 +10,13 @@ from dualgap._support.arrays import Floats, Indices
 from dualgap._support.progress import bar
 from dualgap.core.formulation import Formulation, checked_formulation
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Dataset, Instance
-from dualgap.core.outcome import run
+from dualgap.core.instance import Dataset, Given, Instance
+from dualgap.core.outcome import Outcome, run
 from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.gram.outputs import Outputs
 from dualgap.machines.machine import Machine
 from dualgap.solvers.choice import choose
-
-
-def with_parameters(formulation: Any, **values: Any) -> Formulation:
-    known = (
-        [field.name for field in dataclasses.fields(formulation)]
-        if dataclasses.is_dataclass(formulation)
-        else []
-    )
-    if unknown := set(values) - set(known):
-        raise InputError(
-            f"{formulation} has no parameter {unknown.pop()!r}; it has {', '.join(known) or 'none'}"
-        )
-    return dataclasses.replace(formulation, **values) if values else formulation
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,25 +90,26 @@ def path(
     gap: float | None = None,
     tol: float | None = None,
     progress: bool = False,
+    given: Given = None,
     **parameter: Any,
 ) -> Path:
     """Solve for each value of one parameter, given as `C=[...]`, `nu=[...]` or `epsilon=[...]`."""
     if len(parameter) != 1 or np.ndim(*parameter.values()) != 1 or not len(*parameter.values()):
         raise InputError("give exactly one parameter a list of values, such as C=[0.1, 1, 10]")
-    ((name, given),) = parameter.items()
+    ((name, settings),) = parameter.items()
     base = checked_formulation(
         formulation() if isinstance(formulation, type) else formulation
     ).numeric()
-    data, goal = Dataset(X, kernel), Goal(gap, tol)
+    data, goal = Dataset(X, kernel, given), Goal(gap, tol)
     # Posing them all first refuses an infeasible value before any work is done.
     instances = [
-        Instance.from_user(with_parameters(base, **{name: value}), data, y, sample_weight)
-        for value in given
+        Instance.from_user(base.with_parameters(**{name: value}), data, y, sample_weight)
+        for value in settings
     ]
-    values = np.array(given, float)
+    values = np.array(settings, float)
     outputs = Outputs(instances[0].gram)
     solutions: dict[int, Solution] = {}
-    last: tuple[float, Machine] | None = None
+    last: tuple[float, Outcome] | None = None
     with bar("path", len(values), show=progress, unit=" points") as display:
         for number in np.argsort(values):
             start = None
@@ -130,7 +117,11 @@ def path(
                 ratio = (
                     values[number] / last[0] if name == "C" and np.isfinite(values[number]) else 1.0
                 )
-                start = last[1].grown(ratio).as_start(data.size)
+                start = (
+                    last[1].solution()._start
+                    if last[1].answer.coef.ndim > 1
+                    else Machine.of(last[1]).grown(ratio).as_start(data.size)
+                )
             instance = instances[number].fresh()
             vars(instance)["outputs"] = outputs
             outcome = run(instance, choose(solver, instance), goal, start)
@@ -140,6 +131,6 @@ def path(
                     ConvergenceWarning,
                     stacklevel=2,
                 )
-            solutions[number], last = outcome.solution(), (values[number], Machine.of(outcome))
+            solutions[number], last = outcome.solution(), (values[number], outcome)
             display.update()
     return Path(name, values, tuple(solutions[number] for number in range(len(values))))

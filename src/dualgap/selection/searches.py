@@ -7,7 +7,6 @@ import numpy as np
 
 from dualgap import svm
 from dualgap.core.formulation import checked_formulation
-from dualgap.selection.paths import with_parameters
 from dualgap.selection.search import GUIDE_C, GUIDE_GAMMA, Search, listed
 
 _KERNEL_AXES = ("kernel", "gamma", "degree", "coef0")
@@ -95,13 +94,20 @@ class FormulationCV(_ClassifierSearch):
         return svm.FormulationRegressor if regression else svm.FormulationClassifier
 
     def _formulation_axes(self, y: Any) -> dict[str, Any]:
-        with_parameters(
-            checked_formulation(self.formulation),
+        checked_formulation(self.formulation).with_parameters(
             **{name: getattr(self.formulation, name, None) for name in self.grid or {}},
         )
-        return {name: listed(values) for name, values in (self.grid or {}).items()}
+        return {
+            "formulation__" * (name in _KERNEL_AXES) + name: listed(values)
+            for name, values in (self.grid or {}).items()
+        }
 
     def _own_parameters(self, setting: dict[str, Any]) -> dict[str, Any]:
-        own = {name: value for name, value in setting.items() if name not in _KERNEL_AXES}
+        # A formulation's own gamma or kernel is kept apart from the search's by a prefix.
+        own = {
+            name.removeprefix("formulation__"): v
+            for name, v in setting.items()
+            if name not in _KERNEL_AXES
+        }
         shared = {name: value for name, value in setting.items() if name in _KERNEL_AXES}
-        return {**shared, "formulation": with_parameters(self.formulation, **own)}
+        return {**shared, "formulation": self.formulation.with_parameters(**own)}

@@ -1,0 +1,169 @@
+"""Formulations that are a primal and nothing else. Their duals, solvers and proofs are derived."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from dualgap._support.arrays import Floats, Labels, Rows
+from dualgap._support.lazy import Matrix, Parameter, cp
+from dualgap.core.formulation import QuadraticFormulation
+from dualgap.derivation.models import linear_model
+from dualgap.formulations.modelling import check_parameter, named, ordered_pairs
+from dualgap.kernels import Kernel, Linear
+
+
+@dataclass(frozen=True)
+class _Penalised(QuadraticFormulation):
+    C: Parameter = 1.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if name != "kernel":
+                high = 1.0 if name == "tau" else np.inf
+                check_parameter(
+                    name, value, high, closed="[" if name in ("limit", "radius") else ""
+                )
+
+    def _problem(self, w: cp.Variable, risk: cp.Expression, **rules: cp.Constraint) -> cp.Problem:
+        """minimise ½‖w‖² + C · risk"""
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.C * risk), named(**rules))
+
+
+class SquaredHinge(_Penalised):
+    """The L2-loss SVM (Cortes and Vapnik, 1995). `C` weighs the losses."""
+
+    task = "classification"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        return self._problem(w, s @ cp.square(cp.pos(1 - cp.multiply(y, f))), model=model)
+
+
+class Logistic(_Penalised):
+    """Kernel logistic regression (Zhu and Hastie, 2005): f is the log-odds. `C` weighs the losses."""
+
+    task = "classification"
+    log_odds = True
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        return self._problem(w, s @ cp.logistic(-cp.multiply(y, f)), model=model)
+
+
+@dataclass(frozen=True)
+class Quantile(_Penalised):
+    """Regression of the quantile `tau` (Takeuchi, Le, Sears and Smola, 2006). `C` weighs the losses."""
+
+    tau: Parameter = 0.5
+    task = "regression"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        pinball = cp.maximum(self.tau * (y - f), (self.tau - 1) * (y - f))
+        return self._problem(w, s @ pinball, model=model)
+
+
+@dataclass(frozen=True)
+class Huber(_Penalised):
+    """Regression with a loss that is linear beyond `delta` (Huber, 1964). `C` weighs the losses."""
+
+    delta: Parameter = 1.0
+    task = "regression"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        return self._problem(w, s @ cp.huber(y - f, self.delta) / 2, model=model)
+
+
+@dataclass(frozen=True)
+class FairSVM(_Penalised):
+    """The C-SVM whose f has a covariance of at most `limit` with the given column `sensitive`
+    (Zafar, Valera, Gomez Rodriguez and Gummadi, 2017).
+    """
+
+    limit: Parameter = 0.05
+    task = "classification"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats, sensitive: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        centred = sensitive - np.average(sensitive, weights=s)
+        fair = cp.abs((s * centred / s.sum()) @ f) <= self.limit
+        return self._problem(w, s @ cp.pos(1 - cp.multiply(y, f)), model=model, fair=fair)
+
+
+@dataclass(frozen=True)
+class SVMPlus(_Penalised):
+    """Learning with privileged information (Vapnik and Vashist, 2009). The slack is a second model,
+    in `kernel` on the given rows `privileged`, with its norm weighed by `gamma`.
+    """
+
+    gamma: Parameter = 1.0
+    kernel: Kernel = field(default_factory=Linear)
+    task = "classification"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats, privileged: Rows) -> cp.Problem:
+        w, f, model = linear_model(F)
+        v, g, teacher = linear_model(privileged, "v", kernel=self.kernel)
+        value = cp.sum_squares(w) / 2 + self.gamma * cp.sum_squares(v) / 2 + self.C * (s @ g)
+        rules = named(model=model, teacher=teacher, margin=cp.multiply(y, f) >= 1 - g, slack=g >= 0)
+        return cp.Problem(cp.Minimize(value), rules)
+
+
+class Ordinal(_Penalised):
+    """Ordinal regression with a hinge at every threshold (Chu and Keerthi, 2007). It predicts one of
+    the labels, in their sorted order. `C` weighs the losses.
+    """
+
+    task = "classification"
+    labels = "levels"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F, intercept=False)
+        theta = cp.Variable(int(y.max()), name="thresholds")
+        sides = [np.where(y > j, 1.0, -1.0) for j in range(theta.size)]
+        risk = sum(s @ cp.pos(1 - cp.multiply(side, f - theta[j])) for j, side in enumerate(sides))
+        return self._problem(w, risk, model=model)
+
+
+class Ranking(_Penalised):
+    """The ranking SVM (Joachims, 2002), on pairs with the same value in the given column `query`.
+    It predicts a score. `C` weighs the losses.
+    """
+
+    task = "regression"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats, query: Labels) -> cp.Problem:
+        w, f, model = linear_model(F, intercept=False)
+        i, j = ordered_pairs(y, query)
+        return self._problem(w, (s[i] * s[j]) @ cp.pos(1 - f[i] + f[j]), model=model)
+
+
+class CrammerSinger(_Penalised):
+    """One machine for all classes (Crammer and Singer, 2001). `C` weighs the losses."""
+
+    task = "classification"
+    labels = "classes"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        own = np.eye(int(y.max()) + 1)[y.astype(int)]
+        w, f, model = linear_model(F, intercept=False, outputs=own.shape[1])
+        loss = cp.max(f + 1 - own, axis=1) - cp.sum(cp.multiply(own, f), axis=1)
+        return self._problem(w, s @ loss, model=model)
+
+
+@dataclass(frozen=True)
+class RobustSVM(_Penalised):
+    """The C-SVM for rows that may each be off by `radius` in feature space (Xu, Caramanis and
+    Mannor, 2009).
+    """
+
+    radius: Parameter = 0.05
+    task = "classification"
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F)
+        return self._problem(
+            w, s @ cp.pos(1 - cp.multiply(y, f) + self.radius * cp.norm(w)), model=model
+        )

@@ -1,0 +1,59 @@
+"""SMO for a piecewise linear or quadratic primal that has no box QP written by hand."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dualgap.core.goal import DEFAULT_GAP, Stop
+from dualgap.core.task import Answer, Task
+from dualgap.derivation.risk import Witness
+from dualgap.solvers.derived.basis import answer_of, restored, starting_point
+from dualgap.solvers.derived.lagrangian import Lagrangian
+from dualgap.solvers.derived.subspace import grow
+
+_FRUITLESS_ADVANCES = 8
+
+
+def solve_polyhedral(task: Task) -> Answer:
+    risk, goal = task.instance.risk, task.goal.gap if task.goal.gap is not None else DEFAULT_GAP
+    reduction = risk.reduction
+    if not len(reduction.qp.linear):
+        return grow(task, None)
+    lagrangian = Lagrangian(task, risk, reduction, starting_point(task))
+    tolerance = min(max(10 * goal, 1e-5), 1e-2) if lagrangian.plain else 1e-2
+    best, least, fruitless, restoring = None, np.inf, 0, goal / 2
+    while True:
+        stop = lagrangian.advance(tolerance)
+        y = lagrangian.feasible()
+        coef = reduction.coef(y)
+        x = reduction.primal(y, risk.outputs(coef)[0], lagrangian.prices)
+        witness = Witness(coef, x, risk.feasible(reduction.multipliers(y)))
+        answer = answer_of(task, witness, lagrangian.steps)
+        found = task.assess(answer)
+        gap = found.priced_gap
+        fruitless, least = (0, gap) if gap < 0.8 * least else (fruitless + 1, least)
+        last = (
+            stop == Stop.ITERATIONS
+            or fruitless >= _FRUITLESS_ADVANCES
+            or (stop == Stop.ROUNDING and not lagrangian.pull)
+        )
+        if found.certificate.primal == np.inf and (gap <= restoring or last):
+            # A constraint is not quite met. The primal itself, on a few functions, meets it exactly.
+            answer, restoring = (
+                answer_of(task, restored(risk, witness, y), lagrangian.steps),
+                gap / 4,
+            )
+        if task.reached(answer):
+            return answer
+        proven = task.assess(answer).certificate.proven_gap
+        best = (proven, answer) if best is None or proven <= best[0] else best
+        if last:
+            certificate = task.assess(best[1]).certificate
+            if stop == Stop.ITERATIONS or abs(certificate.gap) <= 10 * certificate.rounding:
+                return replace(best[1], stop=stop, iterations=lagrangian.steps)
+            return grow(task, best[1])
+        # The gap falls about in proportion to the violation, once the multipliers have settled.
+        needed = tolerance * min(max(goal / 2 / max(gap, 1e-300), 1e-3), 0.5)
+        tolerance = (
+            1e-3 if lagrangian.pull == np.inf else min(tolerance, max(needed, lagrangian.pull / 10))
+        )

@@ -1,0 +1,97 @@
+"""`linear_model`, and the record of its calls by which a primal's models are found again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dualgap._support.arrays import EPSILON, Rows
+from dualgap._support.inputs import check_count
+from dualgap._support.lazy import Matrix, cp
+from dualgap.gram import Gram
+from dualgap.kernels import Kernel, KernelLike, Linear, as_kernel
+
+
+class LinearModel(NamedTuple):
+    """`constraint` is f = Fw + b. A second model also has its own `kernel` and `rows`."""
+
+    F: Matrix
+    w: cp.Variable
+    b: cp.Variable | None
+    f: cp.Variable
+    constraint: cp.Constraint
+    kernel: Kernel | None
+    rows: Rows
+
+
+def features(kernel: Kernel, rows: Rows, gram: Gram | None = None) -> Matrix:
+    """F with FFᵀ = K."""
+    if isinstance(kernel, Linear):
+        hashed = sparse.issparse(rows) and rows.shape[1] > max(rows.nnz, 1000)
+        return rows[:, np.unique(rows.indices)] if hashed else rows
+    values, vectors = np.linalg.eigh((gram or kernel.gram(rows)).matrix())
+    keep = values >= min(4 * EPSILON * values[-1], values[-1])
+    return vectors[:, keep] * np.sqrt(np.abs(values[keep]))
+
+
+Featuriser = Callable[[Kernel, Rows], "Matrix"]
+_record: ContextVar[tuple[list[LinearModel], Featuriser]] = ContextVar("models")
+
+
+@contextmanager
+def recording(featurise: Featuriser = features) -> Iterator[list[LinearModel]]:
+    """The models made inside the block. `featurise` gives a second model its F."""
+    models: list[LinearModel] = []
+    token = _record.set((models, featurise))
+    try:
+        yield models
+    finally:
+        _record.reset(token)
+
+
+def recorded() -> list[LinearModel]:
+    return _record.get(([], features))[0]
+
+
+def linear_model(
+    F: Matrix, name: str = "w", *, intercept: bool = True, outputs: int | None = None,
+    kernel: KernelLike = None,
+) -> tuple[cp.Variable, cp.Variable, cp.Constraint]:  # fmt: skip
+    """Weights w, outputs f, and the constraint f = Fw + b that ties them.
+
+    Args:
+        F: The features that the primal was given; or, with `kernel`, rows of side data.
+        name: The name of w.
+        intercept: Whether there is a b.
+        outputs: If given, w and f have this many columns, and b as many entries.
+        kernel: Makes this a second model, in this kernel on the rows `F`. It does not predict.
+    """
+    models, featurise = _record.get(([], features))
+    own, rows, suffix = None, None, ""
+    if kernel is not None:
+        own, suffix = as_kernel(kernel), f"_{name}"
+        rows = own.rows(np.reshape(F, (-1, 1)) if np.ndim(F) == 1 and not own.takes_objects else F)
+        F = featurise(own, rows)
+    if outputs is not None:
+        check_count("outputs", outputs)
+    columns = () if outputs is None else (int(outputs),)
+    w, f = (
+        cp.Variable((F.shape[1], *columns), name=name),
+        cp.Variable((F.shape[0], *columns), name=f"f{suffix}"),
+    )
+    b = cp.Variable(columns, name=f"b{suffix}") if intercept else None
+    models.append(LinearModel(F, w, b, f, f == shifted(F @ w, b), own, rows))
+    return w, f, models[-1].constraint
+
+
+def shifted(outputs: cp.Expression, b: cp.Variable | None) -> cp.Expression:
+    if b is None:
+        return outputs
+    return outputs + (
+        np.ones((outputs.shape[0], 1)) @ cp.reshape(b, (1, b.size), order="C") if b.ndim else b
+    )
