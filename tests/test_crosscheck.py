@@ -48,7 +48,6 @@ def test_agreement_on_real_data_across_c(kernel, C):
 @pytest.mark.parametrize(
     ("part", "culprits"),
     [
-        ("primal", {"clarabel-primal"}),
         ("dual", {"clarabel-dual"}),
         ("box_qp", {"smo", "direct"}),
     ],
@@ -79,6 +78,20 @@ def test_a_wrong_value_in_the_certificate_is_caught(part, shift):
     report = cross_check(planted(1.0), X, y, kernel=RBF(0.5), routes=["smo", "clarabel"])
     assert not report.agree
     assert blamed(report)
+
+
+def test_a_wrong_primal_beside_a_right_dual_is_caught():
+    class Planted(CSVM):
+        def primal(self, F, y, s):
+            return super().primal(F, y, 1.001 * s)
+
+        dual, box_qp = CSVM.dual, CSVM.box_qp
+
+    X, y, _ = sample()
+    report = cross_check(
+        Planted(), X, y, kernel=RBF(0.5), routes=["smo", "clarabel-primal", "clarabel-dual"]
+    )
+    assert blamed(report) == {"smo", "clarabel-dual"}
 
 
 def test_the_misprinted_nu_svr_dual_is_caught():

@@ -22,16 +22,21 @@ class Basis:
         self.outputs = list(self.coefs)
 
     def add(self, direction: Floats, outputs: Floats | None = None) -> bool:
-        """Whether it brought anything new. Its `outputs` may be given for a first direction."""
+        """Whether it brought anything new. Its `outputs` save a pass, but are less exact."""
         risk, direction, grew = self._risk, direction.copy(), False
+        size, outputs = np.abs(direction), None if outputs is None else outputs.copy()
         for span, coefs, known in zip(risk.spans, self.coefs, self.outputs, strict=True):
             for _ in range(2):
-                direction[span] -= (known @ direction[span]) @ coefs
-        outputs = risk.product(direction) if outputs is None else outputs
+                overlap = known @ direction[span]
+                direction[span] -= overlap @ coefs
+                if outputs is not None:
+                    outputs[span] -= overlap @ known
+        if outputs is None:
+            size, outputs = np.abs(direction), risk.product(direction)
         for m, span in enumerate(risk.spans):
             own, values = direction[span], outputs[span]
             norm2 = dot(own, values)
-            if norm2 > 1e3 * EPSILON * dot(own, own) * risk.grams[m].diagonal.max():
+            if norm2 > 1e3 * EPSILON * dot(size[span], size[span]) * risk.grams[m].diagonal.max():
                 self.coefs[m] = np.vstack([self.coefs[m], own / np.sqrt(norm2)])
                 self.outputs[m], grew = np.vstack([self.outputs[m], values / np.sqrt(norm2)]), True
         return grew
@@ -69,7 +74,8 @@ def restored(risk: Derived, witness: Witness, y: Floats | None = None) -> Witnes
     hard = np.isinf(qp.upper - qp.lower) & (qp.ridge == 0) & (np.diff(qp.M.indptr) > 0)
     chosen = np.flatnonzero(hard if y is None or hard.sum() <= 4 else hard & (y != 0))
     for k in chosen if len(chosen) <= _MOST_CONSTRAINTS else ():
-        basis.add(qp.M[:, [k]].toarray().ravel())
+        line = qp.M[:, [k]].toarray().ravel()
+        basis.add(line, risk.lasting_product(line))
     coef, point = basis.solve()
     return Witness(coef, point.x, witness.z) if point.status == "solved" else witness
 

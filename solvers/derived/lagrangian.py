@@ -20,6 +20,8 @@ from dualgap.solvers.derived.variables import VariableGram, curvatures
 from dualgap.solvers.smo.descent import Decomposition
 from dualgap.solvers.smo.driver import minimise
 
+# As for the hard margin: multipliers this large mean that the constraints can hardly be met.
+_DIVERGED = 1e10
 _MOST_GROUPS, _MOST_PINNED = 8, 16
 # A penalty's curvature, in multiples of a typical variable's own. Pairs crawl under a larger one.
 _FIRST_PENALTY, _LARGEST_PENALTY = 1.0, 100.0
@@ -86,6 +88,7 @@ class Lagrangian:
             float(np.median(self._diagonal[self._diagonal > 0])) if self._diagonal.any() else 1.0
         )
         self._penalty, self.steps = _FIRST_PENALTY, 0
+        self.violation = np.inf
         #: How far the last advance moved a multiplier, in units of f; infinite if the problem changed.
         self.pull = np.inf
         self._regroup()
@@ -131,8 +134,15 @@ class Lagrangian:
         )
         descent = Decomposition(inner, box, outputs, box.feasible(start), shrinking=True)  # type: ignore[arg-type]
         descent.rounds.steps, size = self.steps, max(np.ptp(box.linear) / 2, 1.0)
+        ends = np.abs([box.lower, box.upper])
+        descent.ceiling = (
+            _DIVERGED * size / self._typical
+            + 1e3 * largest(ends[np.isfinite(ends)])
+            + largest(start)
+        )
         stop = minimise(descent, Goal(tol=2 * tolerance * size), lambda: 0.0)
         self.steps, (gradient, violation, noise) = descent.rounds.steps, descent.checked
+        self.violation = violation / size
         stop = (
             Stop.ITERATIONS
             if descent.exhausted
@@ -140,11 +150,15 @@ class Lagrangian:
             if violation <= noise / 4
             else stop
         )
+        if descent.exhausted and not descent.rounds.exhausted:
+            stop = Stop.STALLED
         return descent.variables, descent.qp.multipliers(descent.z, gradient), stop
 
     def _advance_penalised(self, totals: Floats, tolerance: float) -> tuple[Floats, Stop]:
         qp, moving, (rows, _, group, weight) = self._qp, self._moving, self._groups
         matrix, low, high = qp.limits.select(self._active)
+        reach = abs(matrix) @ np.maximum(np.abs(qp.lower), np.abs(qp.upper))
+        low, high = np.maximum(low, -2 * reach), np.minimum(high, 2 * reach)
         others = np.setdiff1d(np.arange(len(qp.e)), rows)
         # Each variable is scaled into its group's sum, or else to a typical curvature.
         own = self._diagonal[moving]
@@ -170,7 +184,7 @@ class Lagrangian:
         )
         penalised = sparse.diags_array(root) @ sparse.hstack([penalised, slacks], "csr")
         prices = np.append(self.prices[others], self._limit_prices[self._active])
-        wanted = root * np.append(qp.e[others], 0 * low)
+        wanted = root * np.append(qp.e[others], np.zeros(len(low)))
 
         def widened(block: sparse.sparray) -> sparse.csc_array:
             return sparse.hstack(
@@ -251,5 +265,9 @@ class Lagrangian:
         )
         both = np.append(self.y, np.clip(matrix @ self.y, low, high))
         return onto_equalities(
-            both, E, np.append(qp.e, 0 * low), np.append(qp.lower, low), np.append(qp.upper, high)
+            both,
+            E,
+            np.append(qp.e, np.zeros(len(low))),
+            np.append(qp.lower, low),
+            np.append(qp.upper, high),
         )[: len(self.y)]

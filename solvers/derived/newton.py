@@ -46,7 +46,7 @@ class Newton(Subspace):
         return {"newton"}
 
     def refusal(self, instance: Instance) -> str | None:
-        reason = "it needs ½‖w‖² plus a risk, with no constraint and no slack variables"
+        reason = "it needs ½‖w‖² plus a risk, with no kink, no constraint and no slack variables"
         return super().refusal(instance) or (None if instance.risk.smooth else reason)
 
     def __call__(self, task: Task) -> Answer:

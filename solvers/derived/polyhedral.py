@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dualgap._support.arrays import Floats
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.risk import Witness
@@ -12,6 +13,16 @@ from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import grow
 
 _FRUITLESS_ADVANCES = 8
+
+
+def _answer(task: Task, lagrangian: Lagrangian, y: Floats, scale: float) -> Answer:
+    """With the dual point y, and its model times `scale`."""
+    risk = task.instance.risk
+    coef = scale * risk.reduction.coef(y)
+    x = risk.reduction.primal(y, risk.outputs(coef)[0], scale * lagrangian.prices)
+    return answer_of(
+        task, Witness(coef, x, risk.feasible(risk.reduction.multipliers(y))), lagrangian.steps
+    )
 
 
 def solve_polyhedral(task: Task) -> Answer:
@@ -24,11 +35,14 @@ def solve_polyhedral(task: Task) -> Answer:
     best, least, fruitless, restoring = None, np.inf, 0, goal / 2
     while True:
         stop = lagrangian.advance(tolerance)
+        if stop == Stop.STALLED:
+            return grow(task, None)
         y = lagrangian.feasible()
-        coef = reduction.coef(y)
-        x = reduction.primal(y, risk.outputs(coef)[0], lagrangian.prices)
-        witness = Witness(coef, x, risk.feasible(reduction.multipliers(y)))
-        answer = answer_of(task, witness, lagrangian.steps)
+        answer = _answer(task, lagrangian, y, 1.0)
+        if not lagrangian.plain and 3 * goal < (gap := task.assess(answer).priced_gap):
+            # Rows that fall just short of a margin each cost C, which a slightly larger w saves.
+            larger = _answer(task, lagrangian, y, 1 + lagrangian.violation)
+            answer = larger if task.assess(larger).priced_gap < gap / 2 else answer
         found = task.assess(answer)
         gap = found.priced_gap
         fruitless, least = (0, gap) if gap < 0.8 * least else (fruitless + 1, least)
@@ -40,7 +54,7 @@ def solve_polyhedral(task: Task) -> Answer:
         if found.certificate.primal == np.inf and (gap <= restoring or last):
             # A constraint is not quite met. The primal itself, on a few functions, meets it exactly.
             answer, restoring = (
-                answer_of(task, restored(risk, witness, y), lagrangian.steps),
+                answer_of(task, restored(risk, answer.witness, y), lagrangian.steps),
                 gap / 4,
             )
         if task.reached(answer):

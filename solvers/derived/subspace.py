@@ -71,6 +71,12 @@ def grow(task: Task, earlier: Answer | None) -> Answer:
         if point.status == "unbounded":
             _unbounded(task, coef, point)
         if point.status == "infeasible":
+            if (
+                rounds == 1
+                and (loose := cone.along(risk, 0 * beta, np.zeros(risk.models))).status
+                == "infeasible"
+            ):
+                _check_feasible(task, loose.z, 0 * beta)  # not even with any f at all
             _check_feasible(task, point.z, beta)
             fruitless += rounds > 2 * _MOST_FUNCTIONS or (
                 rounds > 3 and risk.size <= _COMPLETE_SIZE / 4
@@ -125,7 +131,9 @@ class _Directions:
         self._kinked = (
             touches & ~self._risk.awkward
         ).sum() > self._risk.rows / 8 and not self._risk.polyhedral
-        self._curved = (touches & self._risk.awkward).any() or not self._kinked
+        self._curved = (
+            len(touches) > self._risk.cones.zero + self._risk.cones.nonneg or not self._kinked
+        )
         self._preconditioner: Preconditioner | None = None
         self._last: tuple[Floats, Floats] | None = None
         self._start: Floats | None = None
@@ -191,7 +199,10 @@ class _Directions:
         lagrangian = Lagrangian(task, risk, reduction, self._start)
         tolerance = min(max(gap / 100, (task.goal.gap or DEFAULT_GAP) / 2, 1e-10), 1e-3)
         for _ in range(20):
-            if lagrangian.advance(tolerance) == Stop.ITERATIONS or lagrangian.pull <= tolerance:
+            if (
+                lagrangian.advance(tolerance) in (Stop.ITERATIONS, Stop.STALLED)
+                or lagrangian.pull <= tolerance
+            ):
                 break
         y = lagrangian.feasible()
         found = cone.Point("solved", y, t, reduction.multipliers(y))

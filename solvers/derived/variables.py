@@ -6,11 +6,31 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Precision
+from dualgap._support.compiled.jit import compiled
 from dualgap.derivation.risk import Risk
 from dualgap.gram import Gram
 
 # A variable with more entries has its whole column of the operator computed once.
 _FEW_ENTRIES = 16
+# Laying a row out for the compiled loop costs as much as this many kernel values.
+_PANEL_COST = 60
+
+
+Entries = tuple[Indices, Indices, Indices, Floats]  # function, place in K, variable, value
+
+
+@compiled
+def _add_block(K: Floats, weight: float, left: Entries, right: Entries, block: Floats) -> None:
+    """Adds the kernel value of each two entries of one function. They are sorted by function."""
+    first = 0
+    for i in range(left[0].size):
+        while first < right[0].size and right[0][first] < left[0][i]:
+            first += 1
+        line, sums, factor = K[left[1][i]], block[left[2][i]], weight * left[3][i]
+        for j in range(first, right[0].size):
+            if right[0][j] != left[0][i]:
+                break
+            sums[np.uint64(right[2][j])] += factor * right[3][j] * line[np.uint64(right[1][j])]
 
 
 def curvatures(risk: Risk, M: sparse.csc_array, weights: Floats) -> Floats:
@@ -21,7 +41,7 @@ def curvatures(risk: Risk, M: sparse.csc_array, weights: Floats) -> Floats:
     result = M.power(2).T @ (own * weights)
     for k in np.flatnonzero(np.diff(M.indptr) > _FEW_ENTRIES)[:64]:
         line = M[:, [k]].toarray().ravel()
-        result[k] = line @ risk.product(line * weights)
+        result[k] = line @ risk.lasting_product(line * weights)
     return result
 
 
@@ -45,6 +65,10 @@ class VariableGram(Gram):
         self._risk, self._weights, self._M, self._base, self._B = risk, weights, M, base, B
         self.gram, self.size, self.diagonal = self, M.shape[1], diagonal + B.power(2).sum(axis=0)
         self.cost, self.roughness = 2 * risk.grams[0].cost, risk.grams[0].roughness
+        self.working_set = int(
+            np.clip(self.size / 100, 512, 1024)
+        )  # large enough to repay a round's scans
+        self.neighbourly = 10 * self.working_set if len(risk.functions) > 2 else np.inf
         self._wide = np.diff(M.indptr) > _FEW_ENTRIES
         self._narrow = sparse.csc_array(M @ sparse.diags_array(1.0 * ~self._wide))
         self._narrow.eliminate_zeros()
@@ -60,15 +84,19 @@ class VariableGram(Gram):
 
     def __call__(self, v: Floats) -> Floats:
         """The exact product, with the base's part of β in it."""
-        values, noise = self._risk.outputs((self._M @ v + self._base) * self._weights)
+        # A wide variable changes every coefficient, which would cost a whole pass at each check.
+        values, noise = self._risk.outputs(
+            (self._narrow @ v + self._base) * self._weights, dual=bool(self._wide.any())
+        )
         self.noise = abs(self._M).T @ noise + EPSILON * (
             abs(self._B).T @ (abs(self._B) @ np.abs(v))
         )
-        return self._M.T @ values + self._B.T @ (self._B @ v)
+        wide = sum(v[k] * self._column(k) for k in np.flatnonzero(self._wide & (v != 0)))
+        return self._M.T @ values + wide + self._B.T @ (self._B @ v)
 
     def _column(self, k: int) -> Floats:
         if k not in self._columns:
-            self._columns[k] = self._M.T @ self._risk.product(
+            self._columns[k] = self._M.T @ self._risk.lasting_product(
                 self._M[:, [k]].toarray().ravel() * self._weights
             )
         return self._columns[k]
@@ -76,25 +104,39 @@ class VariableGram(Gram):
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         if len(rows) == 1:
             return self.product(cols, rows, np.ones(1), precision)[None].astype(precision)
-        left, right = self._narrow[:, rows].tocsr(), self._narrow[:, cols].tocsr()
-        touched = [np.flatnonzero(np.diff(each.indptr)) for each in (left, right)]
-        values = np.zeros((len(touched[0]), len(touched[1])))
-        for number, (_, gram, entries) in enumerate(self._risk.functions):
-            a, b = (np.flatnonzero(self._function[each] == number) for each in touched)
-            if len(a) and len(b):
-                own = (
-                    gram.block(self._row[touched[0][a]], self._row[touched[1][b]])
-                    * self._weights[entries.start]
+        left, right = self._narrow[:, rows], self._narrow[:, cols]
+        result = np.zeros((len(rows), len(cols)), precision)
+        for model, gram in enumerate(self._risk.grams):
+            sides, span = [], self._risk.spans[model]
+            for part in (left, right):
+                own = (span.start <= part.indices) & (part.indices < span.stop)
+                entries, variables = (
+                    part.indices[own],
+                    np.repeat(np.arange(part.shape[1]), np.diff(part.indptr)),
                 )
-                values[np.ix_(a, b) if len(self._risk.functions) > 1 else ...] = own
-        result = left[touched[0]].T @ (right[touched[1]].T @ values.T).T
+                order = np.argsort(self._function[entries], kind="stable")
+                touched, places = np.unique(self._row[entries[order]], return_inverse=True)
+                sides.append(
+                    (
+                        touched,
+                        (
+                            self._function[entries[order]],
+                            places,
+                            variables[own][order],
+                            part.data[own][order],
+                        ),
+                    )
+                )
+            if len(sides[0][0]) and len(sides[1][0]):
+                values = np.ascontiguousarray(gram.block(sides[0][0], sides[1][0], precision))
+                _add_block(values, self._weights[span.start], sides[0][1], sides[1][1], result)
         for place in np.flatnonzero(self._wide[rows]):
             result[place] = self._column(rows[place])[cols]
         for place in np.flatnonzero(self._wide[cols]):
             result[:, place] = self._column(cols[place])[rows]
         if self._B.nnz:
-            result += (self._B[:, rows].T @ self._B[:, cols]).toarray()
-        return result.astype(precision, copy=False)
+            result += (self._B[:, rows].T @ self._B[:, cols]).astype(precision).toarray()
+        return result
 
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
@@ -110,9 +152,21 @@ class VariableGram(Gram):
             self._live = rows, own.T, self._B[:, rows].T, parts
         _, M, B, parts = self._live
         coef, values = (self._narrow[:, cols] @ weights) * self._weights, np.zeros(self._risk.size)
-        for (_, gram, entries), wanted in zip(self._risk.functions, parts, strict=True):
-            if len(used := np.flatnonzero(own := coef[entries])) and len(wanted):
-                values[wanted] = gram.product(self._row[wanted], used, own[used], precision)
+        functions, used = self._risk.functions, np.unique(self._row[coef != 0])
+        shared = self._risk.models == 1 and len(functions) > 2
+        if (
+            shared
+            and 0 < len(used) * self._risk.rows < sum(len(each) for each in parts) * _PANEL_COST
+        ):
+            # Many functions with few changes each: one block of K serves them all.
+            changes = sparse.csr_array(coef.reshape(self._risk.rows, -1)[used].T.astype(precision))
+            values = (
+                changes @ functions[0].gram.block(used, np.arange(self._risk.rows), precision)
+            ).T.ravel()
+        else:
+            for (_, gram, entries), wanted in zip(functions, parts, strict=True):
+                if len(used := np.flatnonzero(own := coef[entries])) and len(wanted):
+                    values[wanted] = gram.product(self._row[wanted], used, own[used], precision)
         result = M @ values + B @ (self._B[:, cols] @ weights)
         for place in np.flatnonzero(self._wide[cols]):
             result += weights[place] * self._column(cols[place])[rows]

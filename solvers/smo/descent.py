@@ -33,6 +33,8 @@ class _Schedule:
 
     def wants_newton(self, rounds: Rounds, live: Live) -> bool:
         """Newton gets a turn once pairs have spent its price with little to show."""
+        if live.free_count > rounds.most_free:
+            return False
         if self._newton_won:
             return self._pair_work > 0
         return (
@@ -89,9 +91,12 @@ class Decomposition:
         self._task, self._whole, self._outputs, self._shrinking = task, whole, outputs, shrinking
         self._merged = Merged(whole, outputs.twins)
         self.qp, self.z, self.exhausted = self._merged.qp, self._merged.merge(z), False
+        #: A caller may lower this, to learn early that the dual is unbounded.
+        self.ceiling = _DIVERGED
         self.rounds, self._schedule = Rounds(task, outputs.gram), _Schedule()
         qp, size = whole, self.rounds.kernel_size
-        reach = largest(np.minimum(1 / np.maximum(qp.ridge, 1e-100), qp.upper - qp.lower))
+        reach = np.minimum(1 / np.maximum(qp.ridge, 1e-100), qp.upper - qp.lower)
+        reach = largest(reach[outputs.gram.diagonal[qp.row] != 0])
         # float32 only steers: every check, and every Newton step, is in float64.
         steerable = 1e-6 < size < 1e6 and largest(qp.ridge) < 1e6 and reach * size < 1e5
         self._precision: Precision = np.float32 if steerable else np.float64
@@ -106,7 +111,8 @@ class Decomposition:
         gradient = self.qp.gradient(self.z, self._outputs(coef))
         self._live, noise = Live(self.qp, self.z, gradient), self._outputs.noise
         self._objective = self.qp.objective(self.z, gradient)
-        self._error = dot(np.abs(coef), noise + 32 * EPSILON * largest(gradient))
+        self._steepest = largest(gradient)
+        self._error = dot(np.abs(coef), noise + 32 * EPSILON * self._steepest)
         self.checked = (
             gradient,
             self._live.violation,
@@ -140,17 +146,22 @@ class Decomposition:
             result: Round = (
                 rounds.newton(live, target) if newton else rounds.pairs(live, target, precision)
             )
-            if not largest(result.z) < _DIVERGED:
+            if not largest(result.z) < self.ceiling:
+                self.exhausted = self.ceiling < _DIVERGED
                 return
             if result.settled:  # the exact check comes next, so the gradient needs no update
                 live.z[result.members] = result.z
                 return
-            rows = live.row[result.members[result.z != live.z[result.members]]]
+            moved = result.members[result.z != live.z[result.members]]
+            rows, groups = live.row[moved], live.group[moved]
             gain, step = live.move(gram, result.members, result.z, precision)
             drift.add(step, rows, precision)
             work = result.work + rounds.update_work(live, len(step), precision)
             schedule.account(newton, gain, work, result.struggle)
             objective -= gain
+            # Rounding in a long Newton step can open an equality, whose multiplier prices that.
+            opened = largest(np.bincount(groups, step, 1))
+            drift.error += 4 * opened * max(self._steepest, largest(live.level))
             estimate = live.gap_estimate() - objective if task.observer else math.nan
             error = self._error + drift.error
             task.record(

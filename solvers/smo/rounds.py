@@ -14,8 +14,8 @@ from dualgap.solvers.smo.live import Live
 from dualgap.solvers.smo.newton import ActiveSet
 from dualgap.solvers.smo.pairs import step_pairs
 
-# A block this size stays in the CPU's cache; up to twice as many variables are taken all at once.
-_WORKING_SET, _SINGLE_BLOCK = 512, 1024
+# Up to this many variables are taken all at once.
+_SINGLE_BLOCK = 1024
 _INNER_REDUCTION = 0.2
 _SCATTERED_ROUNDS = 8
 _PADDING = WIDE_BYTES // 4
@@ -46,6 +46,8 @@ class Rounds:
         self._most_steps = int(max(5e6, 1000 * gram.size) if limit is None else limit)
         # A Newton round holds two float64 blocks at once.
         self._largest_block = max(int(math.sqrt(task.goal.memory_mb * 2**20 / 16)), 2 * _PADDING)
+        #: With more free variables than this, a Newton step on some of them does not repay its price.
+        self.most_free = 2 * max(self._largest_block, 2000)
 
     @property
     def steps_left(self) -> int:
@@ -70,8 +72,8 @@ class Rounds:
         return block
 
     def _working_set(self, live: Live, precision: Precision) -> Indices:
-        size = min(_WORKING_SET, self._largest_block)
-        if live.free_count > max(size, live.size / 10):
+        size = min(self._gram.working_set, self._largest_block)
+        if max(size, live.size / 10) < live.free_count <= self._gram.neighbourly:
             # Slow convergence comes from neighbours that nearly cancel, so move them together.
             return live.working_set(live.around_worst(self._gram, int(0.9 * size), precision), size)
         kept = live.recent[: size // 2]

@@ -16,6 +16,7 @@ from dualgap.errors import (
 
 if TYPE_CHECKING:
     from dualgap.checking.audit import audit
+    from dualgap.checking.explanation import explain
     from dualgap.checking.report import Report
     from dualgap.checking.routes import cross_check
     from dualgap.core.certificate import Certificate
@@ -41,6 +42,7 @@ __all__ = [
     "certify",
     "constraints",
     "cross_check",
+    "explain",
     "load",
     "program",
     "save",
@@ -56,6 +58,7 @@ _HOMES = {
     "certify": "solving",
     "constraints": "solvers.general",
     "cross_check": "checking.routes",
+    "explain": "checking.explanation",
     "load": "files.models",
     "program": "solving",
     "save": "files.models",

@@ -51,8 +51,9 @@ def thread_count() -> int:
     """Threads to use now. BLAS's limit is how threadpoolctl, joblib and OMP_NUM_THREADS reach us."""
     if _state.limit == 1:
         return 1
+    # The largest, because a BLAS built without threads, such as the one in SCS, always says 1.
     limits = [library.num_threads for library in _blas().lib_controllers]
-    return min(_cores(), _state.limit or _cores(), *limits)
+    return min(_cores(), _state.limit or _cores(), max(limits, default=_cores()))
 
 
 @contextmanager

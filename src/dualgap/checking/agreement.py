@@ -6,14 +6,16 @@ counts against it only beyond what its tolerances can explain on data of this sc
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, largest
 from dualgap.checking.report import Report, Route, Status
+from dualgap.core.bounds import from_values
 from dualgap.core.certificate import Certificate
+from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.outcome import Outcome
 
@@ -118,6 +120,30 @@ class Agreement:
         if finished and self.decisive and not certificate.gap <= allowed:
             return f"it reports an optimum, but the relative gap is {certificate.relative_gap:.1e}"
         return None
+
+    def misprints(self) -> list[Route]:
+        """A row for each NumPy method, written by hand, that the derived bounds refute."""
+        assert self.best.outcome is not None
+        instance, answer = self.best.outcome.task.instance, self.best.outcome.answer
+        if not all(written(instance.formulation, name) for name in ("dual_value", "repair")):
+            return []
+        own, derived, faults = from_values(instance, answer).certificate, self.best.certificate, {}
+        for name, ours, theirs in (
+            ("primal_value", derived.primal, own.primal),
+            ("dual_value", derived.dual, own.dual),
+        ):
+            if np.isfinite(ours) and not abs(ours - theirs) <= self.allowed + abs(derived.gap):
+                faults[name] = (
+                    f"it gives {theirs:.10g}, where the primal as written gives {ours:.10g}"
+                )
+        for factor, shift in ((1.1, 0.0), (3.0, 0.0), (1.0, 0.05), (1.0, -0.05)):
+            point = factor * answer.beta + shift * largest(answer.beta)
+            value = from_values(instance, replace(answer, dual_point=point)).certificate.dual
+            if value > self.upper + self.allowed and not faults:
+                faults["repair"] = (
+                    f"it accepts a point whose dual value {value:.10g} exceeds the optimum"
+                )
+        return [Route(name, Status.DISAGREES, False, note=note) for name, note in faults.items()]
 
     def _difference(self, entry: Entry) -> str:
         """How a certified answer differs, harmlessly, from the best."""

@@ -15,7 +15,7 @@ from dualgap import svm
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.inputs import as_weights, check_count
 from dualgap.core.certificate import Certificate, worst
-from dualgap.core.instance import Dataset, Instance
+from dualgap.core.instance import Dataset, Given, Instance
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.files.libsvm_data import feature_lines
@@ -32,7 +32,13 @@ _PEERS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 
 def audit(
-    fitted: Any, X: Any, y: Any = None, sample_weight: Any = None, *, sample: int | None = None
+    fitted: Any,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    sample: int | None = None,
+    given: Given = None,
 ) -> Certificate:
     """How far a fitted SVM is from the optimum on its training data.
 
@@ -46,7 +52,7 @@ def audit(
     if sample is not None:
         check_count("sample", sample, least=10)
     if isinstance(fitted, Solution):
-        instance = pose(fitted.formulation, X, y, fitted.kernel, sample_weight)
+        instance = pose(fitted.formulation, X, y, fitted.kernel, sample_weight, given=given)
         if instance.data.size != len(fitted.coef):
             raise InputError(
                 f"it was solved on {len(fitted.coef)} rows, but X has {instance.data.size}"
@@ -61,10 +67,11 @@ def audit(
             y,
             sample_weight,
             sample=sample,
+            given=given,
         )
     estimator = fitted if isinstance(fitted, KernelMachine) else _adopted(fitted, X)
     model = estimator._model
-    data = Dataset(estimator._partitioned(X), model.kernels[0])
+    data = Dataset(estimator._partitioned(X), model.kernels[0], given)
     if model.training_shape is not None and data.size != model.training_shape[0]:
         raise InputError(
             f"the model was trained on {model.training_shape[0]} rows, but X has {data.size}"
@@ -101,6 +108,15 @@ def audit(
         )
     else:
         posed = [Instance.from_user(estimator._formulation(), data, y, sample_weight)]
+    if (
+        isinstance(joint := posed[0], Instance)
+        and len(posed) == 1
+        and (joint.labels == "levels" or len(joint.shape) > 1)
+    ):
+        coef = np.column_stack([each.on_all_rows(data.size) for each in model.machines()])
+        if joint.labels == "levels":
+            return certify_instance(joint, coef[:, 0], 0.0)
+        return certify_instance(joint, coef, model.intercepts)
     return worst(
         [
             _certify(each, model.machine(n), sample)

@@ -8,9 +8,9 @@ from typing import Any
 from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
-from dualgap.core.formulation import Formulation
+from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Given, Instance
 from dualgap.core.outcome import run
 from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
 from dualgap.solvers import Solver
@@ -47,20 +47,22 @@ def cross_check(
     extra: Sequence[Any] = (),
     gap: float = DEFAULT_GAP,
     progress: bool = False,
+    given: Given = None,
 ) -> Report:
     """Solve by independent routes, and report whether they agree to a relative `gap`.
+
+    A dual, box QP or NumPy value that you wrote is held against the bounds derived from your primal.
 
     `routes` replaces the usual solvers and `extra` adds to them; both take whatever `solve`
     takes as `solver`. A usual route that would be too slow is skipped by name. One that you
     name is skipped only if it cannot take the problem or would not fit in memory.
     """
-    goal, instance = Goal(gap), pose(formulation, X, y, kernel, sample_weight)
-    usual = (
-        *(QP_ROUTES if instance.quadratic else LP_ROUTES),
-        *["cg"] * bool(instance.linear_system),
-    )
+    goal, instance = Goal(gap), pose(formulation, X, y, kernel, sample_weight, given=given)
     named = [route for each in (routes, extra) for route in _listed(each)]
-    plan = [(choose(route, instance), True) for route in (usual if routes is None else ())]
+    plan = [
+        (choose(route, instance), True)
+        for route in (_usual_routes(instance) if routes is None else ())
+    ]
     plan += [(choose(route, instance), False) for route in named]
     if not plan:
         raise InputError("routes is empty: name at least two solvers")
@@ -73,15 +75,33 @@ def cross_check(
             display.update()
 
     entries = [each for each in results if isinstance(each, Entry)]
-    if not (entries and Agreement(entries, goal).decisive):
+    agreement = Agreement(entries, goal) if entries else None
+    if agreement and instance.derives and written(formulation, "primal_value"):
+        results += agreement.misprints()
+    if not (agreement and agreement.decisive):
         results = [
             replace(each, status=Status.FAILED)
-            if isinstance(each, Route) and each.status == Status.DISAGREES
+            if isinstance(each, Route) and each.status == Status.DISAGREES and each.independent
             else each
             for each in results
         ]
     title = f"{instance.formulation} with {instance.data.kernel} on {instance.size:,} rows"
     return report(title, results, goal)
+
+
+def _usual_routes(instance: Instance) -> list[SolverLike]:
+    if not instance.quadratic:
+        return list(LP_ROUTES[0 if instance.tube_lp else 2 :])
+    if instance.box_qp is not None or not instance.derives:
+        return [*QP_ROUTES, *["cg"] * bool(instance.linear_system)]
+    second = "osqp-dual" if instance.risk.polyhedral else "scs-primal"
+    return [
+        None,
+        *["direct", "cg"] * bool(instance.linear_system),
+        "clarabel-primal",
+        "clarabel-dual",
+        second,
+    ]
 
 
 def _listed(routes: Any) -> list[SolverLike]:

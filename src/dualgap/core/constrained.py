@@ -23,9 +23,11 @@ class Constrained(Formulation):
     rule: Callable[..., Any]
 
     def __getattribute__(self, name: str) -> Any:
-        own = object.__getattribute__(self, "__dict__")
-        if "base" in own and (name in _SHARED or name in vars(own["base"]).keys() - own.keys()):
-            return getattr(own["base"], name)
+        base = root = object.__getattribute__(self, "__dict__").get("base")
+        while isinstance(root, Constrained):
+            root = root.base
+        if base is not None and (name in _SHARED or name in vars(root).keys() - {"base", "rule"}):
+            return getattr(base, name)
         return object.__getattribute__(self, name)
 
     def primal(self, F: Matrix, y: Floats, s: Floats, /, **given: Rows) -> cp.Problem:

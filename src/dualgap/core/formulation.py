@@ -268,6 +268,9 @@ def trusted(formulation: Formulation) -> bool:
             ):
                 return False
     methods = "primal", "primal_value", "dual_value", "repair"
-    return written(formulation, "primal_value") and all(
-        getattr(own, name).__module__.startswith("dualgap.") for name in methods
+    solvable = written(formulation, "box_qp" if formulation.quadratic else "tube_lp")
+    return (
+        solvable
+        and written(formulation, "primal_value")
+        and all(getattr(own, name).__module__.startswith("dualgap.") for name in methods)
     )

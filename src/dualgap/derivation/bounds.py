@@ -137,10 +137,11 @@ class Derived(Risk):
         return Bound(value - charge, rounding, bool(valid))
 
     def dual_norms(self, beta: Floats, coef: Floats) -> tuple[Floats, Floats]:
-        """Mostly β is c times the coefficients but for rounding, which saves a pass."""
-        c = self.by_model(self.curvature[: self.models])
+        """Mostly β is a multiple of the coefficients but for rounding, which saves a pass."""
+        at = [span.start + np.abs(coef[span]).argmax() for span in self.spans]
+        c = self.by_model(beta[at] / np.where(coef[at], coef[at], 1.0))
         if self.quadratic and largest(beta - c * coef) <= 64 * EPSILON * largest(beta):
-            twin, (outputs, noise) = c * coef, (c * each for each in self.outputs(coef))
+            twin, (outputs, noise) = c * coef, np.array(self.outputs(coef)) * [c, np.abs(c)]
         else:
             twin, (outputs, noise) = beta, self.outputs(beta, dual=True)
         norms = self.norms(twin, outputs, dual=True)
@@ -158,12 +159,18 @@ class Derived(Risk):
                 )
             )
         g = self.outputs(coef)[0]
-        return self.within_norms(cone.nearest_dual(self, beta, g, self.norms(coef, g)))
+        point = cone.nearest_dual(self, beta, g, self.norms(coef, g))
+        if self.quadratic:
+            return self.within_norms(point)
+        # An LP's bound is only as exact as ‖Ku‖∞, so a u that is feasible as it is does better.
+        return min(
+            self.within_norms(point), self.within_norms(point, beta), key=lambda z: dot(self.b, z)
+        )
 
-    def within_norms(self, point: cone.Point) -> Floats:
+    def within_norms(self, point: cone.Point, beta: Floats | None = None) -> Floats:
         """The point's z. Where ‖w‖ is not squared the dual limits ‖β‖, and z is made to respect that."""
         if point.status == "solved" and not self.curvature[: self.models].all():
-            beta = self.beta(point.z)
+            beta = self.beta(point.z) if beta is None else beta
             point = cone.along(
                 self, beta, self.norms(beta, self.outputs(beta, dual=True)[0], dual=True)
             )
@@ -177,7 +184,14 @@ class Derived(Risk):
 
     def _variables(self, coef: Floats) -> Floats:
         qp = self.reduction.qp
-        return onto_equalities(self.reduction.variables(coef), qp.E, qp.e, qp.lower, qp.upper)
+        y, own = self.reduction.variables(coef), self.reduction.on_rows
+        if not own.all():  # slacks take up what they can first
+            y[~own] = np.clip(
+                np.linalg.lstsq(qp.E[:, np.flatnonzero(~own)].toarray(), qp.e - qp.E @ y)[0],
+                qp.lower[~own],
+                qp.upper[~own],
+            )
+        return onto_equalities(y, qp.E, qp.e, qp.lower, qp.upper)
 
     def witness(self, coef: Floats, intercept: Floats | float, beta: Floats | None) -> Witness:
         """For a model that came alone: the best x, and multipliers near `beta`."""

@@ -53,16 +53,17 @@ class DualQP:
         """Less the ridge's part, and with g for Kβ."""
         return self.M.T @ g + self.linear + self.B.T @ (self.B @ y + self.shift)
 
-    def substitute(self, T: sparse.csr_array, start: Floats, rows: Mask) -> DualQP:
-        """The same problem with Ty + start for y, which meets the equalities not in `rows`."""
+    def substitute(self, T: sparse.csr_array, start: Floats, rows: Mask, box: Floats) -> DualQP:
+        """The same problem with Ty + start for y, which meets the equalities not in `rows`.
+
+        The new y has the lower and upper bounds `box`, and those that the old ones imply.
+        """
         several = np.diff(T.indptr) > 1
         ridge, root = self.ridge * ~several, np.sqrt(self.ridge * several)
         squared = np.flatnonzero(root)
         B = sparse.vstack([self.B @ T, sparse.diags_array(root[squared]) @ T[squared]], "csr")
         own = Limits(T, self.lower - start, self.upper - start)
-        lower, upper = _implied(
-            own.select(~several), *np.full((2, T.shape[1]), [[-np.inf], [np.inf]])
-        )
+        lower, upper = _implied(own.select(~several), *box)
         lower, upper = _implied(own.select(several), lower, upper)
         matrix, low, high = self.limits
         joined = zip(
@@ -77,13 +78,17 @@ class DualQP:
             )
         )
         least, most = (_activity(limits.matrix, lower, upper, side) for side in (-1, 1))
+        low, high = (
+            np.where(least < limits.low, limits.low, -np.inf),
+            np.where(most > limits.high, limits.high, np.inf),
+        )
         E = self.E[np.flatnonzero(rows)]
         return DualQP(
             _product(self.M, T).tocsc(), _moved(self.base, self.M, start), T.T @ (self.linear + ridge * start),
             T.power(2).T @ ridge, lower, np.maximum(lower, upper),
             B, np.append(self.shift + self.B @ start, (root * start)[squared]),
             _product(E, T), _moved(self.e[rows], E, -start), self.owner[rows],
-            limits.select((least < limits.low) | (most > limits.high)),
+            Limits(limits.matrix, low, high).select(np.isfinite(low) | np.isfinite(high)),
         )  # fmt: skip
 
 
@@ -126,7 +131,8 @@ class _Stage(NamedTuple):
     before: DualQP
     T: sparse.csr_array
     start: Floats
-    rows: Indices
+    rows: Indices = np.zeros(0, np.int64)
+    box: Floats | None = None
 
 
 class Reduction:
@@ -158,13 +164,20 @@ class Reduction:
         self._stages: list[_Stage] = []
         while stage := _elimination(qp, max(risk.rows / 4, 3)):
             qp = self._take(stage)
+        if stage := _segments(qp):
+            qp = self._take(stage)
         self.qp = _as_ridge(self._take(_standardisation(qp)))
 
     def _take(self, stage: _Stage) -> DualQP:
         self._stages.append(stage)
         remaining = np.diff(stage.before.E.indptr) > 0
         remaining[stage.rows] = False
-        return stage.before.substitute(stage.T, stage.start, remaining)
+        box = (
+            np.full((2, stage.T.shape[1]), [[-np.inf], [np.inf]])
+            if stage.box is None
+            else stage.box
+        )
+        return stage.before.substitute(stage.T, stage.start, remaining, box)
 
     @cached_property
     def on_rows(self) -> Mask:
@@ -225,26 +238,38 @@ class Reduction:
 
 
 def _elimination(qp: DualQP, longest: float) -> _Stage | None:
-    """Solve short equalities for one variable each, which no other short one has.
+    """Solve short equalities for one variable each.
 
     The best choice is the variable that will be largest, so that its own bound never matters:
-    a free one; or else the one that leaves β smallest when it takes up the whole right-hand side.
+    a free one; or one that is the sum of the others; or else the one that leaves β smallest when it takes up the whole right-hand side.
     """
     short = np.flatnonzero(np.diff(qp.E.indptr) <= longest)
     entries = qp.E[short].tocoo()
     row, col, a = short[entries.row], entries.col, entries.data
-    alone = np.bincount(col, minlength=len(qp.linear))[col] == 1
-    if not alone.any():
+    degree, length = np.bincount(col)[col], np.bincount(row)[row]
+    if not (degree <= 2).any():
         return None
     step, size = qp.e[row] / a, qp.M.power(2).sum(axis=0)[col]
     growth = step * (2 * (qp.M.T @ qp.base)[col] + step * size)
-    order = np.lexsort(
-        (~alone, size > 0, growth, np.isfinite(qp.lower[col]) | np.isfinite(qp.upper[col]), row)
-    )
-    for candidates in (order, order[alone[order]]):
-        best = candidates[np.diff(row[candidates], prepend=-1) > 0]
-        if len(best := best[alone[best]]):
-            break
+    lone_sign = np.where(a > 0, np.bincount(row, a > 0)[row], np.bincount(row, a < 0)[row]) == 1
+    total, alone = lone_sign & (length > 2) & (qp.e[row] == 0), degree == 1
+    limited = np.isfinite(qp.lower[col]) | np.isfinite(qp.upper[col])
+    order = np.lexsort((degree, size > 0, growth, ~total, limited, row))
+
+    def choose(eligible: Mask, ready: Mask) -> Indices:
+        """Each equality's best eligible variable if that is ready, unless another's is in it too."""
+        best = order[eligible[order]]
+        best = best[np.diff(row[best], prepend=-1) > 0]
+        best = best[ready[best]]
+        best = np.sort(best[np.unique(col[best], return_index=True)[1]])
+        pivots = np.bincount(row, np.bincount(col[best], minlength=len(qp.linear))[col])
+        return best[pivots[row[best]] == 1]
+
+    # An equality of two leaves only a box. Others wait for their best variable, while they can.
+    few = degree <= 2
+    turns = (few, length <= 2), (few, alone), (few, total | ~limited), (alone, alone)
+    if (best := next((each for turn in turns if len(each := choose(*turn))), None)) is None:
+        return None
     kept, start, factor = (
         np.ones(len(qp.linear), bool),
         np.zeros(len(qp.linear)),
@@ -258,6 +283,78 @@ def _elimination(qp: DualQP, longest: float) -> _Stage | None:
     return _Stage(qp, sparse.csr_array((values, places), (len(kept), len(own))), start, row[best])
 
 
+def _segments(qp: DualQP) -> _Stage | None:
+    """Where a row's loss is a maximum of several lines, its variables lie in a simplex, and its dual
+    cost is the lower hull of the vertices. The hull's segments are variables that need only a box.
+    """
+    (matrix, low, high), count = qp.limits, len(qp.linear)
+    entries = matrix.tocoo()
+    limit, col = entries.row, entries.col
+    cap, size = (
+        np.where(np.isfinite(high), high, low)[limit] / entries.data,
+        np.diff(qp.M.indptr)[col],
+    )
+    row, slope = (np.append(values, 0)[qp.M.indptr[col]] for values in (qp.M.indices, qp.M.data))
+    first, code = matrix.indptr[limit], qp.E.T @ np.sqrt(np.arange(2.0, len(qp.e) + 2))
+    fits = (size == 1) & (row == row[first]) & (np.bincount(col, minlength=count)[col] == 1)
+    fits &= (
+        np.isclose(code[col] * slope[first], code[col[first]] * slope, 1e-12, 0)
+        & np.isinf(high - low)[limit]
+    )
+    fits &= (qp.lower[col] == 0) & (cap > 0) & (qp.upper[col] >= cap * (1 - 1e-12))
+    fits &= (qp.ridge + abs(qp.B).sum(axis=0))[col] == 0
+    chosen = np.bincount(limit, ~fits, len(low)) == 0
+    if not chosen.any():
+        return None
+    # Each limit's vertices: the origin, with no variable, and each variable at its cap.
+    base = qp.base[np.append(row[chosen[limit]], row[matrix.indptr[:-1][chosen]])]
+    own, origins = chosen[limit], np.zeros(chosen.sum())
+    limit, col = (
+        np.append(limit[own], np.flatnonzero(chosen)),
+        np.append(col[own], origins.astype(np.int64) - 1),
+    )
+    cap = np.append(cap[own], origins)
+    beta, cost, untouched = (
+        cap * np.append(slope[own], origins),
+        cap * qp.linear[col],
+        np.setdiff1d(np.arange(count), col),
+    )
+    hull = np.lexsort((cost, beta, limit))
+    hull = hull[np.append(True, (np.diff(limit[hull]) != 0) | (np.diff(beta[hull]) != 0))]
+    while True:
+        rises = np.where(np.diff(limit[hull]) == 0, np.diff(cost[hull]), np.nan) / np.diff(
+            beta[hull]
+        ).clip(1e-200)
+        above = np.concatenate([[False], rises[:-1] >= rises[1:], [False]])[: len(hull)]
+        if not above.any():
+            break
+        hull = hull[~above]
+    # Segments run outwards from the vertex whose β is smallest.
+    order = np.lexsort((np.abs(beta + base)[hull], limit[hull]))
+    centres = order[np.diff(limit[hull][order], prepend=-1) > 0]
+    places = np.setdiff1d(np.arange(len(hull)), centres)
+    outer, inner = (
+        hull[places],
+        hull[places - np.sign(places - centres[(np.cumsum(chosen) - 1)[limit[hull[places]]]])],
+    )
+    new = len(untouched) + np.arange(len(places))
+    values = np.concatenate([np.ones(len(untouched)), cap[outer], -cap[inner]])
+    at = (
+        np.concatenate([untouched, col[outer], col[inner]]),
+        np.concatenate([np.arange(len(untouched)), new, new]),
+    )
+    T = sparse.csr_array(
+        (values[values != 0], (at[0][values != 0], at[1][values != 0])),
+        (count, len(untouched) + len(new)),
+    )
+    box = np.array(
+        [np.append(qp.lower[untouched], 0 * new), np.append(qp.upper[untouched], 1 + 0 * new)]
+    )
+    return _Stage(
+        qp, T, np.bincount(col[hull[centres]] % count, cap[hull[centres]], count), box=box
+    )
+
+
 def _standardisation(qp: DualQP) -> _Stage:
     """Make each row's variables parts of its β, and drop those that can only add to the objective."""
     single = np.diff(qp.M.indptr) == 1
@@ -267,14 +364,14 @@ def _standardisation(qp: DualQP) -> _Stage:
     start[np.flatnonzero(single)[first]] = -qp.base[row[first]] / entry[first]
 
     total = qp.B @ np.ones(len(single))
-    signed = (np.abs(total) == abs(qp.B) @ np.ones(len(single))) & (total * qp.shift >= 0)
+    signed = np.abs(total) == abs(qp.B) @ np.ones(len(single))
     mixed = ~signed | (abs(qp.B) @ (qp.lower < 0) > 0)
-    elsewhere = (
-        sum(abs(each).sum(axis=0) for each in (qp.M, qp.E, qp.limits.matrix)) + abs(qp.B).T @ mixed
-    )
-    useless = (elsewhere == 0) & (qp.lower == 0) & (qp.linear >= 0)
+    matrix, low, high = qp.limits
+    eases = (matrix > 0).T @ np.isfinite(low) | (matrix < 0).T @ np.isfinite(high)
+    elsewhere = abs(qp.M).sum(axis=0) + abs(qp.E).sum(axis=0) + abs(qp.B).T @ mixed + eases
+    useless = (elsewhere == 0) & (qp.lower == 0) & (_moved(qp.linear, qp.B.T, qp.shift) >= 0)
     T = sparse.diags_array(scale, format="csc")[:, np.flatnonzero(~useless)].tocsr()
-    return _Stage(qp, T, start, np.zeros(0, np.int64))
+    return _Stage(qp, T, start)
 
 
 def _as_ridge(qp: DualQP) -> DualQP:
@@ -359,7 +456,7 @@ def onto_equalities(
         stuck = abs(E) @ (room > 1e-6 * size) == 0
         room *= (room > 1e-6 * size) | (abs(E).T @ stuck > 0) | blocked.any()
         normal = E @ sparse.diags_array(room) @ E.T
-        damping = sparse.diags_array(1e-12 * normal.diagonal() + (normal.diagonal() == 0))
+        damping = sparse.diags_array(1e-12 * normal.diagonal() + (normal.diagonal() < 1e-200))
         moved = y + room * (E.T @ splu(sparse.csc_array(normal + damping)).solve(missing))
         y = np.clip(moved, lower, upper)
         blocked |= moved != y

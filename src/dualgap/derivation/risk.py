@@ -18,8 +18,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, Mask, dot, largest
+from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, dot, largest
 from dualgap._support.lazy import cp
+from dualgap.derivation.gradient import Gradient
 from dualgap.derivation.reading import Reading
 from dualgap.gram import Gram
 from dualgap.gram.outputs import Outputs
@@ -45,6 +46,22 @@ class Function(NamedTuple):
     entries: slice
 
 
+def _holds_by_sign(rule: cp.Constraint) -> bool:
+    return isinstance(rule, cp.constraints.Inequality) and rule.expr.is_nonpos()
+
+
+def _has_kink(node: cp.Expression) -> bool:
+    """Whether a maximum occurs that is not under a power, which would flatten its kink at zero."""
+    kind = type(node).__name__.removesuffix("Approx")
+    if node.is_constant() or kind in ("Power", "Pnorm", "huber", "quad_over_lin"):
+        return False
+    return (
+        (node.is_pwl() and not node.is_affine())
+        or kind in ("maximum", "max")
+        or any(map(_has_kink, node.args))
+    )
+
+
 class Risk:
     def __init__(
         self, reading: Reading, grams: list[Gram], first: Outputs, quadratic: bool
@@ -68,6 +85,7 @@ class Risk:
         ]
         self._outputs = [first, *(Outputs(each.gram) for each in self.functions[1:])]
         self._dual_outputs = [Outputs(each.gram) for each in self.functions]
+        self._products: list[tuple[Floats, Floats]] = []
         self._canonicalise()
 
     def _canonicalise(self) -> None:
@@ -148,7 +166,12 @@ class Risk:
             self.problem.objective.expr,
             *(part for rule in self.problem.constraints for part in rule.args),
         ]
-        implied = [rule for part in parts for rule in part.domain if rule.variables()]
+        implied = [
+            rule
+            for part in parts
+            for rule in part.domain
+            if rule.variables() and not _holds_by_sign(rule)
+        ]
         return [*self.problem.constraints, *implied]
 
     @cached_property
@@ -159,11 +182,11 @@ class Risk:
 
     @cached_property
     def smooth(self) -> bool:
-        """Whether Newton's method may apply: there is no constraint, and few further variables."""
+        """Whether Newton's method may apply: there is no kink, no constraint, and few further variables."""
         few = sum(each.size for each in self.further) <= 64 and not any(
             v.num_attributes for v in self.further
         )
-        return self.ridged and few and not self.rules
+        return self.ridged and few and not self.rules and not _has_kink(self.problem.objective.expr)
 
     def beta(self, z: Floats) -> Floats:
         return -(self.G.T @ z + self.h)
@@ -201,6 +224,15 @@ class Risk:
             values[entries] = gram.product(np.arange(gram.size), used, own[used])
         return values
 
+    def lasting_product(self, coef: Floats) -> Floats:
+        """`product` for a constraint's direction, which comes again in many multiples."""
+        unit = coef[np.abs(coef).argmax()] or 1.0
+        for known, values in self._products:
+            if largest(known - coef / unit) <= 8 * EPSILON:
+                return unit * values
+        self._products.append((coef / unit, self.product(coef / unit)))
+        return unit * self._products[-1][1]
+
     def norms(self, coef: Floats, outputs: Floats, *, dual: bool = False) -> Floats:
         """Each model's ‖w‖, or for an LP ‖β‖₁; with `dual`, the norms that are dual to those."""
         found = [math.sqrt(max(dot(coef[span], outputs[span]), 0.0)) for span in self.spans]
@@ -213,20 +245,19 @@ class Risk:
     def slope(self, g: Floats, x: Floats) -> tuple[float, Floats, Floats] | None:
         """A smooth risk without ½c‖w‖², and its gradients in g and x. None outside its domain."""
         value, by_x = self.value(g, x), np.zeros(len(x))
-        with np.errstate(all="ignore"):
-            found = self.problem.objective.expr.grad if np.isfinite(value) else None
-        if found is None or any(each is None for each in found.values()):
+        try:
+            with np.errstate(all="ignore"):
+                found = self._gradient([*self.reading.g, *self.further])
+        except FloatingPointError:
             return None
+        for variable, part in zip(self.further, found[self.models :], strict=True):
+            by_x[self.places[variable.id]] = part
+        by_g = np.concatenate(found[: self.models])
+        return (value, by_g, by_x) if np.isfinite(by_g).all() and math.isfinite(value) else None
 
-        def flat(variable: cp.Variable) -> Floats:
-            part = found[variable]
-            part = part.toarray() if sparse.issparse(part) else np.asarray(part, float)
-            return part.reshape(variable.shape, order="F").ravel()
-
-        for variable in self.further:
-            by_x[self.places[variable.id]] = flat(variable)
-        by_g = np.concatenate([flat(each) for each in self.reading.g])
-        return (value, by_g, by_x) if np.isfinite(by_g).all() else None
+    @cached_property
+    def _gradient(self) -> Gradient:
+        return Gradient(self.problem.objective.expr)
 
     def value(self, g: Floats, x: Floats) -> float:
         """A smooth risk without ½c‖w‖²."""

@@ -40,6 +40,10 @@ class Gram(ABC):
     cost: float = 100.0
     #: The typical rounding error of one kernel value, in ulp.
     roughness: float = 1.0
+    #: How many variables SMO should take at once. A block of 512 stays in the CPU's cache.
+    working_set: int = 512
+    #: The most free variables among which SMO should look for neighbours.
+    neighbourly: float = float("inf")
 
     @abstractmethod
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:

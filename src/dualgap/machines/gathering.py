@@ -6,7 +6,7 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices
 from dualgap.core.certificate import worst
 from dualgap.core.instance import Dataset
-from dualgap.machines.machine import Machine
+from dualgap.machines.machine import Machine, unpacked
 from dualgap.machines.model import Model, pooled_support
 
 
@@ -20,6 +20,7 @@ def _csr(entries: list[tuple[Indices, Floats]], width: int) -> sparse.csr_array:
 
 def gather(machines: list[Machine], data: Dataset, row_class: Indices | None = None) -> Model:
     """Pool the machines' support vectors, grouped by class if there are classes."""
+    machines = unpacked(machines)
     rows = np.concatenate([machine.rows for machine in machines])
     support, column = pooled_support(rows, data.size, row_class)
     dual_points = None

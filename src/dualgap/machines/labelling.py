@@ -57,7 +57,8 @@ class Labelling:
     def scores(self, values: Floats) -> Floats:
         """One column for each class; the largest is the best."""
         if self.rule == "winner":
-            scores = values.copy()
+            scores = np.zeros((len(values), len(self.classes)))
+            scores[:, self.code.argmax(axis=0)] = values
         elif self.rule == "loss":
             scores = -self._by_class(np.maximum(1 - values, 0), np.maximum(1 + values, 0))
             scores -= (self.code == 0).sum(axis=1)

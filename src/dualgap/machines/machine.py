@@ -1,5 +1,6 @@
 """One trained binary classifier or regressor."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +12,16 @@ from dualgap.core.outcome import Outcome
 from dualgap.kernels import Kernel
 
 
+def unpacked(machines: Sequence["Machine"]) -> list["Machine"]:
+    return [part for machine in machines for part in machine.parts or [machine]]
+
+
 @dataclass(frozen=True, eq=False)
 class Machine:
     """f(x) = Σ coef k(X[rows], x) + intercept: a solution divided by `margin`.
 
     A low-rank machine's rows are its landmarks, and it keeps its `dual_point` as (rows, β).
+    A problem with several outputs, or thresholds, has a machine for each in `parts`.
     """
 
     kernel: Kernel
@@ -30,6 +36,7 @@ class Machine:
     complaint: str | None = None
     norm2: float = 0.0
     dual_point: tuple[Indices, Floats] | None = None
+    parts: tuple["Machine", ...] = ()
 
     @classmethod
     def constant(cls, kernel: Kernel, value: float) -> "Machine":
@@ -39,16 +46,39 @@ class Machine:
     def of(cls, outcome: Outcome) -> "Machine":
         instance, answer = outcome.task.instance, outcome.answer
         margin = float(outcome.assessment.margin)
-        used, point = np.flatnonzero(answer.coef), None
+        point, bounded = None, int(np.count_nonzero(outcome.assessment.bounded))
         if answer.landmarks is not None:
             pulling = np.flatnonzero(answer.start)
             point = instance.kept[pulling], answer.start[pulling]
-        return cls(
-            instance.data.kernel, instance.kept[used], answer.coef[used] / margin,
-            answer.intercept / margin, margin, outcome.certificate, answer.iterations,
-            int(np.count_nonzero(outcome.assessment.bounded)), outcome.converged, outcome.complaint,
-            dot(answer.coef, outcome.assessment.outputs), point,
-        )  # fmt: skip
+        record = (
+            outcome.certificate,
+            answer.iterations,
+            bounded,
+            outcome.converged,
+            outcome.complaint,
+        )
+        norm2 = dot(answer.coef.ravel(), outcome.assessment.outputs.ravel())
+
+        def machine(coef: Floats, intercept: float) -> Machine:
+            used = np.flatnonzero(coef)
+            model = instance.kept[used], coef[used] / margin, float(intercept) / margin
+            return cls(instance.data.kernel, *model, margin, *record, norm2, point)
+
+        if answer.coef.ndim > 1:
+            parts = map(
+                machine, answer.coef.T, np.broadcast_to(answer.intercept, answer.coef.shape[1])
+            )
+            return replace(machine(np.zeros(0), 0.0), parts=tuple(parts))
+        whole = machine(answer.coef, answer.intercept)
+        thresholds = (
+            outcome.assessment.variables["thresholds"] if instance.labels == "levels" else ()
+        )
+        return replace(
+            whole,
+            parts=tuple(
+                machine(answer.coef, answer.intercept - each) for each in np.ravel(thresholds)
+            ),
+        )
 
     def on_training_rows(self, data: Dataset, rows: Indices) -> Floats:
         own = data if data.kernel == self.kernel else data.with_kernel(self.kernel)

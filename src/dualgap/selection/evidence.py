@@ -24,7 +24,6 @@ from dualgap.formulations import LSSVM, LSSVR
 from dualgap.gram.base import slices
 from dualgap.kernels import Precomputed
 from dualgap.selection import derivatives
-from dualgap.selection.paths import with_parameters
 from dualgap.solvers import Direct
 from dualgap.solving import pose
 
@@ -169,7 +168,7 @@ def _climb(start: Evidence) -> Evidence:
         try:
             if C * instance.s.max() * data.gram.diagonal.max() > max(_WORST_CONDITION, opening):
                 raise InputError("beyond float64")
-            here = Evidence(instance.under(with_parameters(instance.formulation, C=C), data))
+            here = Evidence(instance.under(instance.formulation.with_parameters(C=C), data))
         except InputError:  # a wall, from which the line search backs away
             return -best.log_evidence / instance.size + 1, 0 * logs
         best = here if here.log_evidence > best.log_evidence else best

@@ -14,7 +14,7 @@ from dualgap.gram.general import StoredGram
 from dualgap.gram.outputs import Outputs
 from dualgap.machines.gathering import gather
 from dualgap.machines.labelling import Labelling
-from dualgap.machines.machine import Machine
+from dualgap.machines.machine import Machine, unpacked
 from dualgap.machines.stack import Stack, stackable
 
 
@@ -71,7 +71,7 @@ class Scoring:
     ) -> Trial:
         if values is None:
             values = np.column_stack(
-                [machine.on_training_rows(data, fold.test) for machine in machines]
+                [machine.on_training_rows(data, fold.test) for machine in unpacked(machines)]
             )
         y, weights, labelling, errors = (
             self.y[fold.test],
@@ -115,7 +115,8 @@ def _stacked(
     estimators: list[Any], data: Dataset, fold: Fold
 ) -> Iterator[tuple[list[Machine | None], Floats | None]]:
     """For each candidate in turn, the machines that a stack solved, and if all, their held-out values."""
-    code, stack = fold.labelling.code if fold.labelling else np.ones((1, 1)), None
+    binary = fold.labelling and estimators[0]._formulation().labels == "signs"
+    code, stack = fold.labelling.code if fold.labelling and binary else np.ones((1, 1)), None
     if isinstance(data.gram, StoredGram) and stacks(estimators, data, fold):
         path, sides = [each._formulation() for each in estimators], code.T[:, fold.row_class]
         stack = Stack.train(path, estimators[0]._trainer(), data, sides, fold.costs)

@@ -63,7 +63,9 @@ class CrossValidation:
         data, first_fold = self.data, next(iter(folds.values()))
         if self.scale:
             data = Dataset(
-                scaler_for(data.rows).fit(data.rows[first_fold.train]).transform(data.rows), None
+                scaler_for(data.rows).fit(data.rows[first_fold.train]).transform(data.rows),
+                None,
+                data.given,
             )
         example = next(iter(candidates.values()))
         lanes = thread_count() if self.client is None else cluster.slots(self.client)

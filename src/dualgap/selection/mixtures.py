@@ -21,12 +21,13 @@ from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
 from dualgap.core.bounds import assess
 from dualgap.core.certificate import Certificate
-from dualgap.core.formulation import Formulation
+from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.outcome import Outcome, run
 from dualgap.core.solution import Solution
 from dualgap.core.task import Answer
+from dualgap.derivation.dual import derived_dual
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.kernels import Kernel
 from dualgap.solvers import Cvxpy, general
@@ -57,6 +58,10 @@ class _Problem:
         self.first = self.parts[0]
         if not self.first.quadratic:
             raise InputError("kernel weights are learned only for the quadratic formulations")
+        if self.first.derives and not (
+            self.first.risk.ridged and self.first.risk.size == self.first.size
+        ):
+            raise InputError("kernel weights are learned only for ½‖w‖² plus a risk of one output")
         for part in self.parts:
             if not part.convex:
                 raise InputError(f"the kernel {part.data.kernel} is indefinite on these data")
@@ -73,6 +78,10 @@ class _Problem:
 
     def duals(self, answer: Answer) -> Floats:
         """The answer's lower bound under each kernel alone. Under a mixture it is their mixture."""
+        if (
+            answer.witness and answer.witness.z is None
+        ):  # a gradient is the dual point of its own kernel only
+            answer = replace(answer, witness=None)
         found = [assess(part, answer).certificate for part in self.parts]
         return np.array([each.dual - each.rounding for each in found])
 
@@ -84,11 +93,15 @@ class _Problem:
             f"the cone program on {n:,} rows",
             'use solver="smo"',
         )
-        plain = self.first.formulation.dual(cp.psd_wrap(np.zeros((n, n))), y, s)
+        if written(self.first.formulation, "dual"):
+            plain = self.first.formulation.dual(cp.psd_wrap(np.zeros((n, n))), y, s)
+        else:
+            plain = derived_dual(self.first.risk, [np.zeros((n, 1))])
+        unit = self.first.risk.curvature[0] if self.first.derives else 1.0
         beta, bound = general.dual_point(plain.var_dict, y), cp.Variable(name="bound")
         # A sphere's targets depend on the kernel too.
         cones = [
-            cp.sum_squares(part.features.T @ beta) / 2 + (y - part.y) @ beta <= bound
+            cp.sum_squares(part.features.T @ beta) / (2 * unit) + (y - part.y) @ beta <= bound
             for part in self.parts
         ]
         problem = cp.Problem(cp.Maximize(plain.objective.expr - bound), plain.constraints + cones)
@@ -102,7 +115,7 @@ class _Problem:
         return (
             weights,
             outcome,
-            float(self.duals(Answer(beta.value, outcome.answer.intercept)).min()),
+            float(self.duals(Answer(beta.value / unit, outcome.answer.intercept)).min()),
         )
 
     def by_smo(self, gap: float) -> tuple[Floats, Outcome, float]:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dualgap._support.arrays import Floats, Indices
 from dualgap._support.inputs import as_weights
 from dualgap._support.threads import thread_limit
-from dualgap.core.instance import Dataset
+from dualgap.core.instance import Dataset, Given
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.partitions import is_precomputed
 from dualgap.partitions.cluster import check_client
@@ -136,7 +136,9 @@ class Search(WithClient):
 
         return validation.run([candidate(setting) for setting in settings])
 
-    def _validation(self, X: Any, y: Any, groups: Any, sample_weight: Any) -> CrossValidation:
+    def _validation(
+        self, X: Any, y: Any, groups: Any, sample_weight: Any, given: Given
+    ) -> CrossValidation:
         example = self._estimator({})
         example._trainer()
         check_client(self.client)
@@ -144,7 +146,10 @@ class Search(WithClient):
             X, y = validate_data(
                 self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=not is_classifier(self)
             )
-        data, y = Dataset(X, example.kernel if callable(example.kernel) else None), np.asarray(y)
+        data, y = (
+            Dataset(X, example.kernel if callable(example.kernel) else None, given),
+            np.asarray(y),
+        )
         weights = as_weights(sample_weight, data.size)
         if is_classifier(self):
             example._labelling(y, weights)
@@ -186,10 +191,12 @@ class Search(WithClient):
             self.client,
         )
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
-        """Cross-validate every setting, then refit the best on all the rows."""
+    def fit(
+        self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None, **given: Any
+    ) -> Self:
+        """Cross-validate every setting, then refit the best on all the rows. `given` are side data."""
         with thread_limit(self.n_jobs):
-            validation = self._validation(X, y, groups, sample_weight)
+            validation = self._validation(X, y, groups, sample_weight, given)
             axes = self._axes(validation.scoring.y)
             grid = {
                 name: values or self._guide(name, validation.scoring.y)
@@ -219,8 +226,12 @@ class Search(WithClient):
             model = (
                 make_pipeline(scaler_for(validation.data.rows), best) if validation.scale else best
             )
-            name = f"{model.steps[-1][0]}__sample_weight" if validation.scale else "sample_weight"
-            self.best_estimator_ = model.fit(X, validation.scoring.y, **{name: sample_weight})
+            step = f"{model.steps[-1][0]}__" if validation.scale else ""
+            columns = {
+                step + name: each
+                for name, each in {"sample_weight": sample_weight, **given}.items()
+            }
+            self.best_estimator_ = model.fit(X, validation.scoring.y, **columns)
         return self
 
     @property
@@ -302,7 +313,12 @@ class Search(WithClient):
     def decision_function(self, X: Any) -> Floats:
         return self._best.decision_function(X)
 
-    @available_if(lambda self: getattr(self, "probability", False))  # type: ignore[untyped-decorator]
+    @available_if(
+        lambda self: (
+            getattr(self, "probability", False)
+            or getattr(getattr(self, "formulation", None), "log_odds", False)
+        )
+    )  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         return self._best.predict_proba(X)
 

@@ -17,7 +17,7 @@ from dualgap._support.threads import thread_limit
 from dualgap.core.certificate import Certificate
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Dataset
+from dualgap.core.instance import Dataset, Given
 from dualgap.errors import DataWarning, InputError
 from dualgap.kernels import (
     RBF,
@@ -145,11 +145,11 @@ class KernelMachine(WithClient):
         )
 
     def _training_data(
-        self, X: Any, y: Any = "no_validation", **checks: Any
+        self, X: Any, y: Any = "no_validation", given: Given = None, **checks: Any
     ) -> tuple[Dataset, Any]:
         X = self._partitioned(X)
         if self._takes_anything(X):
-            return Dataset(X, self.kernel), np.asarray(y)
+            return Dataset(X, self.kernel, given), np.asarray(y)
         if isinstance(X, PartitionedRows):  # its values are checked where they are
             validate_data(self, X[:1], skip_check_array=True)
             wanted = not (isinstance(y, str) and y == "no_validation")
@@ -162,7 +162,7 @@ class KernelMachine(WithClient):
                 self, X, y, accept_sparse="csr", dtype=np.float64, order="C", **checks
             )
             rows, y = checked if isinstance(checked, tuple) else (checked, None)
-        data = Dataset(rows, self._kernel(rows))
+        data = Dataset(rows, self._kernel(rows), given)
         if message := advice(data):
             warnings.warn(message, DataWarning, stacklevel=3)
         return data, y

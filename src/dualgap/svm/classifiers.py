@@ -33,7 +33,9 @@ _MACHINE_PARAMETERS = ("C", "nu", "formulation", "kernel", "gamma", "degree", "c
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
-    if not estimator._calibrates:
+    if not (
+        estimator._calibrates or getattr(getattr(estimator, "formulation", None), "log_odds", False)
+    ):
         raise AttributeError("predict_proba is not available when probability=False")
     return True
 
@@ -54,15 +56,17 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     def _calibrates(self) -> bool:
         return bool(self.probability) and str(self.probability) != "deprecated"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **given: Any) -> Self:
+        """Train on rows `X` and labels `y`. `given` are the side data that the formulation takes."""
         trainer = self._trainer().with_time_share(0.5 if self._calibrates else 1.0)
         with thread_limit(self.n_jobs):
-            data, y = self._training_data(X, y)
+            data, y = self._training_data(X, y, given)
             labelling, row_class, weights = self._labelling(y, as_weights(sample_weight, data.size))
             costs = weights * labelling.class_weight[row_class]
-            previous = self._previous(data, labelling.code.shape[1])
+            joint = self._formulation().labels != "signs"
+            previous = None if joint else self._previous(data, labelling.code.shape[1])
             model, path = None, [self._formulation()]
-            alike = not previous and self.machine_params is None
+            alike = not previous and not given and self.machine_params is None
             if alike and stackable(path, trainer, data, labelling, row_class):
                 stack = Stack.train(path, trainer, data, labelling.code.T[:, row_class], costs)
                 model = stack.model(row_class) if stack else None
@@ -77,6 +81,8 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
                 machines = [each if isinstance(each, Machine) else next(trained) for each in posed]
                 if self._calibrates:
                     sigmoids = self._sigmoids(trainer, instances, machines, weights)
+                elif path[0].log_odds:
+                    sigmoids = np.tile([-1.0, 0.0], (labelling.code.shape[1], 1))
                 earlier, model = model, gather(machines, data, row_class)
                 if earlier is not None:
                     model = replace(model, iterations=np.add(model.iterations, earlier.iterations))  # type: ignore[arg-type]
@@ -117,12 +123,32 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             raise InputError(
                 f'decision_function_shape must be "ovo" or "ovr", got {self.decision_function_shape!r}'
             )
-        code = code_matrix(len(classes), self.multiclass, self.code, self._random)
+        labels, scheme, place = (
+            self._formulation().labels,
+            self.multiclass,
+            np.cumsum(present)[:, None] - 1,
+        )
+        if labels == "signs":
+            code = code_matrix(len(classes), self.multiclass, self.code, self._random)
+        elif self._calibrates or self.machine_params is not None:
+            raise InputError(
+                f"{self._formulation()} is one problem for all classes, with no probability or machine_params"
+            )
+        elif labels == "classes":
+            code, scheme = (
+                np.where(place == np.arange(present.sum()), 1, -1) * present[:, None],
+                "ovr",
+            )
+        else:
+            code, scheme = (
+                np.where(place > np.arange(present.sum() - 1), 1, -1) * present[:, None],
+                "levels",
+            )
         plain_pair = len(classes) == 2 and code.tolist() == [[-1], [1]]
         rule = (
             "vote"
             if plain_pair
-            else {"ovo": "vote", "ovr": "winner"}.get(self.multiclass, self.decoding)
+            else {"ovo": "vote", "ovr": "winner", "levels": "hamming"}.get(scheme, self.decoding)
         )
         order = np.arange(len(classes))
         return (
@@ -166,6 +192,8 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         self, data: Dataset, labelling: Labelling, row_class: Indices, weights: Floats
     ) -> list[Instance | Machine]:
         """Each machine's problem, or a constant machine where a side has no weight."""
+        if self._formulation().labels != "signs":
+            return [Instance.from_user(self._formulation(), data, row_class, weights)]
         weighted = np.flatnonzero(weights)
         members = [weighted[row_class[weighted] == c] for c in range(len(labelling.classes))]
         datasets, posed = [data], list[Instance | Machine]()
@@ -174,7 +202,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             if setting is not self:
                 kernel = setting._kernel(data.rows)
                 own = next((each for each in datasets if each.kernel == kernel), None) or Dataset(
-                    data.rows, kernel
+                    data.rows, kernel, data.given
                 )
                 datasets.append(own)
             positive, negative = (bool(labelling.present[sides == side].any()) for side in (1, -1))

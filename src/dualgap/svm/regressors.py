@@ -9,7 +9,7 @@ from sklearn.base import OutlierMixin, RegressorMixin
 from dualgap import formulations
 from dualgap._support.arrays import Floats
 from dualgap._support.threads import thread_limit
-from dualgap.core.formulation import Formulation, checked_formulation
+from dualgap.core.formulation import Formulation, checked_formulation, trusted
 from dualgap.core.instance import Dataset, Instance
 from dualgap.machines.gathering import gather
 from dualgap.machines.training import Trainer
@@ -27,14 +27,17 @@ class _SingleMachine(KernelMachine):
 
 
 class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **given: Any) -> Self:
+        """Train on rows `X` and targets `y`. `given` are the side data that the formulation takes."""
+        several = not trusted(self._formulation()) and np.ndim(y) == 2 and np.shape(y)[1] > 1
         with thread_limit(self.n_jobs):
-            return self._train(
-                self._trainer(), *self._training_data(X, y, y_numeric=True), sample_weight
-            )
+            trainer = self._trainer()
+            data, y = self._training_data(X, y, given, y_numeric=True, multi_output=several)
+            return self._train(trainer, data, y, sample_weight)
 
     def predict(self, X: Any) -> Floats:
-        return self._values(X)[:, 0]
+        values = self._values(X)
+        return values[:, 0] if values.shape[1] == 1 else values
 
     def _measure_noise(self, X: Any, y: Any) -> None:
         """LIBSVM's Laplace model of the errors: their mean held-out size, without wild ones."""
