@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, PerMachine, column, dot
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation, is_parameter
 from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import typeset
@@ -28,14 +27,15 @@ THINNEST_MARGIN = 1e-5
 
 def signed_box(y: Floats, cap: Floats) -> tuple[Floats, Floats]:
     """0 ≤ yβ ≤ cap, as bounds on β."""
-    return np.where(y > 0, 0.0, -cap), np.where(y > 0, cap, 0.0)
+    end = y * cap
+    return np.minimum(end, 0.0), np.maximum(end, 0.0)
 
 
 @dataclass(frozen=True, repr=False)
 class CSVM(QuadraticFormulation):
     """minimise ½‖w‖² + C Σ s (1 − y f)₊. `C=inf` is the hard margin; `intercept=False` has b = 0."""
 
-    C: Any = 1.0
+    C: Parameter = 1.0
     intercept: bool = True
     task = "classification"
 
@@ -58,7 +58,7 @@ class CSVM(QuadraticFormulation):
     def hard(self) -> bool:
         return not is_parameter(self.C) and math.inf == self.C
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F, intercept=self.intercept)
         if self.hard:
             rules = named(model=model, margin=cp.multiply(y, f) >= 1)
@@ -67,7 +67,7 @@ class CSVM(QuadraticFormulation):
         rules = named(model=model, margin=cp.multiply(y, f) >= 1 - xi, slack=xi >= 0)
         return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.C * (s @ xi)), rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         alpha = cp.Variable(len(y), name="alpha")
         value = cp.sum(alpha) - cp.quad_form(cp.multiply(y, alpha), K) / 2
         cap = [] if self.hard else named(cap=alpha <= self.C * s)
@@ -108,7 +108,7 @@ class CSVM(QuadraticFormulation):
 class NuSVM(QuadraticFormulation):
     """minimise ½‖w‖² − νSρ + Σ s (ρ − y f)₊ over ρ ≥ 0, where S = Σ s."""
 
-    nu: Any = 0.5
+    nu: Parameter = 0.5
     task = "classification"
     latex = typeset.NU_SVM
     zero_optimum = "nu is too small for classes that overlap this much, so w = 0: raise nu"
@@ -124,7 +124,7 @@ class NuSVM(QuadraticFormulation):
                 "twice the smaller class's share of the weight"
             )
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
         xi, rho = cp.Variable(len(y), name="xi"), cp.Variable(name="rho")
         value = cp.sum_squares(w) / 2 - self.nu * s.sum() * rho + s @ xi
@@ -132,7 +132,7 @@ class NuSVM(QuadraticFormulation):
         rules = named(model=model, margin=margin, slack=xi >= 0, width=rho >= 0)
         return cp.Problem(cp.Minimize(value), rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         alpha = cp.Variable(len(y), name="alpha")
         mass = cp.sum(alpha) >= self.nu * s.sum()
         rules = named(balance=y @ alpha == 0, sign=alpha >= 0, cap=alpha <= s, mass=mass)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
 from dualgap._support.inputs import check_number
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import intercept_of, linear_model, named, positive_part
@@ -24,7 +23,7 @@ class SVDD(QuadraticFormulation):
     are ½νS k(x, x), and the decision function is f less that: ½νS (R² − ‖φ(x) − c‖²).
     """
 
-    nu: Any = 0.5
+    nu: Parameter = 0.5
     task = "novelty"
     latex = typeset.SPHERE
 
@@ -36,13 +35,13 @@ class SVDD(QuadraticFormulation):
     def self_similarity(self, s: Floats) -> float:
         return self.nu * s.sum() / 2
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
         xi, b = cp.Variable(len(y), name="xi"), intercept_of(model)
         value = cp.sum_squares(w) / 2 + self.nu * s.sum() * b + s @ xi
         return cp.Problem(cp.Minimize(value), named(model=model, inside=f >= y - xi, slack=xi >= 0))
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta = cp.Variable(len(y), name="beta")
         rules = named(balance=cp.sum(beta) == self.nu * s.sum(), sign=beta >= 0, cap=beta <= s)
         return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules)
@@ -74,12 +73,12 @@ class SparseMixture(QuadraticFormulation):
     task = "regression"
     latex = typeset.SPARSE_MIXTURE
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
         value = cp.sum_squares(w) / 2 + intercept_of(model)
         return cp.Problem(cp.Minimize(value), named(model=model, cover=f >= y))
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta = cp.Variable(len(y), name="beta")
         rules = named(balance=cp.sum(beta) == 1, sign=beta >= 0)
         return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules)

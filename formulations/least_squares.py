@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import check_parameter, linear_model, named
@@ -17,19 +16,19 @@ from dualgap.problems import BoxQP, LinearSystem, rebalance
 
 @dataclass(frozen=True)
 class _LeastSquares(QuadraticFormulation):
-    C: Any = 1.0
+    C: Parameter = 1.0
     two_sided = True
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
         e = cp.Variable(len(y), name="e")
         value = cp.sum_squares(w) / 2 + self.C * (s @ cp.square(e)) / 2
         return cp.Problem(cp.Minimize(value), named(model=model, error=e == y - f))
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta = cp.Variable(len(y), name="beta")
         ridge = (1 / s) @ cp.square(beta) * self.C**-1
         value = y @ beta - (cp.quad_form(beta, K) + ridge) / 2

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import LinearFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.classification import signed_box
@@ -24,7 +23,7 @@ from dualgap.formulations.regression import (
 from dualgap.problems import TubeLP, rebalance
 
 
-def unit_correlations(K: Any, u: Any) -> list[cp.Constraint]:
+def unit_correlations(K: Matrix, u: cp.Expression) -> list[cp.Constraint]:
     """‖Ku‖∞ ≤ 1. The multiplier of "model" is β."""
     g = cp.Variable(K.shape[0], name="g")
     return named(model=K @ u == g, ceiling=g <= 1, floor=g >= -1)
@@ -34,8 +33,8 @@ def unit_correlations(K: Any, u: Any) -> list[cp.Constraint]:
 class LPSVR(LinearFormulation):
     """minimise ‖β‖₁ + C Σ s (|y − f| − ε)₊"""
 
-    C: Any = 1.0
-    epsilon: Any = 0.1
+    C: Parameter = 1.0
+    epsilon: Parameter = 0.1
     task = "regression"
     two_sided = True
     latex = typeset.LP_SVR
@@ -44,12 +43,12 @@ class LPSVR(LinearFormulation):
         check_parameter("C", self.C)
         check_parameter("epsilon", self.epsilon, closed="[")
 
-    def primal(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta, f, model = linear_model(K, "beta")
         slack, rules = tube(f, y, s, self.epsilon)
         return cp.Problem(cp.Minimize(cp.norm1(beta) + self.C * slack), named(model=model) + rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         u, mass, rules = tube_multipliers(self.C * s)
         return cp.Problem(cp.Maximize(y @ u - self.epsilon * mass), rules + unit_correlations(K, u))
 
@@ -70,8 +69,8 @@ class LPSVR(LinearFormulation):
 class NuLPSVR(LinearFormulation):
     """minimise ‖β‖₁ + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""
 
-    C: Any = 1.0
-    nu: Any = 0.5
+    C: Parameter = 1.0
+    nu: Parameter = 0.5
     task = "regression"
     two_sided = True
     latex = typeset.NU_LP_SVR
@@ -80,14 +79,14 @@ class NuLPSVR(LinearFormulation):
         check_parameter("C", self.C)
         check_parameter("nu", self.nu, 1.0, closed="]")
 
-    def primal(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta, f, model = linear_model(K, "beta")
         epsilon = cp.Variable(name="epsilon")
         slack, rules = tube(f, y, s, epsilon)
         value = cp.norm1(beta) + self.C * (self.nu * s.sum() * epsilon + slack)
         return cp.Problem(cp.Minimize(value), named(model=model, width=epsilon >= 0) + rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         u, mass, rules = tube_multipliers(self.C * s)
         budget = named(mass=mass <= self.C * self.nu * s.sum())
         return cp.Problem(cp.Maximize(y @ u), rules + budget + unit_correlations(K, u))
@@ -112,20 +111,20 @@ class NuLPSVR(LinearFormulation):
 class OneNormSVM(LinearFormulation):
     """minimise ‖β‖₁ + C Σ s (1 − y f)₊"""
 
-    C: Any = 1.0
+    C: Parameter = 1.0
     task = "classification"
     latex = typeset.ONE_NORM_SVM
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)
 
-    def primal(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta, f, model = linear_model(K, "beta")
         xi = cp.Variable(len(y), name="xi")
         rules = named(model=model, margin=cp.multiply(y, f) >= 1 - xi, slack=xi >= 0)
         return cp.Problem(cp.Minimize(cp.norm1(beta) + self.C * (s @ xi)), rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         alpha = cp.Variable(len(y), name="alpha")
         rules = named(balance=y @ alpha == 0, sign=alpha >= 0, cap=alpha <= self.C * s)
         return cp.Problem(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, PerMachine, column
+from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, PerMachine
 from dualgap._support.inputs import check_number, require_memory
 from dualgap._support.lazy import cp
 from dualgap.core.formulation import is_parameter
@@ -52,16 +52,17 @@ def ordered_pairs(y: Floats, query: Labels) -> tuple[Indices, Indices]:
     return np.repeat(order, below), order[places]
 
 
-def positive_part(values: Floats) -> Floats:
+def positive_part(values: Floats | float) -> Floats:
     return np.maximum(values, 0.0)
 
 
 def quantiles(values: Floats, s: Floats, share: float) -> tuple[PerMachine, PerMachine]:
     """The least and the greatest t with `share` of the weight below it, ties counting either way."""
-    order = np.argsort(np.where(s > 0, values, np.inf))
-    cumulative, last = np.take_along_axis(s, order, -1).cumsum(-1), np.count_nonzero(s, axis=-1) - 1
-    wanted = share * cumulative[..., -1:]
-    places = [(cumulative < wanted * (1 + side * EPSILON)).sum(-1) for side in (-16, 16)]
-    places = np.take_along_axis(order, np.minimum(np.stack(places, -1), column(last)), -1)
-    ends = np.take_along_axis(values, places, -1)
-    return ends[..., 0], ends[..., 1]
+    shape, count = values.shape[:-1], values.shape[-1]
+    order = np.argsort(np.where(s > 0, values, np.inf)).reshape(-1, count)
+    order += count * np.arange(len(order))[:, None]
+    cumulative = np.broadcast_to(s, values.shape).take(order).cumsum(-1)
+    wanted = np.minimum(share * np.array([1 - 16 * EPSILON, 1 + 16 * EPSILON]), 1.0)[:, None, None]
+    places = (cumulative >= wanted * cumulative[:, -1:]).argmax(-1)
+    low, high = values.take(order[np.arange(len(order)), places])
+    return low.reshape(shape)[()], high.reshape(shape)[()]

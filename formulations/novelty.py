@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
@@ -26,7 +25,7 @@ from dualgap.problems import BoxQP, rebalance
 class OneClass(QuadraticFormulation):
     """minimise ½‖w‖² − νSρ + Σ s (−f)₊, where f = wᵀφ(x) − ρ and S = Σ s. The intercept is −ρ."""
 
-    nu: Any = 0.5
+    nu: Parameter = 0.5
     task = "novelty"
     latex = typeset.ONE_CLASS
     zero_optimum = "the rows surround the origin in feature space, so w = 0: use an RBF kernel"
@@ -34,14 +33,14 @@ class OneClass(QuadraticFormulation):
     def __post_init__(self) -> None:
         check_parameter("nu", self.nu, 1.0, closed="]")
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
         xi, rho = cp.Variable(len(s), name="xi"), -intercept_of(model)
         value = cp.sum_squares(w) / 2 - self.nu * s.sum() * rho + s @ xi
         rules = named(model=model, margin=f >= -xi, slack=xi >= 0)
         return cp.Problem(cp.Minimize(value), rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta = cp.Variable(len(s), name="beta")
         rules = named(balance=cp.sum(beta) == self.nu * s.sum(), sign=beta >= 0, cap=beta <= s)
         return cp.Problem(cp.Maximize(-cp.quad_form(beta, K) / 2), rules)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, dot
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
@@ -22,7 +22,9 @@ from dualgap.formulations.modelling import (
 from dualgap.problems import BoxQP, rebalance
 
 
-def tube(f: Any, y: Floats, s: Floats, epsilon: Any) -> tuple[cp.Expression, list[cp.Constraint]]:
+def tube(
+    f: cp.Expression, y: Floats, s: Floats, epsilon: Parameter
+) -> tuple[cp.Expression, list[cp.Constraint]]:
     """The weighted slack outside |y − f| ≤ ε, and the constraints that define it."""
     xi, xi_star = variables(len(y), "xi xi_star")
     return s @ (xi + xi_star), named(
@@ -33,7 +35,7 @@ def tube(f: Any, y: Floats, s: Floats, epsilon: Any) -> tuple[cp.Expression, lis
     )
 
 
-def tube_multipliers(cap: Any) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
+def tube_multipliers(cap: Parameter) -> tuple[cp.Expression, cp.Expression, list[cp.Constraint]]:
     """α − α* and Σ(α + α*) for the tube's two sides, with 0 ≤ α, α* ≤ cap and Σ(α − α*) = 0."""
     alpha, alpha_star = variables(cap.shape[0], "alpha alpha_star")
     return alpha - alpha_star, cp.sum(alpha + alpha_star), named(
@@ -80,8 +82,8 @@ def _two_sided_qp(y: Floats, cap: Floats, epsilon: float, **equalities: Any) -> 
 class EpsilonSVR(QuadraticFormulation):
     """minimise ½‖w‖² + C Σ s (|y − f| − ε)₊"""
 
-    C: Any = 1.0
-    epsilon: Any = 0.1
+    C: Parameter = 1.0
+    epsilon: Parameter = 0.1
     task = "regression"
     two_sided = True
     latex = typeset.EPSILON_SVR
@@ -90,13 +92,13 @@ class EpsilonSVR(QuadraticFormulation):
         check_parameter("C", self.C)
         check_parameter("epsilon", self.epsilon, closed="[")
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
         slack, rules = tube(f, y, s, self.epsilon)
         value = cp.sum_squares(w) / 2 + self.C * slack
         return cp.Problem(cp.Minimize(value), named(model=model) + rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta, mass, rules = tube_multipliers(self.C * s)
         value = y @ beta - self.epsilon * mass - cp.quad_form(beta, K) / 2
         return cp.Problem(cp.Maximize(value), rules)
@@ -118,8 +120,8 @@ class EpsilonSVR(QuadraticFormulation):
 class NuSVR(QuadraticFormulation):
     """minimise ½‖w‖² + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""
 
-    C: Any = 1.0
-    nu: Any = 0.5
+    C: Parameter = 1.0
+    nu: Parameter = 0.5
     task = "regression"
     two_sided = True
     latex = typeset.NU_SVR
@@ -128,14 +130,14 @@ class NuSVR(QuadraticFormulation):
         check_parameter("C", self.C)
         check_parameter("nu", self.nu, 1.0, closed="]")
 
-    def primal(self, F: Any, y: Floats, s: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
         epsilon = cp.Variable(name="epsilon")
         slack, rules = tube(f, y, s, epsilon)
         value = cp.sum_squares(w) / 2 + self.C * (self.nu * s.sum() * epsilon + slack)
         return cp.Problem(cp.Minimize(value), named(model=model, width=epsilon >= 0) + rules)
 
-    def dual(self, K: Any, y: Floats, s: Floats) -> cp.Problem:
+    def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:
         beta, mass, rules = tube_multipliers(self.C * s)
         budget = named(mass=mass <= self.C * self.nu * s.sum())
         return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules + budget)

@@ -221,7 +221,7 @@ def _pull(instance: Instance, model: LinearModel) -> Floats:
     """β: the model constraint's multiplier, unless the primal uses Fw beside it."""
     if not (instance.derives and instance.quadratic and instance.risk.reading.bypassed):
         return model.constraint.dual_value
-    F = model.F.toarray() if sparse.issparse(model.F) else model.F
+    F = model.F.toarray() if sparse.issparse(model.F) else model.F  # type: ignore[union-attr]
     return np.linalg.lstsq(F.T, model.w.value * (instance.risk.curvature[0] or 1.0))[0]
 
 

@@ -73,7 +73,6 @@ class Lagrangian:
     def __init__(self, task: Task, risk: Risk, reduction: Reduction, start: Floats | None) -> None:
         self._task, self._risk, self._reduction = task, risk, reduction
         self._qp = qp = reduction.qp
-        warm = start is not None and reduction.on_rows.any()
         self.y = (
             reduction.variables(start)
             if warm and reduction.by_rows

@@ -52,6 +52,7 @@ def solve_polyhedral(task: Task) -> Answer:
             or (stop == Stop.ROUNDING and not lagrangian.pull)
         )
         if found.certificate.primal == np.inf and (gap <= restoring or last):
+            assert answer.witness is not None
             # A constraint is not quite met. The primal itself, on a few functions, meets it exactly.
             answer, restoring = (
                 answer_of(task, restored(risk, answer.witness, y), lagrangian.steps),

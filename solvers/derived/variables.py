@@ -1,6 +1,7 @@
 """A Gram operator on a dual's variables, so that SMO can take variables that touch several rows."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -75,7 +76,7 @@ class VariableGram(Gram):
         self._function, self._row = np.zeros((2, risk.size), np.int64)
         for number, (_, gram, entries) in enumerate(risk.functions):
             self._function[entries], self._row[entries] = number, np.arange(gram.size)
-        self._columns: dict[int, Floats] = {}
+        self._columns: dict[np.integer[Any], Floats] = {}
         self._live: tuple[Indices, sparse.csr_array, sparse.csr_array, list[Indices]] | None = None
 
     @cached_property
@@ -94,7 +95,7 @@ class VariableGram(Gram):
         wide = sum(v[k] * self._column(k) for k in np.flatnonzero(self._wide & (v != 0)))
         return self._M.T @ values + wide + self._B.T @ (self._B @ v)
 
-    def _column(self, k: int) -> Floats:
+    def _column(self, k: np.integer[Any]) -> Floats:
         if k not in self._columns:
             self._columns[k] = self._M.T @ self._risk.lasting_product(
                 self._M[:, [k]].toarray().ravel() * self._weights

@@ -40,8 +40,9 @@ def __getattr__(name: str) -> object:
 def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -> Stop:
     """`open_gap()` certifies `descent.z`: 0 if it meets the goal, and otherwise its relative gap."""
     spread = (descent.qp.linear.max(-1) - descent.qp.linear.min(-1)) / 2
-    tightened = least_violation = least_objective = np.inf
-    fruitless = 0
+    tightened: PerMachine = np.inf
+    least_violation = least_objective = np.inf
+    fruitless, foresight = 0, 8
     while True:
         gradient, violation, noise = descent.check()
         objective, steepest = descent.qp.objective(descent.z, gradient), peak(gradient)
@@ -52,8 +53,14 @@ def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -
         floor = noise / 4 + 2 * EPSILON * steepest  # the usual error is well inside its bound
         spent = descent.exhausted | (violation <= floor) | (fruitless >= _FRUITLESS_CHECKS)
 
-        # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none.
-        scale = np.where(spread > 0, spread, np.maximum(steepest, 1e-2))
+        # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none,
+        # and go by their gradient, which is much steeper at the start than it will be.
+        scale = (
+            spread
+            if spread.all()
+            else np.where(spread, spread, np.maximum(steepest / foresight, 1e-2))
+        )
+        foresight = 1
         if goal.gap is None:
             target = np.minimum(_TOL_SHARE * (goal.tol or 0.0) * np.minimum(scale, 1.0), tightened)
         else:

@@ -137,6 +137,7 @@ def step_stack(
                 crawled[c, m] = True
                 continue
             growth = factor = 1.0
+            tolerance = target[c, m] / 5
             if follows:
                 gain = norm2 = 0.0
                 for i in range(count):
@@ -146,6 +147,12 @@ def step_stack(
                             outputs[np.uint64(j)] += move * element(K, line + element(own, j))
                 for i in range(count):
                     gain, norm2 = gain - linear[c, m, i] * point[i], norm2 + point[i] * outputs[i]
+                # Where C dwarfs the multipliers, small violations already make a wide gap.
+                if gain > 0:
+                    close = (
+                        0.01 * gain / np.count_nonzero(point) / (upper[c, m, 0] - lower[c, m, 0])
+                    )
+                    tolerance = min(tolerance, max(close, 6e-7))
                 growth = (upper[c, m, 0] - lower[c, m, 0]) / (high[0] - low[0])
                 factor = growth if gain >= growth * norm2 else gain / norm2 if gain > norm2 else 1.0
             for i in range(count):
@@ -157,7 +164,7 @@ def step_stack(
                 outputs[i] = factor * outputs[i] if follows else gradient[c, m, i] - linear[c, m, i]
                 rough[i], before[i] = outputs[i] + linear[c, m, i], point[i]
             taken, finished = step_pairs(
-                block, rough, 1.0, point, low, high, member, groups, target[c, m] / 5,
+                block, rough, 1.0, point, low, high, member, groups, tolerance,
                 _STACK_STEPS * (count + 100) - steps[c, m], flattest,
             )  # fmt: skip
             steps[c, m], crawled[c, m] = steps[c, m] + taken, not finished

@@ -5,7 +5,7 @@ One at a time, Python's overhead for a machine of a hundred rows is many times i
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, column, peak
+from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, column
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import element
 from dualgap._support.threads import outside_python, parallel_map
@@ -37,26 +37,51 @@ def _expand(
                     for j in range(counts[m]):
                         line[np.uint64(j)] = element(K, first + element(at, m * at.shape[1] + j))
                 if weight != 0:
-                    sums = values[c, m]
                     for j in range(counts[m]):
-                        sums[np.uint64(j)] += weight * element(line, j)
+                        values[np.uint64(c), np.uint64(m), np.uint64(j)] += weight * element(
+                            line, j
+                        )
+
+
+@compiled
+def _violations(
+    gradient: Floats, z: Floats, lower: Floats, upper: Floats, group: Indices, worst: Floats
+) -> None:
+    """How far the gradients of a pair that can move are apart, at most, in either of two groups."""
+    for c in range(z.shape[0]):
+        for m in range(z.shape[1]):
+            for own in range(2):
+                low, high = np.inf, -np.inf
+                for i in range(z.shape[2]):
+                    slope, mine = gradient[c, m, i], group[c, m, i] == own
+                    low = slope if mine & (z[c, m, i] < upper[c, m, i]) & (slope < low) else low
+                    high = slope if mine & (z[c, m, i] > lower[c, m, i]) & (slope > high) else high
+                worst[c, m] = high - low if high - low > worst[c, m] else worst[c, m]
 
 
 class StackOutputs:
     """`Outputs` for coefficients indexed [path, machine, row]. Machine m has rows[m, :counts[m]]."""
 
     def __init__(self, gram: Gram, rows: Indices, counts: Indices) -> None:
-        self.K, self.rows, self.counts = np.ascontiguousarray(gram.matrix()), rows, counts
+        self.K, self.rows, self.counts = gram.stored, rows, counts
         self._envelope, self._coef = gram.envelope[rows], np.zeros(())
-        self._values = self.noise = np.zeros(())
+        self._values = self.noise = self.most_noise = np.zeros(())
 
     def __call__(self, coef: Floats) -> Floats:
-        changed = (coef != self._coef).any(-1, keepdims=True)
-        if changed.any() or not self._values.ndim:
-            fresh = self._expand(coef * changed, self.rows, self.counts)
-            self._coef, self._values = coef.copy(), np.where(changed, fresh, self._values)
-            self.noise = column(EPSILON * summed_error(coef * self._envelope)) * self._envelope
-        return self._values
+        if (changed := coef != self._coef).any():
+            fresh = self._expand(
+                coef * (changed := changed.any(-1, keepdims=True)), self.rows, self.counts
+            )
+            self._coef, self._values = (
+                coef.copy(),
+                fresh if changed.all() else np.where(changed, fresh, self._values),
+            )
+            error = EPSILON * summed_error(coef * self._envelope)
+            self.noise, self.most_noise = (
+                column(error) * self._envelope,
+                error * self._envelope.max(-1),
+            )
+        return self._values if self._values.ndim else np.zeros(coef.shape)
 
     def on(self, others: Indices, coef: Floats) -> Floats:
         """Every machine's outputs on the same other rows."""
@@ -81,15 +106,10 @@ class _Pairs:
         )
 
     def check(self) -> tuple[Floats, Floats, Floats]:
-        qp = self.qp
-        self._gradient = gradient = self._outputs(self.z) + qp.linear
-        rising = np.where(self.z < qp.upper, gradient, np.inf)
-        falling = np.where(self.z > qp.lower, gradient, -np.inf)
-        spans = [
-            falling.max(-1, where=own, initial=-np.inf) - rising.min(-1, where=own, initial=np.inf)
-            for own in qp.masks
-        ]
-        return gradient, np.maximum(np.max(spans, axis=0), 0.0), peak(self._outputs.noise)
+        qp, violations = self.qp, np.zeros(self.steps.shape)
+        self._gradient = self._outputs(self.z) + qp.linear
+        _violations(self._gradient, self.z, qp.lower, qp.upper, qp.group, violations)
+        return self._gradient, violations, self._outputs.most_noise
 
     def run(self, target: Floats) -> None:
         qp, stored = self.qp, self._outputs

@@ -66,7 +66,7 @@ class Kernel(ABC):
     #: Whether X may be a list of arbitrary objects, such as strings.
     takes_objects: ClassVar[bool] = False
 
-    def __call__(self, A: Any, B: Any = None) -> Floats:
+    def __call__(self, A: Rows, B: Rows = None) -> Floats:
         left = self.rows(A)
         right = left if B is None else self.rows(B)
         if left.shape[1:] != right.shape[1:]:
@@ -82,7 +82,7 @@ class Kernel(ABC):
         """What is known before seeing data. Anything short of a construction gets checked."""
         return Definiteness.ASSUMED
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Rows) -> Rows:
         return as_rows(X, objects=self.takes_objects)
 
     def gram(self, rows: Rows) -> Gram:
@@ -264,10 +264,10 @@ class Sigmoid(_Compiled):
 class Precomputed(Kernel):
     """X is the Gram matrix. To predict, pass k(new row, training row) for every training row."""
 
-    def __call__(self, A: Any, B: Any = None) -> Floats:
+    def __call__(self, A: Rows, B: Rows = None) -> Floats:
         return self.rows(A)
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Rows) -> Rows:
         rows = as_rows(X)
         return rows.toarray() if sparse.issparse(rows) else rows
 
@@ -320,7 +320,7 @@ class _Combination(Kernel):
     def definiteness(self) -> Definiteness:
         return max((part.definiteness for part in self._parts), key=list(Definiteness).index)
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Rows) -> Rows:
         for part in self._parts:
             X = part.rows(X)
         return X

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, column, dot, peak
+from dualgap._support.compiled.boxes import NEAR_BOUND, conditions, rebalance_groups
 from dualgap.errors import InputError
 
 __all__ = ["BoxQP", "LinearSystem", "TubeLP", "rebalance"]
 
-# Within this share of the largest variable, a variable is fading into its bound.
-NEAR_BOUND = 1e-3
 # Only a variable this close to a bound, relative to the largest, can be counted as on it.
 NEGLIGIBLE = 1e-4
 
@@ -24,27 +23,15 @@ def rebalance(
 
     Variables inside their bounds take up the difference if they can, so zeros stay zero.
     """
-    z = np.minimum(np.maximum(z, lower), upper)
-    for _ in range(8):  # a move that cancels most of z leaves a rounding error to move again
-        missing = column(total - z.sum(-1))
-        missing = missing * (np.abs(missing) > 16 * EPSILON * np.abs(z).sum(-1, keepdims=True))
-        if not missing.any():
-            break
-        needed = np.abs(missing)
-        room = np.minimum(np.where(missing > 0, upper - z, z - lower), needed)
-        # The last resort fills them in turn, in an order that does not follow any sorting of the rows.
-        order, move = (
-            np.argsort(np.arange(z.shape[-1]) * 0.6180339887498949 % 1.0),
-            np.empty_like(z),
-        )
-        turns = room[..., order]
-        move[..., order] = np.clip(needed - (turns.cumsum(-1) - turns), 0.0, turns)
-        for movable in (z != 0, (lower < z) & (z < upper)) if z.any() else ():
-            available = column(dot(room, movable))
-            shares = room * movable * (needed / np.maximum(available, np.maximum(needed, 1e-300)))
-            move = np.where(available >= needed, shares, move)
-        z = np.minimum(np.maximum(z + np.sign(missing) * move, lower), upper)
+    shape = np.broadcast(z, lower, upper).shape
+    z, *box = (np.full(shape, each, np.float64) for each in (z, lower, upper))
+    totals = np.full(shape[:-1], total, np.float64).reshape(-1, 1)
+    rebalance_groups(*_by_machine(z, *box, np.zeros(shape, np.int64)), totals)  # type: ignore[call-arg]
     return z
+
+
+def _by_machine(*arrays: Floats) -> list[Floats]:
+    return [each.reshape(-1, each.shape[-1]) for each in arrays]
 
 
 def complementarity(
@@ -103,11 +90,6 @@ class BoxQP:
         return self.totals.shape[-1]
 
     @cached_property
-    def masks(self) -> list[Mask | bool]:
-        """A mask for each group's variables."""
-        return [True] if self.groups == 1 else [self.group == g for g in range(self.groups)]
-
-    @cached_property
     def _by_row(self) -> Indices | slice:
         return slice(None) if np.array_equal(self.row, np.arange(len(self.row))) else self.row
 
@@ -124,11 +106,10 @@ class BoxQP:
         return np.minimum(np.maximum(coef[..., self._by_row], self.lower), self.upper)
 
     def feasible(self, z: Floats) -> Floats:
-        if self.groups == 1:
-            return rebalance(z, self.lower, self.upper, self.totals[..., 0])
-        own = np.array(self.masks)  # the groups are rebalanced as a stack
-        box = (np.where(own, each, 0.0) for each in (z, self.lower, self.upper))
-        return rebalance(*box, np.moveaxis(self.totals, -1, 0)).sum(axis=0)  # type: ignore[call-arg]
+        z = np.array(z, np.float64, order="C")
+        totals = np.full((*z.shape[:-1], self.groups), self.totals)
+        rebalance_groups(*_by_machine(z, self.lower, self.upper, self.group, totals))
+        return z
 
     def start(self, coef: Floats | None) -> Floats:
         """A feasible point near `coef`, or near zero."""
@@ -155,44 +136,30 @@ class BoxQP:
 
     def multipliers(self, z: Floats, gradient: Floats) -> Floats:
         """Each group's multiplier: from its free variables, else mid-way in the allowed range."""
-        can_rise, can_fall = self.mobility(z)
-        free, result = np.minimum(can_rise, can_fall), np.empty((*z.shape[:-1], self.groups))
-        for group, own in enumerate(self.masks):
-            weights = free if own is True else free * own
-            level, pinned = (
-                dot(weights, gradient) / np.maximum(weights.sum(-1), 0.5),
-                weights.max(-1) > 0.5,
-            )
-            if not pinned.all():
-                high = gradient.min(-1, where=own & (can_rise > can_fall), initial=np.inf)
-                low = gradient.max(-1, where=own & (can_fall > can_rise), initial=-np.inf)
-                finite = np.isfinite([low, high])
-                middle = np.where(finite, [low, high], 0.0).sum(0) / np.maximum(finite.sum(0), 1)
-                level = np.where(pinned, level, middle)
-            result[..., group] = -level
-        return result
+        return self._conditions(z, gradient, 0.0)[0]
 
-    def _reduced(
-        self, coef: Floats, outputs: Floats, intercept: PerMachine
-    ) -> tuple[Floats, Floats, Floats]:
-        z = self.variables(coef)
-        gradient = self.gradient(z, outputs)
-        reduced = gradient + column(intercept)
-        if self.groups > 1:
-            levels = self.multipliers(z, gradient)
-            levels -= levels.sum(-1, keepdims=True) / self.groups
-            reduced += sum(levels[..., [group]] * own for group, own in enumerate(self.masks))
-        return z, gradient, reduced
+    def _conditions(
+        self, z: Floats, gradient: Floats, intercept: PerMachine
+    ) -> tuple[Floats, PerMachine]:
+        stack = z.shape[:-1]
+        multipliers, violations = np.empty((*stack, self.groups)), np.zeros(stack)
+        point = (np.ascontiguousarray(each, np.float64) for each in (z, gradient))
+        *arrays, levels = _by_machine(*point, self.lower, self.upper, self.group, multipliers)
+        conditions(*arrays, np.ravel(violations + intercept), levels, violations.reshape(-1))  # type: ignore[call-arg]
+        return multipliers, violations[()]
 
     def violation(self, coef: Floats, outputs: Floats, intercept: PerMachine) -> PerMachine:
         """The worst violation of the optimality conditions by a model with outputs = Kβ."""
-        z, _, reduced = self._reduced(coef, outputs, intercept)
-        return peak(reduced * np.where(reduced < 0, *self.mobility(z)))
+        z = self.variables(coef)
+        return self._conditions(z, self.gradient(z, outputs), intercept)[1]
 
     def support(self, coef: Floats, outputs: Floats, intercept: float) -> tuple[Mask, Mask]:
         """The rows that are support vectors, and those of them that are at their bound."""
-        z, gradient, reduced = self._reduced(coef, outputs, intercept)
-        z = self.settled(z, reduced, peak(gradient))
+        gradient = self.gradient(z := self.variables(coef), outputs)
+        levels = self.multipliers(z, gradient)
+        z = self.settled(
+            z, gradient + intercept + (levels - levels.mean())[self.group], peak(gradient)
+        )
         support = (self.coef(z) != 0) & (coef != 0)
         return support, support & (
             self.coef((z != 0) & ((z == self.lower) | (z == self.upper))) > 0

@@ -6,11 +6,13 @@ import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, Rows
 from dualgap._support.inputs import as_matrix, check_number, require_memory
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import Client, cp
 from dualgap._support.progress import gap_display
+from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
 from dualgap.core.bounds import assess
 from dualgap.core.certificate import Certificate
@@ -22,19 +24,20 @@ from dualgap.core.outcome import run
 from dualgap.core.solution import Solution
 from dualgap.core.task import Answer, Task
 from dualgap.errors import ConvergenceWarning, InputError
+from dualgap.kernels import KernelLike
 from dualgap.partitions import partitioned
 from dualgap.partitions.cluster import check_client
 from dualgap.solvers import Cvxpy
-from dualgap.solvers.choice import choose, with_rank
+from dualgap.solvers.choice import SolverLike, choose, with_rank
 
 
 def pose(
     formulation: Formulation,
-    X: Any,
-    y: Any,
-    kernel: Any,
-    sample_weight: Any,
-    client: Any = None,
+    X: Rows,
+    y: ArrayLike | None,
+    kernel: KernelLike,
+    sample_weight: ArrayLike | None,
+    client: Client | None = None,
     memory_mb: float = DEFAULT_MEMORY_MB,
     given: Given = None,
 ) -> Instance:
@@ -46,24 +49,24 @@ def pose(
 
 def solve(
     formulation: Formulation,
-    X: Any,
-    y: Any = None,
+    X: Rows,
+    y: ArrayLike | None = None,
     *,
-    kernel: Any = None,
-    sample_weight: Any = None,
-    solver: Any = None,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
+    solver: SolverLike = None,
     side: str | None = None,
     rank: int | None = None,
     gap: float | None = None,
     tol: float | None = None,
     max_iter: int | None = None,
-    warm_start: Any = None,
+    warm_start: ArrayLike | None = None,
     memory_mb: float = DEFAULT_MEMORY_MB,
     n_jobs: int | None = None,
     progress: bool = False,
     max_time: float | None = None,
-    checkpoint: Any = None,
-    client: Any = None,
+    checkpoint: PathLike | None = None,
+    client: Client | None = None,
     given: Given = None,
 ) -> Solution:
     """Solve a formulation on data. An answer that falls short comes with a `ConvergenceWarning`.
@@ -107,15 +110,15 @@ def solve(
 
 def certify(
     formulation: Formulation,
-    X: Any,
-    y: Any = None,
+    X: Rows,
+    y: ArrayLike | None = None,
     *,
     coef: Any,
-    intercept: float = 0.0,
-    kernel: Any = None,
-    sample_weight: Any = None,
-    dual_point: Any = None,
-    client: Any = None,
+    intercept: Floats | float = 0.0,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
+    dual_point: ArrayLike | None = None,
+    client: Client | None = None,
     given: Given = None,
 ) -> Certificate:
     """The certificate of f(x) = Σᵢ coef[i] k(X[i], x) + intercept, wherever it came from.
@@ -137,8 +140,8 @@ def certify(
 def certify_instance(
     instance: Instance,
     coef: Floats,
-    intercept: float,
-    dual_point: Any = None,
+    intercept: Floats | float,
+    dual_point: ArrayLike | None = None,
     sample: int | None = None,
 ) -> Certificate:
     """`coef` and `dual_point` have an entry for each row of the data."""
@@ -154,12 +157,12 @@ def certify_instance(
 
 def program(
     formulation: Formulation,
-    X: Any,
-    y: Any = None,
+    X: Rows,
+    y: ArrayLike | None = None,
     *,
     side: str = "primal",
-    kernel: Any = None,
-    sample_weight: Any = None,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
     given: Given = None,
 ) -> cp.Problem:
     """The "primal" or "dual" as a `cvxpy.Problem` that is yours to print, change and solve.

@@ -58,7 +58,7 @@ class _StringKernel(Kernel):
     def definiteness(self) -> Definiteness:
         return Definiteness.CONSTRUCTION
 
-    def rows(self, X: Any) -> Rows:
+    def rows(self, X: Rows) -> Rows:
         if isinstance(X, str) or np.ndim(X) != 1 or not all(isinstance(each, str) for each in X):
             raise InputError(f"{self} needs X to be a list of strings")
         return np.fromiter(map(str, X), object, len(X))

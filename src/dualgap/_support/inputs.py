@@ -5,6 +5,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Labels, Rows
@@ -54,7 +55,7 @@ def _check_finite(name: str, values: Floats, indptr: Any = None, first_row: int 
     raise InputError(f"{name} contains {what}, first in row {first_row + row} (counting from 0)")
 
 
-def as_rows(X: Any, *, objects: bool = False, first_row: int = 0) -> Rows:
+def as_rows(X: Rows, *, objects: bool = False, first_row: int = 0) -> Rows:
     """A finite float64 matrix, dense or canonical CSR. With `objects`, a list of anything too.
 
     If X is a part of the data, `first_row` is where it begins, for messages.
@@ -82,7 +83,7 @@ def as_rows(X: Any, *, objects: bool = False, first_row: int = 0) -> Rows:
     return rows
 
 
-def _holds_objects(X: Any) -> bool:
+def _holds_objects(X: Rows) -> bool:
     try:
         array = np.asarray(X)
     except ValueError:  # ragged sequences
@@ -107,7 +108,7 @@ def as_vector(name: str, values: Any, count: int) -> Floats:
     return vector
 
 
-def as_weights(sample_weight: Any, count: int) -> Floats:
+def as_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
     if sample_weight is None:
         return np.ones(count)
     if isinstance(sample_weight, Real):
@@ -120,7 +121,7 @@ def as_weights(sample_weight: Any, count: int) -> Floats:
     return weights
 
 
-def as_classes(y: Any, count: int) -> tuple[Floats, Labels]:
+def as_classes(y: ArrayLike | None, count: int) -> tuple[Floats, Labels]:
     """Each row's class number, and the labels in order."""
     labels = _one_per_row("y", y, count)
     if labels.dtype.kind == "f":

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import svm as peers
 from sklearn.base import clone
@@ -33,9 +34,9 @@ _PEERS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 def audit(
     fitted: Any,
-    X: Any,
-    y: Any = None,
-    sample_weight: Any = None,
+    X: Rows,
+    y: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
     *,
     sample: int | None = None,
     given: Given = None,
@@ -92,7 +93,7 @@ def audit(
             else estimator
         )
         found, row_class, weights = setting._labelling(
-            np.ravel(y), as_weights(sample_weight, data.size)
+            np.asarray(y).ravel(), as_weights(sample_weight, data.size)
         )
         if not np.array_equal(found.classes, model.labelling.classes):
             raise InputError(
@@ -143,7 +144,7 @@ def _same_rows(a: Rows, b: Rows) -> bool:
     )
 
 
-def _adopted(peer: Any, X: Any) -> KernelMachine:
+def _adopted(peer: Any, X: Rows) -> KernelMachine:
     """Our estimator with a scikit-learn SVM's parameters and coefficients."""
     name = next((name for name in _PEERS if isinstance(peer, getattr(peers, name))), None)
     if name is None:

@@ -116,11 +116,11 @@ class _Symbols:
                 factors = np.linalg.lstsq(columns, values)[0]
                 if largest(columns @ factors - values) <= 1e-9 * largest(values):
                     return _sum([pair for pair in zip(factors, names, strict=True) if pair[0]])
-        for name, known in self._named.items():
-            if known.shape == values.shape and (
-                np.allclose(known, values) or np.allclose(known, -values)
+        for name, seen in self._named.items():
+            if seen.shape == values.shape and (
+                np.allclose(seen, values) or np.allclose(seen, -values)
             ):
-                return name if np.allclose(known, values) else f"−{name}"
+                return name if np.allclose(seen, values) else f"−{name}"
         self._named[name := f"{next(self._spare)}ᵢ"] = values
         signs = np.allclose(np.abs(values), 1)
         self.notes.append(
@@ -204,7 +204,7 @@ def _closed_form(instance: Instance) -> tuple[str, list[str], list[str]]:
                 text + symbols.times(signs * each, name).replace("Σ ", "")
                 for text, each in zip(sums, E * ~noise, strict=True)
             ]
-        boxes += symbols.box(*ends, name)
+        boxes += symbols.box(*ends, name)  # type: ignore[call-arg]
 
     def tidy(text: str) -> str:
         return text.removeprefix(" + ").replace(" − ", "−", text.startswith(" − ")) or "0"

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from numpy.typing import ArrayLike
+
+from dualgap._support.arrays import Rows
 from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
@@ -13,6 +16,7 @@ from dualgap.core.goal import DEFAULT_GAP, Goal
 from dualgap.core.instance import Given, Instance
 from dualgap.core.outcome import run
 from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
+from dualgap.kernels import KernelLike
 from dualgap.solvers import Solver
 from dualgap.solvers.choice import SolverLike, choose
 from dualgap.solving import pose
@@ -38,11 +42,11 @@ LP_ROUTES = (
 
 def cross_check(
     formulation: Formulation,
-    X: Any,
-    y: Any = None,
+    X: Rows,
+    y: ArrayLike | None = None,
     *,
-    kernel: Any = None,
-    sample_weight: Any = None,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
     routes: Sequence[Any] | None = None,
     extra: Sequence[Any] = (),
     gap: float = DEFAULT_GAP,

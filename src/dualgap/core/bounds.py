@@ -88,7 +88,7 @@ class _FromPrimal(Assessment):
     estimate: float
 
     beta = property(lambda self: self.point)
-    variables = property(lambda self: self.values)  # type: ignore[assignment]
+    variables = property(lambda self: self.values)
     multipliers = property(lambda self: self.prices)
     priced_gap = property(lambda self: self.estimate)
 
@@ -99,7 +99,7 @@ class _FromPrimal(Assessment):
         support = (np.abs(pulling) > 1e-7 * largest(pulling)).reshape(len(coef), -1).any(axis=1)
         whole = np.append(self.point, np.zeros(risk.size - coef.size))
         bounded = risk.main(risk.bounded(whole)).reshape(len(coef), -1).any(axis=1)
-        return support, support & bounded & self.instance.quadratic
+        return support, support & bounded & self.instance.quadratic  # type: ignore[return-value]
 
 
 def assess(instance: Instance, answer: Answer, sample: int | None = None) -> Assessment:
@@ -235,14 +235,15 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
 
     # An equality left open by rounding shifts the dual by its multiplier, which is like f in size.
     leak = _OPEN_EQUALITY * np.abs(repaired).sum(-1) * (peak(y) + peak(outputs) + abs(b))
-    sums = (
-        leak + _SUMMATION * (abs(value) + abs(primal - value) + abs(dual))
-        if np.all(np.isfinite(value))
-        else leak
-    )
     with np.errstate(invalid="ignore"):
-        rounding = np.where(np.isinf(value), 0.0, abs(worst - value)) + dual_error + EPSILON * sums
-    moved = peak(point - repaired) / np.maximum(np.maximum(peak(point), peak(repaired)), 1e-300)
+        sums = leak + _SUMMATION * (abs(value) + abs(primal - value) + abs(dual))
+        rounding = (
+            np.where(value < np.inf, abs(worst - value) + EPSILON * sums, EPSILON * leak)
+            + dual_error
+        )
+    moved = peak(point - repaired)
+    if moved.any():
+        moved = moved / np.maximum(np.maximum(peak(point), peak(repaired)), 1e-300)
     figures = primal, dual, moved, np.maximum(kkt, peak(noise)), rounding
     return Assessment(
         certificate_of(instance, *figures, **labels, checked=instance.trusted),

@@ -52,8 +52,8 @@ class Certificate:
     @property
     def relative_gap(self) -> float:
         """(primal − dual) / max(|primal|, |dual|). Rounding can make it slightly negative."""
-        scale = max(abs(self.primal), abs(self.dual))
-        return self.gap / (scale or 1.0) if abs(self.gap) < np.inf else np.inf
+        gap, scale = self.primal - self.dual, max(abs(self.primal), abs(self.dual))
+        return gap / (scale or 1.0) if abs(gap) < np.inf else np.inf
 
     @property
     def rounding_floor(self) -> float:
@@ -82,10 +82,13 @@ class Certificate:
     def each(self, place: int) -> list["Certificate"]:
         """Where the figures are arrays over a stack: the certificates at one place on its path."""
         figures = self.primal, self.dual, self.infeasibility, self.kkt_violation, self.rounding
-        rows = np.array(figures)[:, place].T.tolist()
-        return [
-            Certificate(a, b, c, d, e, self.definiteness, self.convex) for a, b, c, d, e in rows
-        ]
+        found = []
+        for a, b, c, d, e in np.array([each[place] for each in figures]).T.tolist():  # type: ignore[index]
+            found.append(object.__new__(Certificate))  # a frozen class's own __init__ is slow
+            vars(found[-1]).update(
+                vars(self), primal=a, dual=b, infeasibility=c, kkt_violation=d, rounding=e
+            )
+        return found
 
     @property
     def feasible(self) -> bool:

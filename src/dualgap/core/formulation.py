@@ -99,7 +99,7 @@ class Formulation(ABC):
 
     def with_parameters(self, **values: Any) -> Self:
         """A copy in which the parameters named have these `values`."""
-        fields = (
+        fields: list[str] = (
             [each.name for each in dataclasses.fields(self)]
             if dataclasses.is_dataclass(self)
             else []

@@ -7,14 +7,14 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
 from dualgap._support.inputs import LARGEST_VALUE, as_classes, as_column, as_matrix, as_weights
-from dualgap._support.lazy import Matrix, cp
+from dualgap._support.lazy import Client, Matrix, cp
 from dualgap.core.formulation import (
     Formulation,
     checked_formulation,
@@ -36,9 +36,6 @@ from dualgap.partitions import PartitionedRows, is_precomputed
 from dualgap.partitions.cluster import ClusterRows
 from dualgap.partitions.gram import PartitionedGram
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 # A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
 CHECKED_ROWS = 2000

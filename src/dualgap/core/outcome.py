@@ -56,8 +56,9 @@ class Outcome:
         expansion = Expansion(
             data.kernel, centres, weights[:, used], intercepts, data.rows.shape[1:]
         )
+        intercept = intercepts if coef.ndim > 1 else float(answer.intercept)
         return Solution(
-            instance.formulation, data.kernel, coef, intercepts if coef.ndim > 1 else float(answer.intercept), self.certificate,
+            instance.formulation, data.kernel, coef, intercept, self.certificate,
             instance.kept[found.support], instance.kept[found.bounded],
             coef if np.array_equal(found.beta, answer.coef) else instance.on_all_rows(found.beta),
             self.converged, self.complaint or "converged", self.solver, answer.iterations,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
+from dualgap._support.lazy import Client
 from dualgap.core.certificate import Certificate, labelled_table
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import DEFAULT_MEMORY_MB
@@ -19,7 +20,7 @@ from dualgap.partitions import evaluate, partitioned
 from dualgap.partitions.cluster import check_client
 
 
-def _values(expansion: Expansion, self_similarity: float, several: bool, X: Any) -> Floats:
+def _values(expansion: Expansion, self_similarity: float, several: bool, X: Rows) -> Floats:
     values, kernel = expansion(X), expansion.kernel
     values = values if several else values[:, 0]
     if self_similarity and len(values):
@@ -77,7 +78,7 @@ class Solution:
     def _start(self) -> Floats:
         return self.coef if self.certificate.rank is None else self.dual_point
 
-    def decision_function(self, X: Any, *, client: Any = None) -> Floats:
+    def decision_function(self, X: Rows, *, client: Client | None = None) -> Floats:
         """f on each row. With a `client`, a Dask array is evaluated on its workers."""
         check_client(client)
         if self._self_similarity and isinstance(self.kernel, Precomputed):
@@ -87,7 +88,7 @@ class Solution:
         values = partial(_values, self._expansion, self._self_similarity, self.coef.ndim > 1)
         return evaluate(values, partitioned(X, self.kernel, client, DEFAULT_MEMORY_MB))
 
-    def predict(self, X: Any, *, client: Any = None) -> Any:
+    def predict(self, X: Rows, *, client: Client | None = None) -> Labels:
         """Labels, values, or for one class +1 inside and −1 outside."""
         values = self.decision_function(X, client=client)
         if self.formulation.task == "regression":
@@ -102,7 +103,7 @@ class Solution:
         )
         return labels[values.argmax(axis=1) if several else (values >= 0).astype(int)]
 
-    def predict_proba(self, X: Rows, *, client: Any = None) -> Floats:
+    def predict_proba(self, X: Rows, *, client: Client | None = None) -> Floats:
         """A column for each of `classes`, if the formulation's f is a log-odds."""
         if not self.formulation.log_odds:
             raise InputError(

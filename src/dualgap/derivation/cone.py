@@ -25,7 +25,7 @@ class Point(NamedTuple):
 
 
 def _solve(
-    risk: Risk, columns: sparse.sparray, cost: Floats, *, curvature: float = 0.0, b: Floats | None = None,
+    risk: Risk, columns: sparse.sparray, cost: Floats, *, curvature: Floats | float = 0.0, b: Floats | None = None,
     extra: Sequence[tuple[sparse.sparray, str]] = (), free: Mask | None = None, seconds: float | None = None,
 ) -> Point:  # fmt: skip
     """The risk in x and in further variables, which have these `columns` in place of G.
@@ -57,9 +57,7 @@ def _solve(
     for fraction in (0.99, 0.8):  # shorter steps get past most stalls in the curved cones
         settings.max_step_fraction = fraction
         arguments = sparse.triu(P, format="csc"), cost, matrix, sides, cones, settings
-        found = interruptible(
-            lambda arguments=arguments: clarabel.DefaultSolver(*arguments).solve()
-        )  # type: ignore[misc]
+        found = interruptible(clarabel.DefaultSolver(*arguments).solve)
         if str(found.status) not in ("InsufficientProgress", "NumericalError"):
             break
     values, status = np.array(found.x), str(found.status).removeprefix("Almost")
@@ -77,7 +75,7 @@ def on_subspace(risk: Risk, bases: Sequence[Floats], seconds: float | None = Non
     )
     if risk.ridged:
         curvature = np.repeat(risk.curvature[: risk.models], sizes)
-        return _solve(risk, risk.G @ outputs, cost, curvature=curvature, seconds=seconds)  # type: ignore[arg-type]
+        return _solve(risk, risk.G @ outputs, cost, curvature=curvature, seconds=seconds)
     own = np.split(np.arange(count), np.cumsum(sizes)[:-1])
     kinds = ["SecondOrderConeT" if size else "NonnegativeConeT" for size in sizes]
     norms = [(every[np.append(count + m, own[m])], kinds[m]) for m in range(risk.models)]
@@ -117,7 +115,7 @@ def nearest_dual(risk: Risk, beta: Floats, g: Floats, t: Floats) -> Point:
     b = risk.b - risk.G @ g - risk.A[:, : risk.models] @ t
     return _solve(
         risk, risk.G, np.append(risk.h + beta, risk.q[free]), curvature=step, b=b, free=free
-    )  # type: ignore[arg-type]
+    )
 
 
 def along(risk: Risk, beta: Floats, norms: Floats) -> Point:

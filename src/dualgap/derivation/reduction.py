@@ -241,7 +241,8 @@ def _elimination(qp: DualQP, longest: float) -> _Stage | None:
     """Solve short equalities for one variable each.
 
     The best choice is the variable that will be largest, so that its own bound never matters:
-    a free one; or one that is the sum of the others; or else the one that leaves β smallest when it takes up the whole right-hand side.
+    a free one; or one that is the sum of the others; or else the one that leaves β smallest when it
+    takes up the whole right-hand side.
     """
     short = np.flatnonzero(np.diff(qp.E.indptr) <= longest)
     entries = qp.E[short].tocoo()
@@ -279,8 +280,8 @@ def _elimination(qp: DualQP, longest: float) -> _Stage | None:
     pivot, others = np.zeros(len(qp.e), np.int64), kept[col] & (factor[row] != 0)
     pivot[row[best]], place, own = col[best], np.cumsum(kept) - 1, np.flatnonzero(kept)
     values = np.append(np.ones(len(own)), (factor[row] * a)[others])
-    places = np.append(own, pivot[row[others]]), place[np.append(own, col[others])]
-    return _Stage(qp, sparse.csr_array((values, places), (len(kept), len(own))), start, row[best])
+    at = np.append(own, pivot[row[others]]), place[np.append(own, col[others])]
+    return _Stage(qp, sparse.csr_array((values, at), (len(kept), len(own))), start, row[best])
 
 
 def _segments(qp: DualQP) -> _Stage | None:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Indices
+from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, Rows
 from dualgap._support.inputs import as_rows, require_memory
 from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
@@ -24,7 +25,7 @@ from dualgap.solvers import general
 from dualgap.solving import pose
 
 
-def _dense(X: Any) -> Floats:
+def _dense(X: Rows) -> Floats:
     rows = as_rows(X)
     return rows.toarray() if sparse.issparse(rows) else rows
 
@@ -45,21 +46,21 @@ class Boosted:
     weights: Floats
     intercept: float
     certificate: Certificate
-    classes: Any
+    classes: Labels
     n_features: int
     rounds: int
     seconds: float
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Rows) -> Floats:
         rows = _dense(X)
         if rows.shape[1] != self.n_features:
             raise InputError(f"X has {rows.shape[1]} features, but the model has {self.n_features}")
         return _votes(rows, self.features, self.thresholds) @ self.weights + self.intercept
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Rows) -> Labels:
         return self.classes[(self.decision_function(X) >= 0).astype(int)]
 
-    def margins(self, X: Any, y: Any) -> Floats:
+    def margins(self, X: Rows, y: Any) -> Floats:
         """y f(x) as a share of the total vote, which counts the intercept as a voter."""
         total = np.abs(self.weights).sum() + abs(self.intercept)
         return (
@@ -110,11 +111,11 @@ class _Ballot:
 
 
 def lp_boost(
-    X: Any,
+    X: Rows,
     y: Any,
     *,
     C: float = 1.0,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     solver: str = "generation",
     gap: float = DEFAULT_GAP,
 ) -> Boosted:
@@ -163,7 +164,7 @@ def lp_boost(
     used = chosen[weights != 0]
     return Boosted(
         stumps.features[used], stumps.thresholds[used], weights[weights != 0], intercept, certificate,
-        instance.classes, rows.shape[1], rounds, time.perf_counter() - began,
+        np.asarray(instance.classes), rows.shape[1], rounds, time.perf_counter() - began,
     )  # fmt: skip
 
 
@@ -185,7 +186,12 @@ def _solve_lp(
 
 
 def cross_check_boosting(
-    X: Any, y: Any, *, C: float = 1.0, sample_weight: Any = None, gap: float = DEFAULT_GAP
+    X: Rows,
+    y: Any,
+    *,
+    C: float = 1.0,
+    sample_weight: ArrayLike | None = None,
+    gap: float = DEFAULT_GAP,
 ) -> Report:
     """Column generation on the primal by simplex, beside the whole dual by interior point."""
     found = {

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.inputs import as_rows, as_weights, check_number
@@ -27,12 +28,14 @@ class Density:
     bandwidth: float
     solution: Solution
 
-    def pdf(self, X: Any) -> Floats:
+    def pdf(self, X: Rows) -> Floats:
         height = (2 * math.pi * self.bandwidth**2) ** (-self.centres.shape[1] / 2)
         return height * RBF(0.5 / self.bandwidth**2)(X, self.centres) @ self.weights
 
 
-def density_problem(X: Any, bandwidth: float, sample_weight: Any = None) -> dict[str, Any]:
+def density_problem(
+    X: Rows, bandwidth: float, sample_weight: ArrayLike | None = None
+) -> dict[str, Any]:
     """Arguments for `solve` or `cross_check`.
 
     K holds the overlaps ∫ of two components, and y the kernel density estimate at each row;
@@ -49,7 +52,7 @@ def density_problem(X: Any, bandwidth: float, sample_weight: Any = None) -> dict
 
 
 def estimate_density(
-    X: Any, bandwidth: float, *, sample_weight: Any = None, **options: Any
+    X: Rows, bandwidth: float, *, sample_weight: ArrayLike | None = None, **options: Any
 ) -> Density:
     """The mixture with the least estimated integrated squared error. `options` go to `solve`."""
     problem = density_problem(X, bandwidth, sample_weight)

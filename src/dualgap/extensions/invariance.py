@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, sparse
 
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, Rows
 from dualgap._support.inputs import as_rows
 from dualgap.errors import InputError
 
@@ -17,7 +17,7 @@ def image_shifts(
     """Shifts up, down, left and right, for rows that are flattened images. `fill` is the background."""
 
     def shifter(offset: tuple[int, int]) -> Callable[[Any], Floats]:
-        def shift(X: Any) -> Floats:
+        def shift(X: Rows) -> Floats:
             rows = X.toarray() if sparse.issparse(X) else np.asarray(X)
             if rows.shape[1] != shape[0] * shape[1]:
                 raise InputError(
@@ -33,7 +33,7 @@ def image_shifts(
 
 
 def virtual_examples(
-    fitted: Any, X: Any, y: Any, transforms: Sequence[Callable[[Any], Any]]
+    fitted: Any, X: Rows, y: Any, transforms: Sequence[Callable[[Any], Any]]
 ) -> tuple[Any, Any]:
     """The support vectors of a `Solution` or an estimator, and each transform of them, to train on.
 

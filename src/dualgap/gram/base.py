@@ -100,6 +100,11 @@ class Gram(ABC):
         every = np.arange(self.size)
         return self.block(every, every)
 
+    @property
+    def stored(self) -> Floats:
+        """The whole matrix, contiguous, and not to be changed."""
+        return np.ascontiguousarray(self.matrix())
+
     def subset(self, rows: Indices) -> "Gram":
         return _Subset(self, rows)
 

@@ -41,7 +41,7 @@ class Expansion:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_basis"}
 
-    def __call__(self, X: Any) -> Floats:
+    def __call__(self, X: Rows) -> Floats:
         """Values with shape (rows, machines)."""
         rows = self.kernel.rows(X)
         if rows.shape[1:] != self.row_shape:

@@ -32,6 +32,7 @@ class StoredGram(Gram):
     """A symmetric matrix that is already in memory."""
 
     cost = 20.0
+    stored: Floats = np.zeros((0, 0))
 
     def __init__(self, matrix: Floats, envelope: Floats | None = None) -> None:
         """Without the `envelope` of the operator that it came from, the matrix counts as exact."""
@@ -39,9 +40,6 @@ class StoredGram(Gram):
         if envelope is None:
             envelope = np.sqrt(SUM_ULP * np.maximum(matrix.max(axis=1), -matrix.min(axis=1)))
         self.envelope = envelope
-
-    def matrix(self) -> Floats:
-        return self.stored.copy()
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         result = np.empty((len(rows), len(cols)), precision)

@@ -49,10 +49,12 @@ class Outputs:
         if change.any():
             if 2 * np.count_nonzero(change) > np.count_nonzero(coef) and self._error:
                 change = self._after_rescaling(coef, change)
-            # Errors add up over the changes; start afresh before they treble.
+            # Errors add up over the changes; start afresh in good time, and sooner where that is cheap.
             afresh = summed_error(coef * self._envelope)
             self._error += summed_error(change * self._envelope) + afresh / 16
-            if self._error > 3 * afresh or np.count_nonzero(change) >= np.count_nonzero(coef):
+            if self._error > (3 if len(coef) < 1000 else 8) * afresh or np.count_nonzero(
+                change
+            ) >= np.count_nonzero(coef):
                 change, self._error, self._values = coef, afresh, np.zeros(len(coef))
             moved = np.flatnonzero(change)
             step = self.gram.product(self._rows, self._rows[moved], change[moved])

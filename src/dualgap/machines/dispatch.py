@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from dualgap._support.lazy import Client
 from dualgap._support.threads import parallel_map
 from dualgap.core.instance import Dataset, Instance
 from dualgap.partitions import PartitionedRows, cluster
@@ -12,7 +13,7 @@ from dualgap.partitions import PartitionedRows, cluster
 Result = TypeVar("Result")
 
 
-def travels(instances: list[Instance], client: Any) -> bool:
+def travels(instances: list[Instance], client: Client | None) -> bool:
     """Whether whole machines go to workers. Rows that already live there stay spread out."""
     in_memory = not isinstance(instances[0].data.rows, PartitionedRows)
     return client is not None and len(instances) > 1 and in_memory
@@ -31,7 +32,7 @@ def dispatch(
     done: Callable[[int, Result], None],
     *,
     threaded: bool,
-    client: Any,
+    client: Client | None,
 ) -> None:
     """`done(n, job_for(n)(instances[n]))` for each n. Only the job itself may run elsewhere."""
     # Largest first, so that no thread is left alone with a big machine at the end.

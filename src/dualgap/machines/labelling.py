@@ -1,11 +1,10 @@
 """From the machines' values to classes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, Mask
+from dualgap._support.arrays import Floats, Indices, Labels, Mask
 from dualgap.gram.base import slices
 from dualgap.machines.probability import couple, logistic
 
@@ -25,7 +24,7 @@ class Labelling:
     sigmoids: A and B of each machine's sigmoid, if probabilities were fitted.
     """
 
-    classes: Any
+    classes: Labels
     code: Indices
     rule: str
     present: Mask
@@ -77,12 +76,12 @@ class Labelling:
             scores[:, ~self.present] = scores[:, self.present].min(axis=1, keepdims=True) - 1
         return scores
 
-    def predict(self, values: Floats, *, break_ties: bool = False) -> Any:
+    def predict(self, values: Floats, *, break_ties: bool = False) -> Labels:
         by_vote = self.rule == "vote" and not (break_ties and len(self.classes) > 2)
         merit = self.votes(values) * self.present if by_vote else self.scores(values)
         return self.best(merit)
 
-    def best(self, merit: Floats) -> Any:
+    def best(self, merit: Floats) -> Labels:
         return self.classes[self.priority[merit[:, self.priority].argmax(axis=1)]]
 
     def probabilities(self, values: Floats) -> Floats:

@@ -62,7 +62,7 @@ class Machine:
         def machine(coef: Floats, intercept: float) -> Machine:
             used = np.flatnonzero(coef)
             model = instance.kept[used], coef[used] / margin, float(intercept) / margin
-            return cls(instance.data.kernel, *model, margin, *record, norm2, point)
+            return cls(instance.data.kernel, *model, float(margin), *record, norm2, point)  # type: ignore[arg-type]
 
         if answer.coef.ndim > 1:
             parts = map(

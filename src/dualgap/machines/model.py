@@ -81,7 +81,7 @@ class Model:
     def machines(self) -> list[Machine]:
         return [self.machine(number) for number in range(len(self.kernels))]
 
-    def values(self, X: Any) -> Floats:
+    def values(self, X: Rows) -> Floats:
         """Every machine's value on every row."""
         shape = None if self.training_shape is None else self.training_shape[1:]
         if shape is None:

@@ -80,13 +80,14 @@ class Stack:
         weights: Floats,
     ) -> "Stack | None":
         """sides[m, row] is the row's label in machine m, or 0. None if some ν is infeasible."""
+        sides = np.ascontiguousarray(sides)
         used = (sides != 0) & (weights > 0)
         counts = used.sum(axis=1)
         real, rows = (
             np.arange(counts.max()) < column(counts),
             np.zeros((len(counts), counts.max()), np.int64),
         )
-        rows[real] = np.nonzero(used)[1]
+        rows[real] = np.flatnonzero(used) % used.shape[1]
         y, s = np.ones(rows.shape), weights[rows] * real  # the padding has no weight
         y[real] = sides[used]
         # C multiplies the weights, so one formulation serves for the whole path.

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
+from dualgap._support.lazy import Client
 from dualgap._support.progress import bar, gap_display
+from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_count
 from dualgap.core.checkpoint import Checkpoint, Slot
 from dualgap.core.goal import Goal
@@ -21,7 +23,7 @@ from dualgap.machines.dispatch import dispatch, travels
 from dualgap.machines.machine import Machine
 from dualgap.partitions import cluster
 from dualgap.solvers import Direct, Solver
-from dualgap.solvers.choice import choose
+from dualgap.solvers.choice import SolverLike, choose
 from dualgap.solvers.direct import Factorisation
 
 # Up to this many rows one Cholesky factor is the quickest way to a least-squares SVM.
@@ -35,11 +37,11 @@ _Start = Callable[[int], Floats | None]
 class Trainer:
     """`solver`, `checkpoint` and `client` are whatever `solve` accepts."""
 
-    solver: Any
+    solver: SolverLike
     goal: Goal
     progress: bool = False
-    checkpoint: Any = None
-    client: Any = None
+    checkpoint: PathLike | None = None
+    client: Client | None = None
 
     def with_time_share(self, share: float) -> "Trainer":
         if self.goal.max_time is None:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, Rows
+from dualgap._support.lazy import Client
 from dualgap.kernels import Precomputed
 from dualgap.partitions.cluster import ClusterRows, is_dask_array
 from dualgap.partitions.rows import MappedRows, PartitionedRows
@@ -17,7 +18,7 @@ def is_precomputed(kernel: Any) -> bool:
     return isinstance(kernel, Precomputed) or (isinstance(kernel, str) and kernel == "precomputed")
 
 
-def partitioned(X: Any, kernel: Any, client: Any, memory_mb: float) -> Any:
+def partitioned(X: Rows, kernel: Any, client: Client | None, memory_mb: float) -> Any:
     """X as `PartitionedRows` if it is a Dask array with a client, or a memory map beyond the budget.
 
     Anything else is returned as it is, to be checked and held in memory.
@@ -30,6 +31,6 @@ def partitioned(X: Any, kernel: Any, client: Any, memory_mb: float) -> Any:
     return (MappedRows(X, memory_mb) if mapped else ClusterRows.of_dask_array(X, client)).checked()
 
 
-def evaluate(function: Callable[[Any], Floats], X: Any) -> Floats:
+def evaluate(function: Callable[[Any], Floats], X: Rows) -> Floats:
     """A function that gives a result for each row, applied where the rows are."""
     return np.concatenate(X.map(function)) if isinstance(X, PartitionedRows) else function(X)

@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from dualgap._support.arrays import Rows
+from dualgap._support.lazy import Axes
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.plot.models import half_width, margin_of
 from dualgap.plot.style import COLOURS, axes, check_training_rows, legend, literal, look
 
 
-def convergence(solution: Solution, *, ax: Any = None) -> Any:
+def convergence(solution: Solution, *, ax: Axes | None = None) -> Axes:
     """The primal and dual values closing on the optimum. "smo-textbook" records both most often."""
     if not solution.history:
         raise InputError(f"the solver {solution.solver} recorded no history")
@@ -37,14 +40,14 @@ def convergence(solution: Solution, *, ax: Any = None) -> Any:
     return ax
 
 
-def kkt(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
+def kkt(solution: Solution, X: Rows, y: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
     """Each row's multiplier against its margin, or its residual. At the optimum they form a step."""
     check_training_rows(solution, X, y)
     if y is None and solution.formulation.task != "novelty":
         raise InputError("kkt needs the targets y")
     ax, values, multipliers = axes(ax), solution.decision_function(X), solution.dual_point
     if solution.formulation.task == "regression":
-        position, labels = np.ravel(y) - values, ("residual y − f", "multiplier")
+        position, labels = np.asarray(y).ravel() - values, ("residual y − f", "multiplier")
         corners = half_width(solution, position) * np.array([-1, 1])
     elif solution.classes is None:
         position, labels, corners = values, ("decision value", "multiplier"), np.zeros(1)
@@ -73,7 +76,7 @@ def kkt(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
     return ax
 
 
-def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Any = None) -> Any:
+def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Axes | None = None) -> Axes:
     """The support vectors' coefficients by size, for one solution or several by name."""
     named = (
         {type(solutions.formulation).__name__: solutions}
@@ -96,11 +99,11 @@ def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Any = None) ->
     return ax
 
 
-def path(found: Any, *, ax: Any = None) -> Any:
+def path(found: Any, *, ax: Axes | None = None) -> Axes:
     """Support vectors and objective along a `dualgap.selection.path`."""
     return found.plot(ax)
 
 
-def search(fitted: Any, *, ax: Any = None) -> Any:
+def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
     """The heat map of a fitted `SVCCV` or one of its relatives."""
     return fitted.plot(ax)

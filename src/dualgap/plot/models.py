@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.animation import FuncAnimation
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, Rows
 from dualgap._support.inputs import as_rows
+from dualgap._support.lazy import Axes
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
 from dualgap.core.solution import Solution
 from dualgap.core.task import Task
 from dualgap.errors import InputError
+from dualgap.kernels import KernelLike
 from dualgap.plot.style import (
     COLOURS,
     axes,
@@ -28,7 +31,7 @@ from dualgap.solvers import smo_steps
 from dualgap.solving import pose
 
 
-def _points(X: Any, features: int) -> Floats:
+def _points(X: Rows, features: int) -> Floats:
     rows = as_rows(X)
     if rows.shape[1] != features:
         raise InputError(
@@ -55,7 +58,9 @@ def _scatter_classes(ax: Any, points: Floats, y: Any) -> None:
         )
 
 
-def _level_lines(ax: Any, across: Floats, up: Floats, values: Floats, margin: float | None) -> None:
+def _level_lines(
+    ax: Axes, across: Floats, up: Floats, values: Floats, margin: float | None
+) -> None:
     values = values.reshape(len(up), len(across))
     ax.contourf(across, up, np.sign(values), [-2, 0, 2], colors=COLOURS[:2], alpha=0.1)
     for level in (0.0, -margin, margin) if margin else (0.0,):
@@ -71,9 +76,9 @@ def _level_lines(ax: Any, across: Floats, up: Floats, values: Floats, margin: fl
             )
 
 
-def margin_of(solution: Solution, X: Any, y: Any) -> float:
+def margin_of(solution: Solution, X: Rows, y: Any) -> float:
     """Where y f meets the margin: 1, or ρ for the ν-SVM."""
-    signs = np.where(np.asarray(y) == np.ravel(solution.classes)[1], 1.0, -1.0)
+    signs = np.where(np.asarray(y) == np.asarray(solution.classes)[1], 1.0, -1.0)
     return float(_widths(solution, solution.decision_function(X), signs).get("rho", 1.0))
 
 
@@ -82,7 +87,9 @@ def _widths(solution: Solution, f: Floats, y: Floats) -> Mapping[str, float]:
     return solution.variables or solution.formulation.widths(f, y, np.ones(len(f)))
 
 
-def boundary(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> Any:
+def boundary(
+    solution: Solution, X: Rows, y: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
     """The boundary (solid) and margins (dashed). Free support vectors are ringed, bounded ones boxed."""
     points = _points(X, 2)
     check_training_rows(solution, points, y)
@@ -99,7 +106,7 @@ def boundary(solution: Solution, X: Any, y: Any = None, *, ax: Any = None) -> An
     return ax
 
 
-def regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
+def regions(model: Any, X: Rows, y: Any, *, ax: Axes | None = None) -> Axes:
     """Each class's region under any fitted classifier, outlined so that it reads in grey."""
     points = _points(X, 2)
     ax, (across, up, grid) = axes(ax), _mesh(points, 300)
@@ -120,7 +127,7 @@ def half_width(solution: Solution, residual: Floats) -> float:
     return float(_widths(solution, 0 * residual, residual).get("epsilon", given))
 
 
-def tube(solution: Solution, X: Any, y: Any, *, ax: Any = None) -> Any:
+def tube(solution: Solution, X: Rows, y: Any, *, ax: Axes | None = None) -> Axes:
     """A regression on one feature: its ε-tube, and each slack as a stick."""
     x, targets = _points(X, 1)[:, 0], np.ravel(y)
     check_training_rows(solution, x, targets)
@@ -160,13 +167,13 @@ def tube(solution: Solution, X: Any, y: Any, *, ax: Any = None) -> Any:
 
 def smo_animation(
     formulation: Formulation,
-    X: Any,
+    X: Rows,
     y: Any,
     *,
-    kernel: Any = None,
+    kernel: KernelLike = None,
     rule: Any = "second-order",
     steps: int = 30,
-    ax: Any = None,
+    ax: Axes | None = None,
 ) -> FuncAnimation:
     """One frame for each step of SMO on a classifier, with the moving pair joined.
 

@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
+from dualgap._support.lazy import Axes
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 
@@ -14,7 +15,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F
 MARKERS = "o^vP<>X*phd"
 
 
-def axes(ax: Any) -> Any:
+def axes(ax: Axes | None) -> Any:
     return plt.subplots(figsize=(5.5, 4.2), layout="constrained")[1] if ax is None else ax
 
 
@@ -28,7 +29,7 @@ def literal(text: Any) -> str:
     return f" {shown}" if shown.startswith("_") else shown
 
 
-def legend(ax: Any) -> None:
+def legend(ax: Axes) -> None:
     ax.legend(
         fontsize=8,
         loc="upper center",

@@ -2,13 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Rows
-from dualgap.kernels import ARD, RBF, Kernel, Laplacian, Polynomial, Product, Scaled, Sum
+from dualgap.kernels import (
+    ARD,
+    RBF,
+    Kernel,
+    Laplacian,
+    Polynomial,
+    Product,
+    Scaled,
+    Sum,
+)
 
 
 def parameters(kernel: Kernel) -> list[float]:

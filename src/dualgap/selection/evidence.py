@@ -7,12 +7,12 @@ import math
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, optimize
 
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, Rows
 from dualgap._support.inputs import require_memory
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
@@ -22,7 +22,7 @@ from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import LSSVM, LSSVR
 from dualgap.gram.base import slices
-from dualgap.kernels import Precomputed
+from dualgap.kernels import KernelLike, Precomputed
 from dualgap.selection import derivatives
 from dualgap.solvers import Direct
 from dualgap.solving import pose
@@ -99,7 +99,7 @@ class Evidence:
         """The certified LS-SVM at this setting, which is the posterior mean."""
         return run(self._instance, Direct(), Goal()).solution()
 
-    def predict(self, X: Any, *, noise: bool = True) -> tuple[Floats, Floats]:
+    def predict(self, X: Rows, *, noise: bool = True) -> tuple[Floats, Floats]:
         """The mean of f at each row, and the standard deviation of a new y there (or of f alone)."""
         if isinstance(self.kernel, Precomputed):
             raise InputError(
@@ -120,7 +120,12 @@ class Evidence:
 
 
 def evidence(
-    formulation: Formulation, X: Any, y: Any, *, kernel: Any = None, sample_weight: Any = None
+    formulation: Formulation,
+    X: Rows,
+    y: ArrayLike | None,
+    *,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Evidence:
     """The evidence of an `LSSVM` or `LSSVR` with this kernel."""
     return Evidence(pose(formulation, X, y, kernel, sample_weight))
@@ -128,11 +133,11 @@ def evidence(
 
 def maximise_evidence(
     formulation: Formulation,
-    X: Any,
-    y: Any,
+    X: Rows,
+    y: ArrayLike | None,
     *,
-    kernel: Any = None,
-    sample_weight: Any = None,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
     per_feature: bool = False,
 ) -> Evidence:
     """Climb from the given C and kernel to a local maximum of the evidence, by L-BFGS.
@@ -192,7 +197,12 @@ def _climb(start: Evidence) -> Evidence:
 
 
 def rank_kernels(
-    formulation: Formulation, X: Any, y: Any, *, kernels: Sequence[Any], sample_weight: Any = None
+    formulation: Formulation,
+    X: Rows,
+    y: ArrayLike | None,
+    *,
+    kernels: Sequence[KernelLike],
+    sample_weight: ArrayLike | None = None,
 ) -> list[Evidence]:
     """Each kernel at its own maximum of the evidence, best first."""
     found = [

@@ -121,7 +121,8 @@ def _stacked(
         path, sides = [each._formulation() for each in estimators], code.T[:, fold.row_class]
         stack = Stack.train(path, estimators[0]._trainer(), data, sides, fold.costs)
     if stack is None:
-        yield from (([None] * code.shape[1], None) for _ in estimators)
+        for _ in estimators:
+            yield [None] * code.shape[1], None
         return
     answer = stack.found.answer
     for place, values in enumerate(stack.outputs.on(fold.test, answer.coef)):

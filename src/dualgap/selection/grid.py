@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Indices
+from dualgap._support.lazy import Client
 from dualgap._support.progress import bar
 from dualgap._support.threads import parallel_map, thread_count
 from dualgap.core.formulation import trusted
@@ -26,7 +27,7 @@ class CrossValidation:
     splits: list[tuple[Indices, Indices]]
     scale: bool
     progress: bool
-    client: Any = None
+    client: Client | None = None
 
     def run(self, candidates: list[Any]) -> list[list[Trial]]:
         """For each candidate, an unfitted estimator or the error in making it, a trial on each fold."""

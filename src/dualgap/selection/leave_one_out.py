@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, Rows
 from dualgap._support.inputs import require_memory
 from dualgap._support.progress import bar
 from dualgap._support.threads import interruptible, parallel_map
@@ -16,6 +17,7 @@ from dualgap.core.instance import Given, Instance
 from dualgap.core.outcome import run
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import CSVM, LSSVM, LSSVR, EpsilonSVR
+from dualgap.kernels import KernelLike
 from dualgap.machines.machine import Machine
 from dualgap.solvers.choice import choose
 from dualgap.solving import pose
@@ -45,12 +47,12 @@ class LeaveOneOut:
 
 def leave_one_out(
     formulation: Formulation,
-    X: Any,
-    y: Any,
+    X: Rows,
+    y: ArrayLike | None,
     *,
-    kernel: Any = None,
+    kernel: KernelLike = None,
     C: Any = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     gap: float = 1e-9,
     progress: bool = False,
     given: Given = None,

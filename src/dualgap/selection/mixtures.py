@@ -12,9 +12,10 @@ from operator import add
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize
 
-from dualgap._support.arrays import Floats, dot
+from dualgap._support.arrays import Floats, Rows, dot
 from dualgap._support.inputs import require_memory
 from dualgap._support.lazy import cp
 from dualgap.checking.agreement import Entry, report
@@ -29,7 +30,7 @@ from dualgap.core.solution import Solution
 from dualgap.core.task import Answer
 from dualgap.derivation.dual import derived_dual
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
-from dualgap.kernels import Kernel
+from dualgap.kernels import Kernel, KernelLike
 from dualgap.solvers import Cvxpy, general
 from dualgap.solvers.choice import choose
 from dualgap.solving import pose
@@ -50,7 +51,12 @@ class _Problem:
     """min over weights μ of max over β of gain(β) − Σ μₘ ½βᵀKₘβ"""
 
     def __init__(
-        self, formulation: Formulation, X: Any, y: Any, kernels: Sequence[Any], sample_weight: Any
+        self,
+        formulation: Formulation,
+        X: Rows,
+        y: ArrayLike | None,
+        kernels: Sequence[KernelLike],
+        sample_weight: Any,
     ) -> None:
         if not len(kernels):
             raise InputError("kernels is empty")
@@ -199,8 +205,8 @@ def _on_simplex(point: Floats) -> Floats:
 
 
 def learn_kernel(
-    formulation: Formulation, X: Any, y: Any = None, *, kernels: Sequence[Any],
-    sample_weight: Any = None, solver: str = "smo", gap: float = DEFAULT_GAP,
+    formulation: Formulation, X: Rows, y: ArrayLike | None = None, *, kernels: Sequence[KernelLike],
+    sample_weight: ArrayLike | None = None, solver: str = "smo", gap: float = DEFAULT_GAP,
 ) -> Mixture:  # fmt: skip
     """The best convex combination of `kernels`, by a loop over SMO or by a CVXPY cone solver.
 
@@ -217,8 +223,8 @@ def learn_kernel(
 
 
 def cross_check_mixture(
-    formulation: Formulation, X: Any, y: Any = None, *, kernels: Sequence[Any],
-    sample_weight: Any = None, gap: float = DEFAULT_GAP,
+    formulation: Formulation, X: Rows, y: ArrayLike | None = None, *, kernels: Sequence[KernelLike],
+    sample_weight: ArrayLike | None = None, gap: float = DEFAULT_GAP,
 ) -> Report:  # fmt: skip
     """`learn_kernel` by the loop over SMO and by the cone program, side by side."""
     problem = _Problem(formulation, X, y, kernels, sample_weight)

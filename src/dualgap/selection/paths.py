@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from dualgap._support.arrays import Floats, Indices
+from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.lazy import Axes
 from dualgap._support.progress import bar
 from dualgap.core.formulation import Formulation, checked_formulation
 from dualgap.core.goal import Goal
@@ -15,8 +17,9 @@ from dualgap.core.outcome import Outcome, run
 from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.gram.outputs import Outputs
+from dualgap.kernels import KernelLike
 from dualgap.machines.machine import Machine
-from dualgap.solvers.choice import choose
+from dualgap.solvers.choice import SolverLike, choose
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +58,7 @@ class Path:
     def __repr__(self) -> str:
         return repr(self.to_frame())
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Support vectors against the parameter, with the objective on a second axis."""
         import matplotlib.pyplot as plt
 
@@ -81,12 +84,12 @@ class Path:
 
 def path(
     formulation: Formulation,
-    X: Any,
-    y: Any = None,
+    X: Rows,
+    y: ArrayLike | None = None,
     *,
-    kernel: Any = None,
-    sample_weight: Any = None,
-    solver: Any = None,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
+    solver: SolverLike = None,
     gap: float | None = None,
     tol: float | None = None,
     progress: bool = False,

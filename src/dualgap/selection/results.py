@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from dualgap._support.lazy import Axes
 from dualgap.errors import InputError
 from dualgap.selection.folds import Trial
 
@@ -39,7 +40,7 @@ def _tick(value: float) -> str:
     return f"{value:.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
 
 
-def heat_map(results: dict[str, Any], metric: str, best: int, ax: Any = None) -> Any:
+def heat_map(results: dict[str, Any], metric: str, best: int, ax: Axes | None = None) -> Axes:
     """The two numeric parameters with the most values; each cell is its best over any others."""
     import matplotlib.pyplot as plt
 

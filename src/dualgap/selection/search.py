@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn import exceptions
 from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.metrics import check_scoring
@@ -14,8 +15,9 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dualgap._support.arrays import Floats, Indices
+from dualgap._support.arrays import Floats, Indices, Labels, Rows
 from dualgap._support.inputs import as_weights
+from dualgap._support.lazy import Axes, Client
 from dualgap._support.threads import thread_limit
 from dualgap.core.instance import Dataset, Given
 from dualgap.errors import DualgapWarning, InputError
@@ -24,6 +26,7 @@ from dualgap.partitions.cluster import check_client
 from dualgap.selection.folds import Scoring, Trial
 from dualgap.selection.grid import CrossValidation
 from dualgap.selection.results import heat_map, tabulate
+from dualgap.solvers.choice import SolverLike
 from dualgap.svm.base import FitWarning
 from dualgap.svm.client import WithClient
 from dualgap.svm.scaling import scaler_for
@@ -73,13 +76,13 @@ class Search(WithClient):
     scale: bool | str = "auto"
     tol: float = 1e-3
     gap: float | None = None
-    solver: Any = None
+    solver: SolverLike = None
     cache_size: float = 200
     n_jobs: int | None = None
     verbose: bool = False
     rank: int | None = None
     max_time: float | None = None
-    client: Any = None
+    client: Client | None = None
 
     _kind: ClassVar[Any]
 
@@ -137,7 +140,7 @@ class Search(WithClient):
         return validation.run([candidate(setting) for setting in settings])
 
     def _validation(
-        self, X: Any, y: Any, groups: Any, sample_weight: Any, given: Given
+        self, X: Rows, y: Any, groups: Any, sample_weight: Any, given: Given
     ) -> CrossValidation:
         example = self._estimator({})
         example._trainer()
@@ -192,7 +195,13 @@ class Search(WithClient):
         )
 
     def fit(
-        self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None, **given: Any
+        self,
+        X: Rows,
+        y: Any,
+        *,
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        **given: Any,
     ) -> Self:
         """Cross-validate every setting, then refit the best on all the rows. `given` are side data."""
         with thread_limit(self.n_jobs):
@@ -300,17 +309,17 @@ class Search(WithClient):
         )
         return self.best_estimator_
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Rows) -> Labels:
         return self._best.predict(X)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """By `scoring`, as in `GridSearchCV`."""
         extra = {} if sample_weight is None else {"sample_weight": sample_weight}
         scores = check_scoring(self._best, self.scoring)(self._best, X, y, **extra)
         return scores[self._metric] if isinstance(scores, dict) else scores
 
     @available_if(lambda self: is_classifier(self))  # type: ignore[untyped-decorator]
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Rows) -> Floats:
         return self._best.decision_function(X)
 
     @available_if(
@@ -319,11 +328,11 @@ class Search(WithClient):
             or getattr(getattr(self, "formulation", None), "log_odds", False)
         )
     )  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Rows) -> Floats:
         return self._best.predict_proba(X)
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> Labels:
         return self._best.classes_
 
     @property
@@ -331,7 +340,7 @@ class Search(WithClient):
         """The refitted model's. Each setting's worst gap is in `cv_results_["max_gap"]`."""
         return (self._best[-1] if hasattr(self._best, "steps") else self._best).certificate_
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
         """A heat map of the search, with a star on the best setting."""
         check_is_fitted(self, "cv_results_")
         return heat_map(self.cv_results_, self._metric, self.best_index_, ax)

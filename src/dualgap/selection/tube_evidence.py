@@ -3,12 +3,12 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from dualgap._support.arrays import Floats, dot
+from dualgap._support.arrays import Floats, Rows, dot
 from dualgap._support.inputs import check_number, require_memory
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import Goal
@@ -16,6 +16,7 @@ from dualgap.core.outcome import run
 from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import EpsilonSVR
+from dualgap.kernels import KernelLike
 from dualgap.solvers import SMO
 from dualgap.solving import pose
 
@@ -64,7 +65,12 @@ def _fit_noise(residual: Floats, spread: Floats) -> tuple[float, float]:
 
 
 def svr_evidence(
-    X: Any, y: Any, *, kernel: Any = None, max_iter: int = 100, rtol: float = 1e-2
+    X: Rows,
+    y: ArrayLike | None,
+    *,
+    kernel: KernelLike = None,
+    max_iter: int = 100,
+    rtol: float = 1e-2,
 ) -> TubeEvidence:
     """Alternate an SVR fit with updates of C and ε, until neither changes by `rtol`."""
     check_number("max_iter", max_iter, 1, closed="[")

@@ -13,6 +13,8 @@ from sklearn.utils.validation import validate_data
 from dualgap import errors
 from dualgap._support.arrays import Floats, Indices, Rows, dot
 from dualgap._support.inputs import check_number
+from dualgap._support.lazy import Client
+from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
 from dualgap.core.certificate import Certificate
 from dualgap.core.formulation import Formulation, written
@@ -35,7 +37,7 @@ from dualgap.machines.training import Trainer
 from dualgap.partitions import PartitionedRows, evaluate, is_precomputed, partitioned
 from dualgap.partitions.cluster import check_client
 from dualgap.solvers import SMO
-from dualgap.solvers.choice import with_rank
+from dualgap.solvers.choice import SolverLike, with_rank
 from dualgap.svm.advice import advice
 from dualgap.svm.client import WithClient
 
@@ -56,7 +58,7 @@ def _variance(rows: Rows) -> float:
     return (dot(rows.data - mean, rows.data - mean) + (count - rows.nnz) * mean**2) / count
 
 
-def _already_valid(X: Any, y: Any) -> bool:
+def _already_valid(X: Rows, y: Any) -> bool:
     """Whether scikit-learn's validation, a fifth of a small fit, would pass these on as they are."""
     if type(X) is not np.ndarray or X.dtype != np.float64 or X.ndim != 2 or X.size == 0:
         return False
@@ -98,14 +100,14 @@ class KernelMachine(WithClient):
     cache_size: float = 200
     verbose: bool = False
     max_iter: int = -1
-    solver: Any = None
+    solver: SolverLike = None
     gap: float | None = None
     warm_start: bool = False
     n_jobs: int | None = None
     rank: int | None = None
     max_time: float | None = None
-    checkpoint: Any = None
-    client: Any = None
+    checkpoint: PathLike | None = None
+    client: Client | None = None
 
     def _formulation(self) -> Formulation:
         raise NotImplementedError
@@ -132,10 +134,10 @@ class KernelMachine(WithClient):
             solver = SMO(shrinking=False)
         return Trainer(solver, goal, bool(self.verbose), self.checkpoint, self.client)
 
-    def _partitioned(self, X: Any) -> Any:
+    def _partitioned(self, X: Rows) -> Any:
         return partitioned(X, self.kernel, self.client, self.cache_size)
 
-    def _takes_anything(self, X: Any) -> bool:
+    def _takes_anything(self, X: Rows) -> bool:
         """Whether X is a list of objects, such as strings, for a kernel that compares them."""
         return (
             callable(self.kernel)
@@ -145,7 +147,7 @@ class KernelMachine(WithClient):
         )
 
     def _training_data(
-        self, X: Any, y: Any = "no_validation", given: Given = None, **checks: Any
+        self, X: Rows, y: Any = "no_validation", given: Given = None, **checks: Any
     ) -> tuple[Dataset, Any]:
         X = self._partitioned(X)
         if self._takes_anything(X):
@@ -183,7 +185,7 @@ class KernelMachine(WithClient):
             share = f"{len(complaints)} of {len(machines)} machines: " if len(machines) > 1 else ""
             warnings.warn(share + complaints[0], FitWarning, stacklevel=3)
 
-    def _values(self, X: Any) -> Floats:
+    def _values(self, X: Rows) -> Floats:
         model = self._model
         plain = (
             type(X) is np.ndarray

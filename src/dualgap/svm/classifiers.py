@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from dualgap._support.arrays import Floats, Indices
+from dualgap._support.arrays import Floats, Indices, Labels, Rows
 from dualgap._support.inputs import as_weights
 from dualgap._support.threads import thread_limit
 from dualgap.core.formulation import Formulation, checked_formulation
@@ -56,7 +57,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     def _calibrates(self) -> bool:
         return bool(self.probability) and str(self.probability) != "deprecated"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **given: Any) -> Self:
+    def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, **given: Any) -> Self:
         """Train on rows `X` and labels `y`. `given` are the side data that the formulation takes."""
         trainer = self._trainer().with_time_share(0.5 if self._calibrates else 1.0)
         with thread_limit(self.n_jobs):
@@ -249,7 +250,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         assert labelling is not None
         return labelling
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Rows) -> Floats:
         """One value for two classes. For more, a score for each class; or, with
         `decision_function_shape="ovo"`, each machine's value.
         """
@@ -262,25 +263,25 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             )
         return values if self.decision_function_shape == "ovo" else self._labels.scores(values)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Rows) -> Labels:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
         return self._labels.predict(self._values(X), break_ties=self.break_ties)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Rows) -> Floats:
         """One column for each of `classes_`. The likeliest class can differ from `predict`."""
         if self._labels.sigmoids is None:
             raise InputError("the model was fitted with probability=False; fit it again")
         return self._labels.probabilities(self._values(X))
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Rows) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     @property
-    def classes_(self) -> Any:
+    def classes_(self) -> Labels:
         return self._labels.classes
 
     @property

@@ -5,11 +5,13 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
+from dualgap._support.lazy import Client
+
 
 class WithClient(BaseEstimator):  # type: ignore[misc]
     """A client is a live connection. Clones and copies share it, and a pickle leaves it out."""
 
-    client: Any
+    client: Client | None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}

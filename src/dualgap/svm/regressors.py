@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, RegressorMixin
 
 from dualgap import formulations
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, Labels, Rows
 from dualgap._support.threads import thread_limit
 from dualgap.core.formulation import Formulation, checked_formulation, trusted
 from dualgap.core.instance import Dataset, Instance
@@ -27,7 +28,7 @@ class _SingleMachine(KernelMachine):
 
 
 class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **given: Any) -> Self:
+    def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, **given: Any) -> Self:
         """Train on rows `X` and targets `y`. `given` are the side data that the formulation takes."""
         several = not trusted(self._formulation()) and np.ndim(y) == 2 and np.shape(y)[1] > 1
         with thread_limit(self.n_jobs):
@@ -35,11 +36,11 @@ class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
             data, y = self._training_data(X, y, given, y_numeric=True, multi_output=several)
             return self._train(trainer, data, y, sample_weight)
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Rows) -> Floats:
         values = self._values(X)
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def _measure_noise(self, X: Any, y: Any) -> None:
+    def _measure_noise(self, X: Rows, y: Any) -> None:
         """LIBSVM's Laplace model of the errors: their mean held-out size, without wild ones."""
         model = self._model
         instance = Instance.from_user(self._formulation(), Dataset(X, model.kernels[0]), y, None)
@@ -113,17 +114,19 @@ class OneClassSVM(OutlierMixin, _SingleMachine):  # type: ignore[misc]
     def _formulation(self) -> Formulation:
         return formulations.OneClass(self.nu)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, X: Rows, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         with thread_limit(self.n_jobs):
             return self._train(self._trainer(), self._training_data(X)[0], None, sample_weight)
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Rows) -> Floats:
         return self._values(X)[:, 0]
 
-    def score_samples(self, X: Any) -> Floats:
+    def score_samples(self, X: Rows) -> Floats:
         return self.decision_function(X) + self.offset_
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Rows) -> Labels:
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
     @property

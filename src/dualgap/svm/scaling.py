@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -35,10 +36,10 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
     def __init__(self, lower: float = -1.0, upper: float = 1.0) -> None:
         self.lower, self.upper = lower, upper
 
-    def _rows(self, X: Any, *, reset: bool) -> Rows:
+    def _rows(self, X: Rows, *, reset: bool) -> Rows:
         return as_rows(validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset))
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Rows, y: ArrayLike | None = None) -> Self:
         if not self.lower < self.upper:
             raise InputError(f"lower must be below upper, got {self.lower} and {self.upper}")
         self.data_min_, self.data_max_ = column_ranges(self._rows(X, reset=True))
@@ -50,7 +51,7 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         scaled = self.lower + (self.upper - self.lower) * (values - least) / span
         return np.where(values == greatest, self.upper, scaled) * (least < greatest)
 
-    def transform(self, X: Any) -> Rows:
+    def transform(self, X: Rows) -> Rows:
         check_is_fitted(self)
         rows, every = self._rows(X, reset=False), slice(None)
         if sparse.issparse(rows):
