@@ -75,7 +75,7 @@ class Lagrangian:
         self._qp = qp = reduction.qp
         self.y = (
             reduction.variables(start)
-            if warm and reduction.by_rows
+            if start is not None and reduction.by_rows
             else np.clip(0.0, qp.lower, qp.upper)
         )
         self.prices, self._limit_prices = np.zeros(len(qp.e)), np.zeros(len(qp.limits.low))

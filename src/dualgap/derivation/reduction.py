@@ -407,7 +407,7 @@ def _best_multipliers(qp: DualQP, rows: Indices, reduced: Floats) -> Floats:
 
     def excess(multipliers: Floats, above: bool) -> Floats:
         at = multipliers[row]
-        terms = np.where(at >= kinks[0] if above else at > kinks[0], least, most)
+        terms: Floats = np.where(at >= kinks[0] if above else at > kinks[0], least, most)
         if curved.any():
             terms = np.where(
                 curved,
