@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import click
+import derived
 import large
 import measure
 import numpy as np
@@ -238,6 +239,10 @@ PARTS = {
     "scaling": scaling_part,
     "startup": startup_part,
     "lp": lp_part,
+    "alone": derived.alone_part,
+    "risks": derived.risks_part,
+    "clarabel": derived.clarabel_part,
+    "catalogue": derived.catalogue_part,
     "cg": large.cg_part,
     "exact": large.exact_part,
     "low-rank": large.low_rank_part,

@@ -2,6 +2,7 @@
 
     minimise ½‖w‖² + C Σ s (1 − y f)₊²
 
+Only `primal` is required. The other methods are checked against what is derived from it.
 Run this file to see it cross-checked.
 """
 

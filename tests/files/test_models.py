@@ -62,6 +62,19 @@ def test_a_model_comes_back_whole(model, rows, targets, tmp_path):
     )
 
 
+def test_version_3_files_open():
+    """The file stays for good. LIBLINEAR solves the same problem."""
+    rows = np.random.RandomState(0).rand(40, 3)
+    model, labels = load(ROOT / "tests" / "stored" / "v3-joint.dualgap"), rows.argmax(axis=1)
+    peer = peers.LinearSVC(C=5, multi_class="crammer_singer", fit_intercept=False, tol=1e-9).fit(
+        rows, labels
+    )
+    np.testing.assert_allclose(
+        model.decision_function(rows), peer.decision_function(rows), atol=1e-3
+    )
+    assert model.certificate_.checked
+
+
 def test_version_2_files_open():
     """The file stays for good. Its rank is full, so scikit-learn's exact fit is the expected one."""
     rows = np.random.RandomState(0).rand(40, 3)
