@@ -5,6 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import click
+import measure
 import numpy as np
 from measure import isolated, megabytes
 
@@ -56,6 +58,45 @@ def _least_squares(workload, solver):
     figures = _solve(kind(params["C"]), *given, solver=solver, gap=1e-8)[1]
     del figures["support vectors"]
     return {"data": workload.name, "solver": solver, **figures}
+
+
+def _cross_check(formulation, X, y, gamma):
+    from dualgap import cross_check
+    from dualgap.kernels import RBF
+
+    began = time.perf_counter()
+    report = cross_check(formulation, X, y, kernel=RBF(gamma))
+    seconds = time.perf_counter() - began
+    certified = ", ".join(each.route for each in report.routes if each.status == "certified")
+    return {
+        "s": seconds,
+        "peak MB": measure.megabytes("VmHWM"),
+        "verdict": report.verdict.split(":")[0],
+        "certified": certified,
+    }
+
+
+def cross_check_part(folder, out):
+    import workloads
+
+    from dualgap import formulations as F
+
+    main = {each.name: each for each in workloads.main_workloads(folder)}
+    first = next(iter(main.values()))
+    adult, houses = (main.get(name, first).first(8000) for name in ("a9a", "cadata"))
+    problems = [(each, adult) for each in (F.CSVM(), F.NuSVM(0.4), F.OneClass(0.3), F.LSSVM())]
+    problems += [(each, houses) for each in (F.EpsilonSVR(10), F.NuSVR(10), F.LPSVR())]
+    for name in ("a9a", "w8a", "cadata", "skin") if folder else ():
+        problems.append(
+            ((F.EpsilonSVR if name == "cadata" else F.CSVM)(main[name].params["C"]), main[name])
+        )
+    table = []
+    for formulation, data in problems:
+        found = isolated(_cross_check, formulation, data.X, data.y, data.params["gamma"], limit=240)
+        row = {"formulation": type(formulation).__name__, "data": data.name, "rows": len(data.y)}
+        table.append(row | (found or {"verdict": "stopped"}))
+        click.echo(f"  {table[-1]}", err=True)
+    return [table]
 
 
 def cg_part(folder, out):

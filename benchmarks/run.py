@@ -243,6 +243,7 @@ PARTS = {
     "risks": derived.risks_part,
     "clarabel": derived.clarabel_part,
     "catalogue": derived.catalogue_part,
+    "cross-check": large.cross_check_part,
     "cg": large.cg_part,
     "exact": large.exact_part,
     "low-rank": large.low_rank_part,

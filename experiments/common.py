@@ -2,44 +2,26 @@
 
 import argparse
 import sys
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from dualgap import InputError, datasets
+from dualgap import InputError, compare, datasets
 from dualgap.files.data import read_data
+from dualgap.kernels import RBF
 from dualgap.machines.model import with_width
-from dualgap.svm.scaling import scaler_for
 
 plt.style.use("tableau-colorblind10")
 MARKERS = "os^Dv<>PX"
 
 
-@dataclass(frozen=True)
-class Data:
-    """Features on [−1, 1]; a numeric target standardised."""
-
-    name: str
-    X: np.ndarray
-    y: np.ndarray
-    task: str
-
-    def two_classes(self):
-        """The commonest class against the rest."""
-        labels, counts = np.unique(self.y, return_counts=True)
-        return self.y == labels[counts.argmax()]
-
-    def split(self, y=None):
-        """The rows are already shuffled, so the last third is a test set."""
-        cut, y = 2 * len(self.y) // 3, self.y if y is None else y
-        return self.X[:cut], y[:cut], self.X[cut:], y[cut:]
-
-
 class Experiment:
-    def __init__(self, description, rows, files="LIBSVM or CSV files (default: bundled data)"):
+    def __init__(
+        self, description, rows, repeats=10, files="LIBSVM or CSV files (default: bundled data)"
+    ):
         parser = argparse.ArgumentParser(
             description=description, formatter_class=argparse.RawDescriptionHelpFormatter
         )
@@ -48,6 +30,10 @@ class Experiment:
         parser.add_argument(
             "--rows", type=int, default=rows, help="the most rows to use (default: %(default)s)"
         )
+        parser.add_argument(
+            "--repeats", type=int, default=repeats, help="splits (default: %(default)s)"
+        )
+        parser.add_argument("--cache", type=Path, help="a folder from which to resume")
         parser.add_argument("--seed", type=int, default=0)
         parser.add_argument("--out", type=Path, default=Path("results"))
         self.options = parser.parse_args()
@@ -57,7 +43,7 @@ class Experiment:
         self.random = np.random.default_rng(self.options.seed)
 
     def data(self, *bundled, task=None):
-        """The files asked for, or else the bundled sets; each shuffled and cut to --rows."""
+        """{name: (X, y)} of the files asked for, or else of the bundled sets; each cut to --rows."""
         sources = []
         for path in self.options.data or ():
             try:
@@ -66,12 +52,40 @@ class Experiment:
                 self._fail(str(error))
             sources.append((path.name.split(".")[0].replace("$", "S"), samples.X, samples.y))
         loaders = bundled or (datasets.breast_cancer, datasets.diabetes)
-        sets = [
-            self._prepared(*source) for source in sources or [(f.__name__, *f()) for f in loaders]
-        ]
-        if wrong := [each.name for each in sets if task not in (None, each.task)]:
-            self._fail(f"this experiment needs {task} data, and {wrong[0]} is not")
+        sets = {}
+        for name, X, y in sources or [(f.__name__.replace("_", " "), *f()) for f in loaders]:
+            chosen = np.random.default_rng(self.options.seed).permutation(len(y))[
+                : self.options.rows
+            ]
+            sets[name] = X[chosen], (y[chosen] - y.mean()) / y.std() if is_numeric(y) else y[chosen]
+            if task == "classification" and is_numeric(y):
+                self._fail(f"this experiment needs classes, and {name} has a numeric target")
         return sets
+
+    def compare(self, methods, sets, **options):
+        """By default on scaled features, with an RBF kernel whose gamma is 1 / features."""
+        kernels = {name: RBF(1 / np.shape(parts[0][:1])[-1]) for name, parts in sets.items()}
+        own = {name: getattr(self.options, name) for name in ("repeats", "seed", "cache")}
+        return compare(
+            methods, sets, **{"kernel": kernels, "scale": True, "progress": True} | own | options
+        )
+
+    def by_task(self, classifiers, regressors, **options):
+        """One study, of each data set under the methods for its task. Classes become two: the
+        commonest against the rest. An option may be a function of X and the methods.
+        """
+        studies = []
+        for name, (X, y) in self.data().items():
+            labels, counts = np.unique(y, return_counts=True)
+            methods, y = (
+                (regressors, y) if is_numeric(y) else (classifiers, y == labels[counts.argmax()])
+            )
+            own = {
+                key: value(X, methods) if callable(value) else value
+                for key, value in options.items()
+            }
+            studies += [self.compare(methods, {name: (X, y)}, **own)] if methods else []
+        return joined(studies) if studies else None
 
     def named(self, name, features=None):
         """X and y of NAME.xz in the folder given as --data, or None without one."""
@@ -83,69 +97,79 @@ class Experiment:
             self._fail(str(error))
         return with_width(samples.X, features or samples.X.shape[1]), samples.y
 
-    def _prepared(self, name, X, y):
-        numeric = y.dtype.kind == "f" and ((y % 1).any() or _looks_like_a_count(y))
-        chosen = self.random.permutation(len(y))[: self.options.rows]
-        X, y = scaler_for(X).fit_transform(X[chosen]), y[chosen]
-        return Data(
-            name,
-            X,
-            (y - y.mean()) / y.std() if numeric else y,
-            "regression" if numeric else "classification",
-        )
-
-    def finish(self, rows, figure):
-        stem, table = self.options.out / Path(sys.argv[0]).stem, pd.DataFrame(rows)
+    def finish(self, study, figure):
+        """Write the runs as CSV, their summary as LaTeX, and the figure."""
+        stem = self.options.out / Path(sys.argv[0]).stem
         stem.parent.mkdir(parents=True, exist_ok=True)
         # A spreadsheet would run a data set's name that begins like a formula.
-        table.replace(r"^([=+@-])", r"'\1", regex=True).to_csv(
-            stem.with_suffix(".csv"), index=False
-        )
-        figure.savefig(stem.with_suffix(".png"), dpi=110)
-        print(table.to_string(index=False, float_format=lambda value: f"{value:.8g}"))
-        print(f"Wrote {stem}.csv and {stem}.png")
+        table = getattr(study, "frame", study).replace(r"^([=+@-])", r"'\1", regex=True)
+        table.to_csv(stem.with_suffix(".csv"), index=False)
+        if hasattr(study, "frame"):
+            stem.with_suffix(".tex").write_text(study.to_latex(), encoding="utf-8")
+        for suffix in (".pdf", ".png"):
+            figure.savefig(stem.with_suffix(suffix), dpi=110)
+        print(study if hasattr(study, "frame") else table.to_string(index=False))
+        print(f"Wrote {stem}.*")
 
 
-def _looks_like_a_count(y):
-    """Many whole values, some of them rare, are a quantity and not classes."""
+def joined(studies):
+    studies = [each for each in studies if each is not None]
+    return replace(studies[0], frame=pd.concat([each.frame for each in studies], ignore_index=True))
+
+
+def is_numeric(y):
+    """Many whole values, some of them rare, are a quantity too, and not classes."""
     counts = np.unique(y, return_counts=True)[1]
-    return len(counts) > 20 and counts.min() < 5
+    return y.dtype.kind == "f" and ((y % 1).any() or (len(counts) > 20 and counts.min() < 5))
 
 
-def panels(count, width=5.0):
+def panels(count, width=3.6, height=3.0):
     columns = min(count, 3)
     rows = -(-count // columns)
     figure, axes = plt.subplots(
-        rows, columns, figsize=(width * columns, 3.8 * rows), squeeze=False, layout="constrained"
+        rows, columns, figsize=(width * columns, height * rows), squeeze=False, layout="constrained"
     )
     for spare in axes.flat[count:]:
         spare.remove()
     return figure, list(axes.flat[:count])
 
 
-def lines(ax, rows, group, x, y, **axis):
-    """One marked line for each value of `group`."""
-    for number, (name, part) in enumerate(pd.DataFrame(rows).groupby(group, sort=False)):
-        ax.plot(part[x], part[y], marker=MARKERS[number % len(MARKERS)], label=name)
-    ax.set(**{"xlabel": x, "ylabel": y, **axis})
-    ax.legend(fontsize=8)
+def curves(ax, frame, group, along, x, y, **axis):
+    """A line for each value of `group`, through the means at each value of `along`, with error bars."""
+    for number, (name, part) in enumerate(frame.groupby(group, sort=False)):
+        points = part.groupby(along, sort=False)[[x, y]]
+        mean, error = points.mean(), points.sem()
+        ax.errorbar(
+            mean[x],
+            mean[y],
+            error[y],
+            marker=MARKERS[number % len(MARKERS)],
+            markersize=4,
+            label=name,
+        )
+    ax.set(**{"xlabel": x, "ylabel": y.replace("_", " "), **axis})
+    ax.legend(fontsize=7)
 
 
-def dots(rows, group, scales, width=5.0):
-    """A panel for each quantity in `scales`, with a line of dots for each data set."""
-    figure, axes = panels(len(scales), width)
-    parts = pd.DataFrame(rows).groupby(group, sort=False)
-    for ax, (quantity, scale) in zip(axes, scales.items(), strict=True):
-        for (name, part), marker in zip(parts, MARKERS, strict=False):
-            ax.plot(part[quantity], part["data"], marker, label=name, fillstyle="none")
-        ax.set(xlabel=quantity, xscale=scale)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+def dots(study, *measures):
+    """A row of panels for each data set: each method's mean and standard error of each measure."""
+    sets = study.summary().groupby(level=0, sort=False)
+    heights = [0.9 + 0.22 * len(own) for _, own in sets]
+    figure, axes = plt.subplots(
+        len(sets), len(measures), figsize=(1.8 + 2.3 * len(measures), sum(heights)), sharey="row",
+        height_ratios=heights, squeeze=False, layout="constrained",
+    )  # fmt: skip
+    for (name, own), row in zip(sets, axes, strict=True):
+        for measure, ax in zip(measures, row, strict=True):
+            ax.errorbar(
+                own[measure],
+                own.index.get_level_values(1),
+                xerr=own[f"{measure}_se"],
+                fmt="o",
+                markersize=4,
+            )
+            ax.set(xlabel=measure.replace("_", " "), ylim=(len(own) - 0.5, -0.5))
+            ax.locator_params(axis="x", nbins=4)
+            ax.grid(axis="y", linewidth=0.3)
+        row[0].set_title(name, loc="left")
     return figure
-
-
-def bars(ax, rows, label, value):
-    container = ax.barh([row[label] for row in rows], [row[value] for row in rows])
-    ax.bar_label(container, fmt="%.3g", padding=3)
-    ax.set(xlabel=value)
-    ax.margins(x=0.15)
-    ax.invert_yaxis()

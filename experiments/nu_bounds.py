@@ -5,64 +5,53 @@ the share of support vectors of a consistent C-SVM at twice the Bayes error in t
 """
 
 import numpy as np
-from common import Experiment, lines, panels
+from common import Experiment, curves, joined, panels
 from scipy.stats import norm
-from tqdm import tqdm
 
-from dualgap import datasets, solve
 from dualgap.formulations import CSVM, NuSVM, NuSVR
-from dualgap.kernels import RBF
 
-BAYES_ERROR = 0.1
+BAYES_ERROR, NUS = 0.1, (0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
+# Every margin error is at its bound, so the bounded share is the sharper lower side.
+MEASURES = {"bounded": lambda model, X, y: model._model.bounded[0] / model.shape_fit_[0]}
 
-experiment = Experiment(__doc__, rows=20_000)
-sets, rows = experiment.data(datasets.breast_cancer), []
-figure, axes = panels(len(sets) + 1)
-for data, ax in zip(sets, axes, strict=False):
-    classifying, own = data.task == "classification", []
-    y = data.two_classes() if classifying else data.y
-    most = 2 * min(y.mean(), 1 - y.mean()) if classifying else 1.0
-    for nu in tqdm(np.linspace(0.1, 0.95, 8) * most, data.name):
-        solution = solve(
-            (NuSVM(nu) if classifying else NuSVR(1.0, nu)),
-            data.X,
-            y,
-            kernel=RBF(1 / data.X.shape[1]),
-        )
-        # Every margin error is at its bound, so the bounded share is the sharper lower side.
-        for what, members in (
-            ("support vectors", solution.support),
-            ("at the bound (all errors)", solution.bounded),
-        ):
-            own.append(
-                {
-                    "data": data.name,
-                    "rows": len(y),
-                    "nu": nu,
-                    "count": what,
-                    "share": len(members) / len(y),
-                }
-            )
-    ax.axline((0, 0), slope=1, color="black", linestyle=":", label="nu")
-    lines(ax, own, "count", "nu", "share", title=data.name)
-    rows += own
+experiment = Experiment(__doc__, rows=10_000, repeats=5)
+studies = [
+    experiment.by_task(
+        *({str(nu): make(nu=nu) for nu in NUS} for make in (NuSVM, NuSVR)), measures=MEASURES
+    )
+]
+studies[0].frame["nu"] = studies[0].frame.formulation.astype(float)
+y = np.arange(2 * experiment.options.rows) % 2
+X = experiment.random.normal(size=(len(y), 2)) + np.outer(2 * y - 1, [norm.isf(BAYES_ERROR), 0])
+for n in np.geomspace(30, experiment.options.rows, 7).astype(int):
+    options = {"scale": False, "train_size": n, "measures": MEASURES}
+    studies.append(
+        experiment.compare({f"{n} rows": CSVM(10.0)}, {"two Gaussians": (X, y)}, **options)
+    )
+study = joined(studies)
+study.frame["share"] = study.frame.support / study.frame.train_rows
 
-growth = []
-for n in tqdm(np.geomspace(30, experiment.options.rows, 8).astype(int), "growth"):
-    y = np.arange(n) % 2
-    X = experiment.random.normal(size=(n, 2))
-    X[:, 0] += (2 * y - 1) * norm.isf(BAYES_ERROR)
-    share = len(solve(CSVM(10.0), X, y, kernel=RBF(0.5)).support) / n
-    growth.append({"data": "two Gaussians", "rows": n, "count": "support vectors", "share": share})
-axes[-1].axhline(2 * BAYES_ERROR, color="black", linestyle=":", label="twice the Bayes error")
-lines(
-    axes[-1],
-    growth,
-    "count",
-    "rows",
-    "share",
-    xscale="log",
-    title="C-SVM on two Gaussians",
-    ylim=(0, None),
-)
-experiment.finish(rows + growth, figure)
+figure, axes = panels(study.frame.data.nunique())
+for (name, own), ax in zip(study.frame.groupby("data", sort=False), axes, strict=True):
+    x = "nu" if own.nu.notna().all() else "train_rows"
+    shares = own.rename(columns={"share": "support vectors"}).melt(
+        x, ["support vectors", "bounded"], value_name="share"
+    )
+    limit = (
+        {"y": own.nu, "label": "nu"}
+        if x == "nu"
+        else {"y": 0 * own[x] + 2 * BAYES_ERROR, "label": "twice the Bayes error"}
+    )
+    ax.plot(own[x], limit["y"], "k:", label=limit["label"])
+    curves(
+        ax,
+        shares,
+        "variable",
+        x,
+        x,
+        "share",
+        title=name,
+        xlabel=x.replace("_", " "),
+        xscale="linear" if x == "nu" else "log",
+    )
+experiment.finish(study, figure)

@@ -1,51 +1,45 @@
 """Does every route find the same objective value for every formulation?"""
 
-from common import MARKERS, Experiment, panels
-from tqdm import tqdm
+import numpy as np
+from common import MARKERS, Experiment, joined, panels
 
-from dualgap import InfeasibleError, cross_check
 from dualgap import formulations as F
-from dualgap.kernels import RBF
 
-experiment = Experiment(__doc__, rows=200)
-FORMULATIONS = {
-    "classification": [F.CSVM(10), F.NuSVM(0.3), F.LSSVM(10), F.OneClass(0.2)],
-    "regression": [
-        F.EpsilonSVR(10, 0.1),
-        F.NuSVR(10, 0.3),
-        F.LSSVR(10),
-        F.LPSVR(10, 0.1),
-        F.NuLPSVR(10, 0.3),
-    ],
+CLASSIFIERS = {
+    "C-SVM": F.CSVM(10),
+    "nu-SVM": F.NuSVM(0.3),
+    "LS-SVM": F.LSSVM(10),
+    "one class": F.OneClass(0.2),
 }
-rows = []
-for data, formulation in tqdm([(d, f) for d in experiment.data() for f in FORMULATIONS[d.task]]):
-    y = data.y if data.task == "regression" else data.two_classes()
-    extra = [] if isinstance(formulation, F.LinearFormulation) else ["osqp-primal"]
-    try:
-        report = cross_check(formulation, data.X, y, kernel=RBF(1 / data.X.shape[1]), extra=extra)
-    except InfeasibleError as error:
-        tqdm.write(f"{data.name}, {formulation}: {error}")
-        continue
-    best = min(
-        (r for r in report.routes if r.gap == r.gap), key=lambda route: abs(route.gap)
-    ).objective
-    rows += [
-        {
-            "data": data.name, "formulation": type(formulation).__name__, "route": route.route,
-            "status": str(route.status), "objective": route.objective, "gap": route.gap,
-            "difference": abs(route.objective - best) / (abs(best) or 1), "seconds": round(route.seconds, 3),
-        }
-        for route in report.routes
-    ]  # fmt: skip
+REGRESSORS = {
+    "epsilon-SVR": F.EpsilonSVR(10, 0.1),
+    "nu-SVR": F.NuSVR(10, 0.3),
+    "LS-SVR": F.LSSVR(10),
+}
+LPS = {"LP-SVR": F.LPSVR(10, 0.1), "nu-LP-SVR": F.NuLPSVR(10, 0.3)}
+SHARED = ["direct", "clarabel-primal", "clarabel-dual"]
 
-figure, (ax,) = panels(1, width=9)
-for number, name in enumerate(dict.fromkeys(row["route"] for row in rows)):
-    own = [row for row in rows if row["route"] == name]
-    problems = [f"{row['formulation']}, {row['data']}" for row in own]
-    differences = [max(row["difference"], 1e-16) for row in own]
-    ax.semilogx(differences, problems, MARKERS[number % len(MARKERS)], label=name, fillstyle="none")
-ax.axvline(1e-6, color="black", linestyle=":")
-ax.set(xlabel="relative difference from the best-certified objective (dotted: the tolerance)")
+experiment = Experiment(__doc__, rows=200, repeats=3)
+quadratic = experiment.by_task(
+    CLASSIFIERS, REGRESSORS, solvers=["smo", "chunking", "osqp-dual", *SHARED]
+)
+study = joined(
+    [quadratic, experiment.by_task({}, LPS, solvers=["generation", "highs-dual", *SHARED])]
+)
+frame = study.frame
+best = frame.groupby(["data", "formulation", "repeat"]).objective.transform("min")
+frame["difference"] = (frame.objective - best) / best.abs().replace(0, 1)
+
+figure, (ax,) = panels(1, width=7.5, height=4)
+problems = list(dict.fromkeys(frame.formulation + ", " + frame.data))
+for number, (name, own) in enumerate(frame.groupby("solver", sort=False)):
+    digits = np.log10(own.difference.clip(lower=1e-16)).groupby(own.formulation + ", " + own.data)
+    places = [problems.index(each) + (number - 3.5) / 11 for each in digits.mean().index]
+    ax.errorbar(
+        digits.mean(), places, xerr=digits.sem(), fmt=MARKERS[number], markersize=4, label=name
+    )
+ax.axvline(-6, color="black", linestyle=":")
+ax.set_yticks(range(len(problems)), problems)
+ax.set(xlabel="log₁₀ of the relative excess over the best route")
 figure.legend(loc="outside right center", fontsize=8)
-experiment.finish(rows, figure)
+experiment.finish(study, figure)

@@ -1,23 +1,27 @@
 """How do time and memory grow with n, for general QP solvers, SMO and the direct solve?
 
-Each solve has a process of its own. A route stops before it would take ten seconds. Without
+Each solve has a process of its own, for its memory's sake, and each repeat draws its own rows. A
+route stops before it would take four seconds. Without
 --data the rows are a generated, noisy checkerboard, as no bundled set is large enough.
 """
 
 import multiprocessing
 import threading
 import warnings
+from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import psutil
-from common import Experiment, lines, panels
+from common import Experiment, curves, is_numeric, panels
 from tqdm import tqdm
 
 from dualgap import TooLargeError, solve
 from dualgap.formulations import CSVM, LSSVM, LSSVR, EpsilonSVR
 from dualgap.kernels import RBF
+from dualgap.svm.scaling import scaler_for
 
-PATIENCE = 10.0
+PATIENCE = 4.0
 
 
 def measure(formulation, solver, X, y):
@@ -44,40 +48,35 @@ def measure(formulation, solver, X, y):
 
 
 def main():
-    experiment = Experiment(__doc__, rows=32_000)
+    experiment = Experiment(__doc__, rows=32_000, repeats=3)
 
     def checkerboard():
         X = experiment.random.uniform(0, 4, (experiment.options.rows, 2))
         return X, (X.astype(int).sum(axis=1) % 2 == 0) ^ (experiment.random.random(len(X)) < 0.15)
 
-    data = experiment.data(checkerboard)[0]
-    classifying, rows = data.task == "classification", []
-    y = data.two_classes() if classifying else data.y
-    qp, least_squares = (
-        (CSVM(1.0), LSSVM(1.0)) if classifying else (EpsilonSVR(1.0, 0.1), LSSVR(1.0))
-    )
+    name, (X, y) = next(iter(experiment.data(checkerboard).items()))
+    X, y, rows = scaler_for(X).fit_transform(X), y if is_numeric(y) else y == y[0], []
+    qp, least_squares = (EpsilonSVR(), LSSVR()) if is_numeric(y) else (CSVM(), LSSVM())
     sizes = sorted(len(y) >> k for k in range(8) if len(y) >> k >= min(100, len(y)))
     for formulation, solver in tqdm(
         [(qp, "smo"), (qp, "clarabel"), (qp, "osqp"), (least_squares, "direct")]
     ):
-        for n in sizes:
-            try:
-                with multiprocessing.get_context("spawn").Pool(1) as pool:
-                    seconds, megabytes, gap = pool.apply(
-                        measure, (formulation, solver, data.X[:n], y[:n])
-                    )
-            except TooLargeError:
-                break
-            route = f"{solver}, {type(formulation).__name__}"
-            rows.append(
-                {"route": route, "rows": n, "seconds": seconds, "MB added": megabytes, "gap": gap}
-            )
-            if seconds > PATIENCE / 2:  # doubling n at least doubles the time
-                break
+        with (
+            multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool,
+            suppress(TooLargeError),
+        ):
+            for n in sizes:
+                for _ in range(experiment.options.repeats):
+                    own = experiment.random.permutation(len(y))[:n]
+                    found = pool.apply(measure, (formulation, solver, X[own], y[own]))
+                    rows.append((f"{solver}, {type(formulation).__name__}", n, *found))
+                if found[0] > PATIENCE / 4:  # doubling n takes about four times as long
+                    break
+    frame = pd.DataFrame(rows, columns=["route", "rows", "seconds", "MB added", "gap"])
     figure, axes = panels(2)
     for ax, quantity in zip(axes, ("seconds", "MB added"), strict=True):
-        lines(ax, rows, "route", "rows", quantity, xscale="log", yscale="log", title=data.name)
-    experiment.finish(rows, figure)
+        curves(ax, frame, "route", "rows", "rows", quantity, xscale="log", yscale="log", title=name)
+    experiment.finish(frame, figure)
 
 
 if __name__ == "__main__":

@@ -4,57 +4,54 @@ All choose C and gamma for the LS-SVM. A fit is one factorisation of a Gram matr
 needs one eigendecomposition for each gamma, however many C are tried.
 """
 
-import time
-
 import numpy as np
-from common import Experiment, lines, panels
-from sklearn.model_selection import KFold
-from tqdm import tqdm
+from common import Experiment, dots
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from dualgap import solve
 from dualgap.formulations import LSSVM, LSSVR
 from dualgap.kernels import RBF
-from dualgap.selection import LSSVCCV, LSSVRCV, leave_one_out, maximise_evidence
+from dualgap.selection import FormulationCV, leave_one_out, maximise_evidence
+
+COSTS, GAMMAS = np.geomspace(2**-3, 2**13, 5), np.geomspace(2**-9, 2**3, 5)
 
 
-def choices(kind, X, y):
-    """(method, fits, C, kernel) at several levels of effort."""
-    for size in (3, 5, 9):
-        costs, gammas = np.geomspace(2**-3, 2**13, size), np.geomspace(2**-9, 2**3, size)
-        search = (LSSVCCV if kind is LSSVM else LSSVRCV)(
-            C=costs, gamma=gammas, cv=KFold(5), refit=False
-        )
-        best = search.fit(X, y).best_params_
-        yield "grid, 5 folds", 5 * size**2, best["C"], RBF(best["gamma"])
-        found = {gamma: leave_one_out(kind(), X, y, kernel=RBF(gamma), C=costs) for gamma in gammas}
-        gamma = min(found, key=lambda each: found[each].error.min())
-        yield "leave-one-out", size, found[gamma].best_C, RBF(gamma)
+def by_grid(kind, X, y):
+    best = FormulationCV(kind(), {"C": COSTS}, gamma=GAMMAS, refit=False).fit(X, y).best_params_
+    return 5 * len(COSTS) * len(GAMMAS), best["C"], RBF(best["gamma"])
+
+
+def by_leaving_out(kind, X, y):
+    found = {gamma: leave_one_out(kind(), X, y, kernel=RBF(gamma), C=COSTS) for gamma in GAMMAS}
+    gamma = min(found, key=lambda each: found[each].error.min())
+    return len(GAMMAS), found[gamma].best_C, RBF(gamma)
+
+
+def by_evidence(kind, X, y):
     best = maximise_evidence(kind(), X, y, kernel=RBF(1 / X.shape[1]))
-    yield "evidence", best.evaluations, best.C, best.kernel
+    return best.evaluations, best.C, best.kernel
 
 
-experiment = Experiment(__doc__, rows=900)
-sets, rows = experiment.data(), []
-figure, axes = panels(len(sets))
-for data, ax in zip(tqdm(sets), axes, strict=True):
-    classifying, own = data.task == "classification", []
-    kind, began = LSSVM if classifying else LSSVR, time.perf_counter()
-    X, y, test_X, test_y = data.split(data.two_classes() if classifying else None)
-    for method, fits, C, kernel in choices(kind, X, y):
-        seconds = round(time.perf_counter() - began, 2)
-        predicted = solve(kind(C), X, y, kernel=kernel, solver="direct").predict(test_X)
-        error = np.mean(predicted != test_y) if classifying else np.mean((predicted - test_y) ** 2)
-        own.append(
-            {
-                "data": data.name,
-                "method": method,
-                "fits": fits,
-                "seconds": seconds,
-                "test error": round(error, 4),
-            }
-        )
-        began = time.perf_counter()
-    measure = "test error rate" if classifying else "test MSE, as a share of the variance"
-    lines(ax, own, "method", "fits", "test error", xscale="log", title=data.name, ylabel=measure)
-    rows += own
-experiment.finish(rows, figure)
+class Chosen(BaseEstimator):
+    def __init__(self, choose):
+        self.choose = choose
+
+    def fit(self, X, y):
+        self.fits_, C, kernel = self.choose(self.kind, X, y)
+        self.predict = solve(self.kind(C), X, y, kernel=kernel, solver="direct").predict
+        return self
+
+
+class Classifier(ClassifierMixin, Chosen):
+    kind = LSSVM
+
+
+class Regressor(RegressorMixin, Chosen):
+    kind = LSSVR
+
+
+WAYS = {"grid, 5 folds": by_grid, "leave-one-out": by_leaving_out, "evidence": by_evidence}
+experiment = Experiment(__doc__, rows=600, repeats=5)
+methods = ({name: kind(way) for name, way in WAYS.items()} for kind in (Classifier, Regressor))
+study = experiment.by_task(*methods, measures={"fits": lambda model, X, y: model.fits_})
+experiment.finish(study, dots(study, "test_error", "fits", "seconds"))

@@ -1,82 +1,56 @@
 """What does each formulation pay in support vectors for its accuracy?"""
 
 import numpy as np
-from common import Experiment, lines, panels
-from tqdm import tqdm
+from common import Experiment, curves, panels
 
 from dualgap import formulations as F
-from dualgap import solve
-from dualgap.kernels import RBF
+from dualgap.svm import LSSVC
 
-COSTS = (0.1, 1, 10, 100)
+COSTS, WIDTHS = (0.1, 1, 10, 100), (0.05, 0.3, 0.6, 1.0, 1.4)
 
 
-def pruned(X, y, kernel):
+class Pruned(LSSVC):
     """Suykens' pruning: refit without the rows of smallest |β|, a fifth of each class at a time."""
-    kept = np.ones(len(y), bool)
-    while kept.sum() >= 10:
-        solution = solve(F.LSSVM(10), X, y, kernel=kernel, sample_weight=kept, solver="direct")
-        yield "pruned LS-SVM", f"{kept.sum()} rows", solution
-        for members in (np.flatnonzero(kept & y), np.flatnonzero(kept & ~y)):
-            kept[
-                members[
-                    np.argsort(np.abs(solution.coef[members]))[
-                        : min(1 + len(members) // 5, len(members) - 1)
-                    ]
-                ]
-            ] = False
+
+    def __init__(self, rounds=0):
+        super().__init__(C=10, gamma="auto")
+        self.rounds = rounds
+
+    def fit(self, X, y):
+        kept = np.ones(len(y), bool)
+        for _ in range(self.rounds):
+            size = np.bincount(
+                super().fit(X, y, kept).support_, abs(self._model.weights).toarray()[0], len(y)
+            )
+            for members in (np.flatnonzero(kept & y), np.flatnonzero(kept & ~y)):
+                kept[members[np.argsort(size[members])[: len(members) // 5]]] = False
+        return super().fit(X, y, kept)
 
 
-def models(task, X, y, kernel):
-    if task == "classification":
-        families = {"C-SVM": map(F.CSVM, COSTS), "LS-SVM": map(F.LSSVM, COSTS)}
-        yield from pruned(X, y, kernel)
-    else:
-        widths = (0.05, 0.3, 0.6, 1.0, 1.4)
-        families = {
-            "epsilon-SVR": [F.EpsilonSVR(1, width) for width in widths],
-            "nu-SVR": [F.NuSVR(1, nu) for nu in (0.05, 0.1, 0.3, 0.6, 0.9)],
-            "LP-SVR": [F.LPSVR(1, width) for width in widths],
-            "LS-SVR": map(F.LSSVR, COSTS),
-        }
-    for family, members in families.items():
-        for formulation in members:
-            yield family, str(formulation), solve(formulation, X, y, kernel=kernel)
+def named(families):
+    return {
+        f"{name}: {value}": make(value)
+        for name, (make, values) in families.items()
+        for value in values
+    }
 
+
+CLASSIFIERS = {
+    "C-SVM": (F.CSVM, COSTS),
+    "LS-SVM": (F.LSSVM, COSTS),
+    "pruned LS-SVM": (Pruned, (2, 5, 8, 11)),
+}
+REGRESSORS = {
+    "epsilon-SVR": (lambda width: F.EpsilonSVR(1, width), WIDTHS),
+    "nu-SVR": (lambda nu: F.NuSVR(1, nu), (0.05, 0.1, 0.3, 0.6, 0.9)),
+    "LP-SVR": (lambda width: F.LPSVR(1, width), WIDTHS),
+    "LS-SVR": (F.LSSVR, COSTS),
+}
 
 experiment = Experiment(__doc__, rows=1500)
-sets, rows = experiment.data(), []
-figure, axes = panels(len(sets))
-for data, ax in zip(sets, axes, strict=True):
-    classifying = data.task == "classification"
-    X, y, test_X, test_y = data.split(data.two_classes() if classifying else None)
-    own = []
-    for family, setting, solution in tqdm(models(data.task, X, y, RBF(1 / X.shape[1])), data.name):
-        predicted = solution.predict(test_X)
-        error = (
-            np.mean(predicted != test_y)
-            if classifying
-            else np.sqrt(np.mean((predicted - test_y) ** 2))
-        )
-        own.append(
-            {
-                "data": data.name,
-                "model": family,
-                "setting": setting,
-                "support vectors": len(solution.support),
-                "test error": error,
-            }
-        )
-    measure = "test error rate" if classifying else "test RMSE, in standard deviations"
-    lines(
-        ax,
-        own,
-        "model",
-        "support vectors",
-        "test error",
-        xscale="log",
-        title=data.name,
-        ylabel=measure,
-    )
-    rows += own
-experiment.finish(rows, figure)
+study = experiment.by_task(named(CLASSIFIERS), named(REGRESSORS))
+study.frame["model"] = study.frame.formulation.str.partition(":")[0]
+figure, axes = panels(study.frame.data.nunique())
+for (name, own), ax in zip(study.frame.groupby("data", sort=False), axes, strict=True):
+    curves(ax, own, "model", "formulation", "support", "test_error", xscale="log", title=name)
+experiment.finish(study, figure)

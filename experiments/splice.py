@@ -4,8 +4,9 @@ scikit-learn bundles no sequences, so without --data they are simulated, with a 
 """
 
 import numpy as np
-from common import Experiment, bars, panels
-from tqdm import tqdm
+from common import Experiment, dots
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from dualgap.selection import SVCCV
 from dualgap.strings import Spectrum, WeightedDegree
@@ -13,7 +14,10 @@ from dualgap.strings import Spectrum, WeightedDegree
 LETTERS = np.array(list("TACG"))
 
 experiment = Experiment(
-    __doc__, rows=2000, files="a folder with dna.xz and dna.t.xz (default: simulated sequences)"
+    __doc__,
+    rows=1800,
+    repeats=5,
+    files="a folder with dna.xz and dna.t.xz (default: simulated sequences)",
 )
 if training := experiment.named("dna", 180):
     # Each letter is three indicators: 100 is A, 010 is C, 001 is G and 000 is T.
@@ -25,16 +29,14 @@ else:
     codes, y = experiment.random.integers(4, size=(900, 60)), np.arange(900) % 2
     codes[y == 1, 30:33] = [3, 0, 1]
     sets = [(codes[:600], y[:600]), (codes[600:], y[600:])]
-(codes, y), (test_codes, test_y) = sets
-codes, y = codes[: experiment.options.rows], y[: experiment.options.rows]
 
 
 def indicators(codes):
-    return np.eye(4)[codes].reshape(len(codes), -1)
+    return np.eye(4)[codes.astype(int)].reshape(len(codes), -1)
 
 
 def strings(codes):
-    return ["".join(row) for row in LETTERS[codes]]
+    return ["".join(row) for row in LETTERS[codes.astype(int)]]
 
 
 MODELS = {
@@ -42,17 +44,11 @@ MODELS = {
     "spectrum": (strings, {"kernel": [Spectrum(k) for k in (3, 5, 7)], "C": [1, 10]}),
     "weighted degree": (strings, {"kernel": [WeightedDegree(d) for d in (2, 4, 8)], "C": [1, 10]}),
 }
-rows = []
-for name, (encode, grid) in tqdm(MODELS.items()):
-    search = SVCCV(**grid).fit(encode(codes), y)
-    rows.append(
-        {
-            "model": name,
-            "test accuracy": round(search.score(encode(test_codes), test_y), 4),
-            "chosen": str(search.best_params_),
-        }
-    )
-figure, (ax,) = panels(1, width=6)
-bars(ax, rows, "model", "test accuracy")
-ax.set_title("dna" if training else "simulated sequences")
-experiment.finish(rows, figure)
+methods = {
+    name: make_pipeline(FunctionTransformer(encode), SVCCV(**grid, cv=3))
+    for name, (encode, grid) in MODELS.items()
+}
+data = {"dna" if training else "simulated sequences": (*sets[0], *sets[1])}
+drawn = min(experiment.options.rows, len(sets[0][1]) * 9 // 10)
+study = experiment.compare(methods, data, scale=False, train_size=drawn)
+experiment.finish(study, dots(study, "test_error", "support"))

@@ -4,11 +4,10 @@ Repeated messages are dropped first, so that none is in both the training and th
 scikit-learn bundles no text, so without --data the counts are simulated.
 """
 
-import numpy as np
-from common import Experiment, panels
+from common import Experiment, dots
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.metrics import precision_recall_curve, precision_recall_fscore_support
+from sklearn.metrics import f1_score, precision_score, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
@@ -16,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from dualgap.selection import SVCCV
 
 experiment = Experiment(
-    __doc__, rows=10_000, files="a folder with sms_spam.xz (default: simulated messages)"
+    __doc__, rows=10_000, repeats=5, files="a folder with sms_spam.xz (default: simulated messages)"
 )
 random = experiment.random
 if found := experiment.named("sms_spam"):
@@ -28,35 +27,18 @@ else:
     )
 first = {(counts[[i]].indices.tobytes(), counts[[i]].data.tobytes()): i for i in range(len(y))}
 order = random.permutation(sorted(first.values()))[: experiment.options.rows]
-train, test = np.split(order, [2 * len(order) // 3])
 
-searching = {"C": [0.3, 1, 3, 10, 100], "scoring": "f1", "verbose": True}
+searching = {"C": [0.3, 1, 3, 10, 100], "scoring": "f1", "cv": 3}
 models = {
     "naive Bayes": GridSearchCV(MultinomialNB(), {"alpha": [0.03, 0.1, 0.3, 1]}, scoring="f1"),
     "linear SVM": make_pipeline(TfidfTransformer(), SVCCV(kernel="linear", **searching)),
     "RBF SVM": make_pipeline(TfidfTransformer(), SVCCV(gamma=[0.1, 0.3, 1], **searching)),
 }
-rows, (figure, (ax,)) = [], panels(1)
-for (name, model), style in zip(models.items(), (":", "--", "-"), strict=True):
-    predicted = model.fit(counts[train], y[train]).predict(counts[test])
-    measures = precision_recall_fscore_support(y[test], predicted, average="binary")[:3]
-    rows.append(
-        {"model": name}
-        | dict(zip(("precision", "recall", "F1"), np.round(measures, 4), strict=True))
-    )
-    bayes = name == "naive Bayes"
-    scores = (
-        np.diff(model.predict_log_proba(counts[test]))[:, 0]
-        if bayes
-        else model.decision_function(counts[test])
-    )
-    precision, recall, _ = precision_recall_curve(y[test], scores)
-    ax.plot(recall, precision, style, label=name)
-ax.set(
-    xlabel="recall",
-    ylabel="precision",
-    xlim=(0.6, 1),
-    title="sms_spam" if found else "simulated messages",
-)
-ax.legend()
-experiment.finish(rows, figure)
+scores = {"precision": precision_score, "recall": recall_score, "F1": f1_score}
+measures = {
+    name: lambda model, X, y, score=score: score(y, model.predict(X))
+    for name, score in scores.items()
+}
+data = {"sms_spam" if found else "simulated messages": (counts[order], y[order])}
+study = experiment.compare(models, data, scale=False, measures=measures)
+experiment.finish(study, dots(study, *scores))

@@ -1,23 +1,24 @@
 """Handwritten digits, plain and with virtual support vectors.
 
-Blurring, gamma and the multi-class scheme are chosen by cross-validation on the training rows alone. The
+Blurring, gamma and the multi-class scheme are chosen by cross-validation on the training rows alone; but
+the candidates were widened twice after test errors had been seen. Each repeat trains on nine tenths. The
 published USPS errors, for a cubic kernel, are 4.0% plain and 3.2% with virtual support vectors (Schölkopf and others).
 """
 
 from itertools import product
 
-import numpy as np
-from common import Experiment, bars, panels
+from common import Experiment, dots
 from scipy.ndimage import gaussian_filter
-from sklearn.base import clone
 
 from dualgap import datasets
 from dualgap.extensions import image_shifts, virtual_examples
 from dualgap.selection import SVCCV
+from dualgap.svm import SVC
 
 experiment = Experiment(
     __doc__,
     rows=10_000,
+    repeats=3,
     files="a folder with usps.xz and usps.t.xz (default: scikit-learn's digits)",
 )
 if training := experiment.named("usps"):
@@ -50,32 +51,23 @@ X, test_X, plain = (
     searches[width, scheme].best_estimator_,
 )
 unit = 1 / (X.shape[1] * X.var())
-more = virtual_examples(plain, X, y, image_shifts((side, side), fill=X.min()))
+
+
+class Virtual(SVC):
+    """Trained again on its support vectors and their shifts."""
+
+    def fit(self, X, y):
+        shifts = image_shifts((side, side), fill=X.min())
+        return super().fit(*virtual_examples(super().fit(X, y), X, y, shifts))
+
+
 models = {
     "linear SVM": SVCCV(kernel="linear", C=[unit * C for C in (0.3, 1, 3, 10)], cv=3)
     .fit(X, y)
     .best_estimator_,
     "RBF SVM": plain,
-    "with virtual support vectors": clone(plain).fit(*more),
+    "with virtual support vectors": Virtual(**plain.get_params()),
 }
-rows = [
-    {
-        "model": name,
-        "test error": round(1 - model.score(test_X, test_y), 4),
-        "support vectors": len(model.support_),
-    }
-    for name, model in models.items()
-]
-if training:
-    rows += [
-        {"model": "published, plain", "test error": 0.04},
-        {"model": "published, virtual", "test error": 0.032},
-    ]
-
-figure, (left, right) = panels(2)
-bars(left, rows, "model", "test error")
-wrong = test_X[models["with virtual support vectors"].predict(test_X) != test_y][:40]
-sheet = np.vstack([wrong, np.full((40 - len(wrong), side * side), X.min())])
-right.imshow(sheet.reshape(5, 8, side, side).swapaxes(1, 2).reshape(5 * side, -1), cmap="gray_r")
-right.set(title="digits that are still misread", xticks=[], yticks=[])
-experiment.finish(rows, figure)
+data = {"usps" if training else "digits": (X, y, test_X, test_y)}
+study = experiment.compare(models, data, scale=False, train_size=len(y) * 9 // 10)
+experiment.finish(study, dots(study, "test_error", "support"))

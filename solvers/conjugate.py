@@ -28,7 +28,6 @@ class CG(Solver):
     """
 
     rank: int | None = None
-    practical_rows = 20_000
     shares_passes = True
 
     def __post_init__(self) -> None:

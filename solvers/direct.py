@@ -59,6 +59,7 @@ class Direct(Solver):
     """
 
     factorisation: Factorisation | None = None
+    practical_rows = 5000
 
     @property
     def name(self) -> str:

@@ -115,7 +115,10 @@ class Cvxpy(Solver):
         return None
 
     def bytes_needed(self, instance: Instance) -> float:
-        return 400.0 * instance.size**2  # CVXPY and the solver each hold several sparse copies
+        values = (
+            instance.data.rows.size + 10 * instance.size if instance.explicit else instance.size**2
+        )
+        return 400.0 * values  # CVXPY and the solver each hold several sparse copies
 
     def engines(self, instance: Instance) -> set[str]:
         return {self.solver.lower()}
@@ -127,7 +130,7 @@ class Cvxpy(Solver):
         best: tuple[float, Answer] | None = None
         status = None
         for scale, accuracy, fixed_step in self._attempts(task):
-            problem, models = interruptible(partial(task.instance.statement, self.side, scale))
+            problem, models = interruptible(partial(self._statement, task, scale))
             found = run(
                 problem,
                 self.solver.upper(),
@@ -161,6 +164,9 @@ class Cvxpy(Solver):
         # Past this, a solver that reports an optimum has most likely solved another problem.
         explicable = gap < 1e-3 and answer.stop == Stop.SOLVED
         return replace(answer, stop=Stop.IMPRECISE) if explicable else answer
+
+    def _statement(self, task: Task, scale: float) -> tuple[cp.Problem, list[LinearModel]]:
+        return task.instance.statement(self.side, scale)
 
     def _attempts(self, task: Task) -> Iterator[tuple[float, float, bool]]:
         """(scale, tolerance, OSQP's step is fixed) in turn, until the certificate is good enough.
@@ -203,18 +209,25 @@ class Cvxpy(Solver):
             raise InputError(
                 f"the {self.side} of {task.formulation} has no variable or constraint named {missing}"
             ) from None
-        answer = Answer(scale * np.asarray(coef, float), np.asarray(intercept, float)[()])
-        if is_lp:
-            answer = replace(answer, dual_point=scale * np.asarray(points[0], float))
-        elif instance.derives:
-            answer = from_dual_point(
-                task, np.concatenate([np.ravel(each) for each in points]), intercept
-            )
+        points = [scale * np.asarray(each, float) for each in points]
+        answer = self._answer(
+            task, scale * np.asarray(coef, float), points, np.asarray(intercept, float)[()]
+        )
         stops = {cp.OPTIMAL: Stop.SOLVED, cp.USER_LIMIT: Stop.ITERATIONS}
         return replace(
             answer, stop=stops.get(problem.status, Stop.INACCURATE),
             iterations=int(problem.solver_stats.num_iters or 0), objective=scale * float(problem.objective.value),
         )  # fmt: skip
+
+    def _answer(self, task: Task, coef: Floats, points: list[Floats], intercept: Floats) -> Answer:
+        """`points` has each model's dual point."""
+        if not task.instance.quadratic:
+            return Answer(coef, intercept, dual_point=points[0])
+        if task.instance.derives:
+            return from_dual_point(
+                task, np.concatenate([each.ravel() for each in points]), intercept
+            )
+        return Answer(coef, intercept)
 
 
 def _pull(instance: Instance, model: LinearModel) -> Floats:

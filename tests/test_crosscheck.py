@@ -11,7 +11,7 @@ from support import LINEAR, QUADRATIC, needs_shared, sample, shared
 
 from dualgap import cross_check, solve
 from dualgap.core.formulation import QuadraticFormulation
-from dualgap.formulations import CSVM, LSSVM, NuSVM, NuSVR
+from dualgap.formulations import CSVM, NuSVM, NuSVR
 from dualgap.kernels import RBF, Linear, Polynomial, Sigmoid
 from dualgap.solvers import SMO
 
@@ -145,12 +145,11 @@ def test_what_is_merely_not_unique_is_no_disagreement():
 
 
 def test_agreement_needs_a_route_that_owes_nothing_to_smo():
-    X, y, _ = sample(rows=3100)
-    report = cross_check(CSVM(1.0), X, y, kernel=RBF(0.5))
-    assert not report.agree
-    assert "INCONCLUSIVE" in report.verdict
-    assert report.to_frame().status["clarabel-dual"] == "skipped"
-    assert cross_check(LSSVM(1.0), X, y, kernel=RBF(0.5)).agree
+    X, y, _ = sample(rows=2100)
+    assert (
+        "INCONCLUSIVE"
+        in cross_check(CSVM(1.0), X, y, kernel=RBF(0.5), routes=["smo", "direct"]).verdict
+    )
     assert not cross_check(
         CSVM(1.0), X[:50], y[:50], kernel=Sigmoid(), routes=["smo", "clarabel"]
     ).agree

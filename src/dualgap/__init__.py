@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from dualgap.files.models import load, save
     from dualgap.solvers.general import constraints
     from dualgap.solving import certify, program, solve
+    from dualgap.study.comparing import compare
+    from dualgap.study.results import Study
 
 sys.meta_path.insert(0, MovedModules())
 
@@ -37,9 +39,11 @@ __all__ = [
     "Report",
     "Solution",
     "SolverError",
+    "Study",
     "TooLargeError",
     "audit",
     "certify",
+    "compare",
     "constraints",
     "cross_check",
     "explain",
@@ -56,6 +60,8 @@ _HOMES = {
     "Solution": "core.solution",
     "audit": "checking.audit",
     "certify": "solving",
+    "Study": "study.results",
+    "compare": "study.comparing",
     "constraints": "solvers.general",
     "cross_check": "checking.routes",
     "explain": "checking.explanation",

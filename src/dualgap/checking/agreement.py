@@ -77,7 +77,7 @@ class Agreement:
         certificate, outcome, counts = entry.certificate, entry.outcome, [None] * 3
         certified = self._goal.met_by(certificate, self._scale if self.zero else None)
         if certificate.convex and (fault := self._fault(entry)):
-            status, note = Status.DISAGREES, fault
+            status, note = Status.DISAGREES, "; ".join(filter(None, (entry.note, fault)))
         elif certified:
             status, note = (
                 Status.CERTIFIED,
@@ -87,7 +87,12 @@ class Agreement:
             complaint = self._goal.complaint(
                 certificate, outcome.answer.stop if outcome else Stop.STALLED
             )
-            status, note = Status.NOT_CONVERGED, (complaint or "").removeprefix("not converged: ")
+            status, note = (
+                Status.NOT_CONVERGED,
+                "; ".join(
+                    filter(None, (entry.note, (complaint or "").removeprefix("not converged: ")))
+                ),
+            )
         if outcome is not None:
             support, bounded = (
                 int(outcome.assessment.support.sum()),

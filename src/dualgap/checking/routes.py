@@ -11,15 +11,19 @@ from dualgap._support.arrays import Rows
 from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
+from dualgap.checking.seeding import Seed, Seeded
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal
 from dualgap.core.instance import Given, Instance
 from dualgap.core.outcome import run
 from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
 from dualgap.kernels import KernelLike
-from dualgap.solvers import Solver
+from dualgap.solvers import Cvxpy, Solver
 from dualgap.solvers.choice import SolverLike, choose
 from dualgap.solving import pose
+
+# With the linear kernel and at most this many features, CVXPY takes any number of rows as they are.
+_NARROW_FEATURES = 200
 
 QP_ROUTES = (
     "smo",
@@ -58,7 +62,8 @@ def cross_check(
     A dual, box QP or NumPy value that you wrote is held against the bounds derived from your primal.
 
     `routes` replaces the usual solvers and `extra` adds to them; both take whatever `solve`
-    takes as `solver`. A usual route that would be too slow is skipped by name. One that you
+    takes as `solver`. Above 2,000 rows the CVXPY routes are seeded with the best answer before
+    them. A usual route that would be too slow is skipped by name. One that you
     name is skipped only if it cannot take the problem or would not fit in memory.
     """
     goal, instance = Goal(gap), pose(formulation, X, y, kernel, sample_weight, given=given)
@@ -72,10 +77,29 @@ def cross_check(
         raise InputError("routes is empty: name at least two solvers")
 
     results: list[Entry | Route] = []
+    seed = None
     with bar("cross-check", len(plan), show=progress, unit=" routes") as display:
         for solver, is_usual in plan:
             display.set_postfix_str(solver.name)
-            results.append(_attempt(instance, solver, goal, is_usual))
+            if not _needs_seed(instance, solver, is_usual):
+                # A seed is taken a little further, to leave the routes that it seeds some room.
+                own = (
+                    replace(goal, gap=gap / 3)
+                    if instance.size > Cvxpy.practical_rows and not results
+                    else goal
+                )
+                results.append(_attempt(instance, solver, own, is_usual))
+            else:
+                assert isinstance(solver, Cvxpy)
+                seed = seed or _seed(instance, results, goal)
+                result = _attempt(
+                    seed.instance, Seeded(solver.solver, solver.side, seed=seed), goal, False
+                )
+                results.append(
+                    replace(result, note=f"seeded by {seed.outcome.solver}")
+                    if isinstance(result, Entry)
+                    else result
+                )
             display.update()
 
     entries = [each for each in results if isinstance(each, Entry)]
@@ -108,6 +132,31 @@ def _usual_routes(instance: Instance) -> list[SolverLike]:
     ]
 
 
+def _needs_seed(instance: Instance, solver: Solver, is_usual: bool) -> bool:
+    """Of the usual routes, only those that are quick on a thin F are worth seeding."""
+    if (
+        type(solver) is not Cvxpy
+        or instance.size <= solver.practical_rows
+        or solver.refusal(instance)
+    ):
+        return False
+    wanted = not is_usual or solver.solver.lower() in ("clarabel", "scs")
+    return wanted and not _narrow(instance)
+
+
+def _narrow(instance: Instance) -> bool:
+    return instance.explicit and instance.data.rows.shape[1] <= _NARROW_FEATURES
+
+
+def _seed(instance: Instance, results: list[Entry | Route], goal: Goal) -> Seed:
+    """The best answer so far, or else the default solver's."""
+    outcomes = [each.outcome for each in results if isinstance(each, Entry) and each.outcome]
+    outcomes = outcomes or [run(instance.fresh(), choose(None, instance), goal)]
+    best = min(outcomes, key=lambda outcome: outcome.certificate.proven_gap)
+    best.task.goal = goal
+    return Seed(best)
+
+
 def _listed(routes: Any) -> list[SolverLike]:
     return [routes] if isinstance(routes, str) or callable(routes) else list(routes or ())
 
@@ -122,7 +171,8 @@ def _attempt(instance: Instance, solver: Solver, goal: Goal, is_usual: bool) -> 
         return without_answer(Status.SKIPPED, "it solves another problem, with a low-rank kernel")
     if reason := solver.refusal(instance):
         return without_answer(Status.SKIPPED, reason)
-    if is_usual and instance.size > solver.practical_rows:
+    on_rows = _narrow(instance) and solver.name.startswith(("clarabel", "scs"))
+    if is_usual and instance.size > solver.practical_rows and not on_rows:
         return without_answer(Status.SKIPPED, f"too slow above {solver.practical_rows:,} rows")
     if is_usual and not independent and solver.practical_rows < math.inf:  # the teaching solvers
         goal = replace(goal, max_time=3 + instance.size / 30)

@@ -26,7 +26,7 @@ from dualgap.core.formulation import (
 from dualgap.derivation.bounds import Derived
 from dualgap.derivation.dual import derived_dual
 from dualgap.derivation.models import LinearModel, features, recording
-from dualgap.derivation.reading import read, stated
+from dualgap.derivation.reading import on_factor, read, stated
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
 from dualgap.gram.general import StoredGram, is_semidefinite
@@ -254,6 +254,7 @@ class Instance:
                     f"the kernel {model.kernel} of {model.w} is indefinite, so the problem is not convex"
                 )
             grams.append(data.gram)
+        grams = vars(self).get("grams", grams)  # a cross-check may bring its own
         shape = reading.g[0].shape
         if self.labels == "classes" and shape[1:] != (self.y.max() + 1,):
             raise InputError(
@@ -306,9 +307,11 @@ class Instance:
     def tube_lp(self) -> TubeLP | None:
         return self._form("tube_lp")
 
-    def statement(self, side: str, scale: float = 1.0) -> tuple[cp.Problem, list[LinearModel]]:
+    def statement(
+        self, side: str, scale: float = 1.0, thin: list[Matrix] | None = None
+    ) -> tuple[cp.Problem, list[LinearModel]]:
         """The CVXPY problem, and a primal's models. Multiplying K and dividing s by `scale` divides
-        β and the value by it.
+        β and the value by it. `thin` has each model's F, or some columns of an LP's K, to use instead.
         """
         if side not in ("primal", "dual"):
             raise InputError(f'side must be "primal" or "dual", got {side!r}')
@@ -317,26 +320,40 @@ class Instance:
                 f"the kernel {self.data.kernel} is indefinite on these data, so the problem is not "
                 'convex and CVXPY cannot state it; solver="smo" finds a stationary point'
             )
+        by_hand = side == "dual" and written(self.formulation, "dual")
+
+        def dual(K: Matrix) -> cp.Problem:
+            return with_given(self.formulation.dual, self.given, K, self.y, self.s / scale)
+
+        if (
+            by_hand
+            and self.quadratic
+            and not thin
+            and not (self.explicit and self.size > CHECKED_ROWS)
+        ):
+            return dual(
+                cp.psd_wrap(scale * self.gram.matrix())
+            ), []  # CVXPY's own test fails if singular
+        F, *others = thin or [self.features if self.quadratic else self.gram.matrix()]
+        F = F * (math.sqrt(scale) if self.quadratic else scale)
         if side == "primal":
-            F = np.sqrt(scale) * self.features if self.quadratic else scale * self.gram.matrix()
-            return stated(lambda F: self.state(F, scale), F)
-        if written(self.formulation, "dual"):
-            K = scale * self.gram.matrix()  # CVXPY's own test of it fails if it is singular
-            return with_given(
-                self.formulation.dual,
-                self.given,
-                cp.psd_wrap(K) if self.quadratic else K,
-                self.y,
-                self.s / scale,
-            ), []
-        others = [
-            features(model.kernel, model.rows)
-            for model in self.risk.reading.models[1:]
-            if model.kernel
-        ]
+            return stated(
+                lambda F: self.state(F, scale),
+                F,
+                featurise=(lambda *_: others.pop(0)) if thin else features,
+            )
+        if by_hand:
+            return on_factor(dual, F) if self.quadratic else dual(F.T), []
+        models = self.risk.reading.models[1:]
         return derived_dual(
-            self.risk, [self.features if self.quadratic else self.gram.matrix(), *others]
+            self.risk,
+            [F, *(others or [features(each.kernel, each.rows) for each in models if each.kernel])],
         ), []
+
+    @property
+    def explicit(self) -> bool:
+        """Whether the features are the rows themselves, so that no program needs K."""
+        return self.quadratic and isinstance(self.data.kernel, Linear)
 
     @cached_property
     def features(self) -> Matrix:

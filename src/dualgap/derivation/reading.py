@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from dualgap._support.lazy import Matrix, cp
 from dualgap.derivation.models import LinearModel, recording, shifted
-from dualgap.errors import InputError
+from dualgap.errors import InputError, TooLargeError
 
 
 class Reading(NamedTuple):
@@ -176,6 +176,31 @@ class _Rewriter:
         else:
             found = cp.square(t) if power == 2 else t if kind == "Pnorm" and node.p == 2 else None
         return found if found is None or not node.ndim else cp.reshape(found, node.shape, order="C")
+
+
+def on_factor(state: Callable[[Matrix], cp.Problem], F: Matrix) -> cp.Problem:
+    """The dual that `state` makes from K, with FFᵀ in its place and never multiplied out."""
+    K = cp.Parameter((F.shape[0], F.shape[0]), PSD=True, name="K")
+
+    def rewritten(node: Any) -> Any:
+        if type(node).__name__ == "QuadForm" and node.args[1] is K:
+            return cp.sum_squares(F.T @ node.args[0])
+        if node is K:
+            raise TooLargeError(
+                "the dual uses K other than in cp.quad_form(..., K), so it needs the whole matrix"
+            )
+        parts = [rewritten(part) for part in node.args]
+        return (
+            node
+            if all(new is old for new, old in zip(parts, node.args, strict=True))
+            else node.copy(parts)
+        )
+
+    problem = state(K)
+    return cp.Problem(
+        rewritten(problem.objective),
+        [rewritten(rule).set_label(rule.label) for rule in problem.constraints],
+    )
 
 
 def _whole(node: Any) -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -406,12 +406,12 @@ def _best_multipliers(qp: DualQP, rows: Indices, reduced: Floats) -> Floats:
     points, sizes = points[np.lexsort((points, owners))], np.bincount(owners)
 
     def excess(multipliers: Floats, above: bool) -> Floats:
-        at = multipliers[row]
-        terms: Floats = np.where(at >= kinks[0] if above else at > kinks[0], least, most)
+        price = multipliers[row]
+        terms: Any = np.where(price >= kinks[0] if above else price > kinks[0], least, most)
         if curved.any():
             terms = np.where(
                 curved,
-                np.clip(-a * (slope + a * at) / np.where(curved, ridge, 1.0), least, most),
+                np.clip(-a * (slope + a * price) / np.where(curved, ridge, 1.0), least, most),
                 terms,
             )
         return np.bincount(row, terms, count) - qp.e[rows]

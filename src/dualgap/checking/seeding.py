@@ -1,0 +1,120 @@
+"""The stated CVXPY programs on all the rows, without a Gram matrix.
+
+If Z contains the optimal β, the thin F = KZ(ZᵀKZ)^(−½) has the same optimum as the whole problem,
+and ‖Fᵀβ‖² is βᵀKβ. Another route's answer is the seed of Z. It cannot vouch for itself: every kernel
+value here is plain NumPy's, and the lower bound is the dual at the seed under those values.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from dualgap._support.arrays import Floats, Indices
+from dualgap._support.lazy import cp
+from dualgap.checking.plain import PlainGram
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Dataset, Instance
+from dualgap.core.outcome import Outcome
+from dualgap.core.task import Answer, Task
+from dualgap.derivation.models import LinearModel
+from dualgap.derivation.risk import Witness
+from dualgap.solvers import Cvxpy
+from dualgap.solvers.derived.basis import answer_of, restored
+
+# Random directions, or an LP's spare columns, let the programs improve on a seed that is wrong.
+_RANDOM_DIRECTIONS, _SPARE_COLUMNS = 3, 30
+
+
+class Seed:
+    """`instance` is the problem under the plain kernels."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome, given = outcome, outcome.task.instance
+        self.instance = Instance(
+            given.formulation, given.data, given.kept, given.y, given.s, given.classes
+        )
+        self._grams = [PlainGram(given.data, given.kept)]
+        if given.derives:
+            self._grams += [
+                PlainGram(Dataset(model.rows, model.kernel), np.arange(model.F.shape[0]))
+                for model in given.risk.reading.models[1:]
+            ]
+        vars(self.instance).update(gram=self._grams[0], grams=self._grams)
+
+    @cached_property
+    def witness(self) -> Witness:
+        answer, risk = self.outcome.answer, self.outcome.task.instance.risk
+        return answer.witness or risk.witness(answer.coef.ravel(), answer.intercept, None)
+
+    @cached_property
+    def bases(self) -> list[tuple[Floats, Floats]]:
+        """For each model, F and the coefficients of its columns."""
+        vectors, given = [self.outcome.answer.coef[None]], self.outcome.task.instance
+        if given.derives:
+            both = np.array([self.witness.coef, given.risk.dual_point(self.witness)])
+            vectors = [
+                np.vstack([each[span].reshape(gram.size, -1).T for each in both])
+                for span, gram in zip(given.risk.spans, self._grams, strict=True)
+            ]
+        random, found = np.random.default_rng(0), []
+        for own, gram in zip(vectors, self._grams, strict=True):
+            used = own.any(axis=0) | (np.arange(gram.size) < 10)
+            own = np.vstack(
+                [own[own.any(axis=1)], random.normal(size=(_RANDOM_DIRECTIONS, gram.size)) * used]
+            )
+            gram.expect(own / np.abs(own).max(axis=1, keepdims=True))
+            inner = gram.vectors @ gram.outputs.T
+            scale = 1 / np.sqrt(np.maximum(inner.diagonal(), 1e-300))
+            values, rotation = np.linalg.eigh((inner + inner.T) / 2 * np.outer(scale, scale))
+            keep = values >= min(1e-11 * values[-1], values[-1])
+            mix = scale[:, None] * rotation[:, keep] / np.sqrt(np.maximum(values[keep], 1e-300))
+            found.append((gram.outputs.T @ mix, gram.vectors.T @ mix))
+        return found
+
+    @cached_property
+    def columns(self) -> Indices:
+        """An LP's kernel functions: the seed's, and those nearest to entering."""
+        answer = self.outcome.answer
+        nearest = np.argsort(-np.abs(self.instance.correlations(answer.beta)))
+        return np.union1d(
+            np.flatnonzero(answer.coef), nearest[: np.count_nonzero(answer.coef) + _SPARE_COLUMNS]
+        )
+
+
+@dataclass(frozen=True)
+class Seeded(Cvxpy):
+    seed: Seed = field(kw_only=True)
+
+    def bytes_needed(self, instance: Instance) -> float:
+        width = (
+            10 * self.seed.outcome.answer.coef[0].size ** 2
+            if instance.quadratic
+            else len(self.seed.columns)
+        )
+        return 400.0 * instance.size * width
+
+    def _statement(self, task: Task, scale: float) -> tuple[cp.Problem, list[LinearModel]]:
+        if task.instance.quadratic:
+            return task.instance.statement(self.side, scale, [F for F, _ in self.seed.bases])
+        return task.instance.statement(
+            self.side, scale, [task.gram.block(np.arange(task.gram.size), self.seed.columns)]
+        )
+
+    def _answer(self, task: Task, coef: Floats, points: list[Floats], intercept: Floats) -> Answer:
+        seed, instance = self.seed, task.instance
+        if not instance.quadratic:
+            coef = np.bincount(seed.columns, coef, instance.size)
+            return Answer(coef, intercept, dual_point=seed.outcome.answer.beta)
+        coefs = [Z @ (F.T @ beta) for (F, Z), beta in zip(seed.bases, points, strict=True)]
+        if not instance.derives:
+            return Answer(coefs[0], intercept, dual_point=seed.outcome.answer.coef)
+        witness = replace(seed.witness, coef=np.concatenate([each.ravel() for each in coefs]))
+        return answer_of(task, restored(instance.risk, witness), 0)
+
+    def __call__(self, task: Task) -> Answer:
+        answer = super().__call__(task)
+        # On a poor seed the thin program has another optimum, through no fault of its own.
+        return answer if self.seed.outcome.converged else replace(answer, stop=Stop.INACCURATE)

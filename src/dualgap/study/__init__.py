@@ -1,0 +1,1 @@
+"""Repeated comparisons of formulations, solvers and data sets, as a paper would report them."""
