@@ -23,6 +23,7 @@ nav:
   - files.md
   - command-line.md
   - selection.md
+  - studies.md
   - extensions.md
   - course.md
   - experiments.md

@@ -6,7 +6,6 @@ import time
 from pathlib import Path
 
 import click
-import measure
 import numpy as np
 from measure import isolated, megabytes
 
@@ -70,7 +69,7 @@ def _cross_check(formulation, X, y, gamma):
     certified = ", ".join(each.route for each in report.routes if each.status == "certified")
     return {
         "s": seconds,
-        "peak MB": measure.megabytes("VmHWM"),
+        "peak MB": megabytes("VmHWM"),
         "verdict": report.verdict.split(":")[0],
         "certified": certified,
     }
@@ -92,7 +91,7 @@ def cross_check_part(folder, out):
         )
     table = []
     for formulation, data in problems:
-        found = isolated(_cross_check, formulation, data.X, data.y, data.params["gamma"], limit=240)
+        found = isolated(_cross_check, formulation, data.X, data.y, data.params["gamma"], limit=200)
         row = {"formulation": type(formulation).__name__, "data": data.name, "rows": len(data.y)}
         table.append(row | (found or {"verdict": "stopped"}))
         click.echo(f"  {table[-1]}", err=True)

@@ -55,6 +55,18 @@ def test_a_model_with_an_intercept_is_infeasible_where_there_is_none(formulation
     )
 
 
+def test_a_constraint_in_tiny_units_still_counts():
+    other, tiny = (
+        solve(F.CSVM(), *MOONS, kernel=RBF(1)),
+        F.CSVM().subject_to(lambda f: 1e-12 * cp.sum(f) >= 2e-10),
+    )
+    assert (
+        certify(tiny, *MOONS, kernel=RBF(1), coef=other.coef, intercept=other.intercept).primal
+        == np.inf
+    )
+    assert solve(tiny, *MOONS, kernel=RBF(1)).certificate.primal == pytest.approx(71.24, abs=0.005)
+
+
 def test_values_that_cannot_be_checked_are_no_proof():
     class Opaque(F.CSVM):
         dual, box_qp, repair = F.CSVM.dual, F.CSVM.box_qp, F.CSVM.repair

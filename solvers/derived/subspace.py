@@ -211,8 +211,9 @@ class _Directions:
 
 
 def _culprits(sizes: dict[str, float]) -> str:
+    """Those with a real share in the ray. An interior-point method gives some to any that can have it."""
     most = max(sizes.values(), default=0.0)
-    return ", ".join(name for name, size in sizes.items() if size >= 1e-6 * most > 0)
+    return ", ".join(name for name, size in sizes.items() if size >= 0.05 * most > 0)
 
 
 def _check_feasible(task: Task, ray: Floats, beta: Floats) -> None:

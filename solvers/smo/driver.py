@@ -42,7 +42,8 @@ def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -
     spread = (descent.qp.linear.max(-1) - descent.qp.linear.min(-1)) / 2
     tightened: PerMachine = np.inf
     least_violation = least_objective = np.inf
-    fruitless, foresight = 0, 8
+    fruitless = 0
+    foresight: PerMachine = np.where(spread > 0, 1, 8)
     while True:
         gradient, violation, noise = descent.check()
         objective, steepest = descent.qp.objective(descent.z, gradient), peak(gradient)
@@ -55,12 +56,7 @@ def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -
 
         # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none,
         # and go by their gradient, which is much steeper at the start than it will be.
-        scale = (
-            spread
-            if spread.all()
-            else np.where(spread, spread, np.maximum(steepest / foresight, 1e-2))
-        )
-        foresight = 1
+        scale = spread if spread.all() else np.where(spread, spread, np.maximum(steepest, 1e-2))
         if goal.gap is None:
             target = np.minimum(_TOL_SHARE * (goal.tol or 0.0) * np.minimum(scale, 1.0), tightened)
         else:
@@ -77,4 +73,5 @@ def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -
             # The gap falls about in proportion to the violation.
             share = (WIDEST_GAP if goal.gap is None else goal.gap) / np.maximum(2 * gap, 1e-300)
             tightened = np.where(done, tightened, violation * np.clip(share, 1e-6, 0.5))
+        target, foresight = target / foresight, 1
         descent.run(np.where(done, np.inf, np.maximum(np.minimum(target, tightened), floor / 2)))

@@ -1,6 +1,6 @@
 """A solved problem."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -103,12 +103,16 @@ class Solution:
         )
         return labels[values.argmax(axis=1) if several else (values >= 0).astype(int)]
 
-    def predict_proba(self, X: Rows, *, client: Client | None = None) -> Floats:
-        """A column for each of `classes`, if the formulation's f is a log-odds."""
+    @property
+    def predict_proba(self) -> Callable[..., Floats]:
+        """`predict_proba(X)` has a column for each of `classes`. It exists if f is a log-odds."""
         if not self.formulation.log_odds:
-            raise InputError(
+            raise AttributeError(
                 f"{self.formulation} gives no probabilities; use Logistic, or SVC(probability=True)"
             )
+        return self._probabilities
+
+    def _probabilities(self, X: Rows, *, client: Client | None = None) -> Floats:
         values = self.decision_function(X, client=client)
         scores = values if values.ndim > 1 else np.column_stack([0 * values, values])
         odds = np.exp(scores - scores.max(axis=1, keepdims=True))

@@ -52,6 +52,22 @@ class Derived(Risk):
             * (self.curvature[0] or 1.0)
         )
 
+    @cached_property
+    def _steepness(self) -> list[float]:
+        """How much each constraint moves with its variables, so that its units do not decide if it is met."""
+        random, values = np.random.default_rng(0), []
+        for _ in range(2):
+            self.assign(random.uniform(1, 2, self.size), random.uniform(1, 2, len(self.q)), None)
+            values.append(
+                [
+                    np.concatenate([np.ravel(part.value) for part in rule.args])
+                    for rule in self.rules
+                ]
+            )
+        return [
+            largest(np.nan_to_num(a - b, posinf=0, neginf=0)) for a, b in zip(*values, strict=True)
+        ]
+
     def dual_point(self, witness: Witness) -> Floats:
         if witness.z is not None:
             return self.beta(witness.z)
@@ -64,9 +80,10 @@ class Derived(Risk):
         x[: self.models] = self.norms(witness.coef, g)
         size = largest(g) + max(map(largest, self.intercepts(x)))
         with np.errstate(all="ignore"):
+            steep = self._steepness
             self.assign(g, x, witness.z)
             value, charge, valid = float(self.problem.value), 0.0, True
-            for rule in self.rules:
+            for rule, steepness in zip(self.rules, steep, strict=True):
                 if (excess := np.abs(rule.violation())).any():
                     prices = [
                         np.abs(each.value) for each in rule.dual_variables if each.value is not None
@@ -78,7 +95,7 @@ class Derived(Risk):
                         else max(map(largest, prices), default=0) * excess.sum()
                     )
                     valid &= largest(excess) <= TOLERANCE * max(
-                        size, *(largest(part.value) for part in rule.args)
+                        size * steepness, *(largest(part.value) for part in rule.args)
                     )
         if not math.isfinite(value + charge):
             return Bound(math.inf, 0.0, False)
