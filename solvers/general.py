@@ -165,6 +165,9 @@ class Cvxpy(Solver):
         explicable = gap < 1e-3 and answer.stop == Stop.SOLVED
         return replace(answer, stop=Stop.IMPRECISE) if explicable else answer
 
+    def _posed(self, task: Task) -> Instance:
+        return task.instance
+
     def _statement(self, task: Task, scale: float) -> tuple[cp.Problem, list[LinearModel]]:
         return task.instance.statement(self.side, scale)
 
@@ -201,7 +204,7 @@ class Cvxpy(Solver):
                 )
             else:
                 side = "model" if self.side == "primal" else None
-                points = [multipliers[side] if side else dual_point(values, task.y)]
+                points = [multipliers[side] if side else dual_point(values, self._posed(task).y)]
                 points += [value for name, value in values.items() if name.startswith("beta_")]
                 coef = (values["beta"] if side else multipliers["model"]) if is_lp else points[0]
                 intercept = values["b"] if side else multipliers.get("balance", 0.0)

@@ -29,6 +29,7 @@ def with_status(report, status):
 )
 def test_every_formulation_agrees_when_seeded(formulation):
     X, y, weights = sample(formulation.task, rows=2400, features=2)
+    X[-300:], y[-200:] = X[:300], y[100:300]
     routes = [None, *SEEDED]
     report = cross_check(formulation, X, y, kernel=RBF(1.0), sample_weight=weights, routes=routes)
     assert report.agree, report

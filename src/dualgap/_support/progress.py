@@ -38,7 +38,9 @@ def gap_display(show: bool) -> Iterator[Callable[["Step"], None] | None]:
     with bar("solving", unit=" steps") as display:
 
         def observe(step: "Step") -> None:
-            if math.isfinite(step.primal) and (scale := max(abs(step.primal), abs(step.dual))):
+            if math.isfinite(step.primal - step.dual) and (
+                scale := max(abs(step.primal), abs(step.dual))
+            ):
                 display.set_postfix_str(
                     f"gap {(step.primal - step.dual) / scale:.1e}", refresh=False
                 )

@@ -26,6 +26,8 @@ from dualgap.solvers.derived.basis import answer_of, restored
 
 # Random directions, or an LP's spare columns, let the programs improve on a seed that is wrong.
 _RANDOM_DIRECTIONS, _SPARE_COLUMNS = 3, 30
+# Wider rows seldom repeat.
+_MERGED_FEATURES = 32
 
 
 class Seed:
@@ -75,6 +77,23 @@ class Seed:
         return found
 
     @cached_property
+    def merged(self) -> tuple[Instance, Indices]:
+        """The problem with equal rows as one, of their summed weight, and the rows that stand for them.
+
+        That is the same problem only where each loss is known to be a weighted sum over the rows.
+        """
+        own, rows = self.instance, self.instance.data.rows
+        narrow = (
+            isinstance(rows, np.ndarray) and rows.ndim == 2 and rows.shape[1] <= _MERGED_FEATURES
+        )
+        if not (own.trusted and own.quadratic and narrow):
+            return own, np.arange(own.size)
+        labelled = np.column_stack([rows[own.kept], own.y])
+        _, first, owner = np.unique(labelled, axis=0, return_index=True, return_inverse=True)
+        weights = np.bincount(owner.ravel(), own.s)
+        return Instance(own.formulation, own.data, own.kept[first], own.y[first], weights), first
+
+    @cached_property
     def columns(self) -> Indices:
         """An LP's kernel functions: the seed's, and those nearest to entering."""
         answer = self.outcome.answer
@@ -96,9 +115,13 @@ class Seeded(Cvxpy):
         )
         return 400.0 * instance.size * width
 
+    def _posed(self, task: Task) -> Instance:
+        return self.seed.merged[0]
+
     def _statement(self, task: Task, scale: float) -> tuple[cp.Problem, list[LinearModel]]:
         if task.instance.quadratic:
-            return task.instance.statement(self.side, scale, [F for F, _ in self.seed.bases])
+            posed, rows = self.seed.merged
+            return posed.statement(self.side, scale, [F[rows] for F, _ in self.seed.bases])
         return task.instance.statement(
             self.side, scale, [task.gram.block(np.arange(task.gram.size), self.seed.columns)]
         )
@@ -108,7 +131,10 @@ class Seeded(Cvxpy):
         if not instance.quadratic:
             coef = np.bincount(seed.columns, coef, instance.size)
             return Answer(coef, intercept, dual_point=seed.outcome.answer.beta)
-        coefs = [Z @ (F.T @ beta) for (F, Z), beta in zip(seed.bases, points, strict=True)]
+        coefs = [
+            Z @ (F[seed.merged[1]].T @ beta)
+            for (F, Z), beta in zip(seed.bases, points, strict=True)
+        ]
         if not instance.derives:
             return Answer(coefs[0], intercept, dual_point=seed.outcome.answer.coef)
         witness = replace(seed.witness, coef=np.concatenate([each.ravel() for each in coefs]))

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+from scipy import sparse
+
 from dualgap._support.lazy import Matrix, cp
 from dualgap.derivation.models import LinearModel, recording, shifted
 from dualgap.errors import InputError, TooLargeError
@@ -166,6 +168,13 @@ class _Rewriter:
             return None
         if not self._quadratic:
             found = t if kind == "norm1" or power == 1 else None
+        elif kind == "QuadForm":
+            P = sparse.csr_array(node.args[1].value)
+            found = (
+                P[0, 0] * cp.square(t)
+                if not (P - P[0, 0] * sparse.eye_array(w.size)).count_nonzero()
+                else None
+            )
         elif kind == "quad_over_lin":
             below = node.args[1]
             found = (
