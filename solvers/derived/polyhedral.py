@@ -32,7 +32,7 @@ def solve_polyhedral(task: Task) -> Answer:
         return grow(task, None)
     lagrangian = Lagrangian(task, risk, reduction, starting_point(task))
     tolerance = min(max(10 * goal, 1e-5), 1e-2) if lagrangian.plain else 1e-2
-    best, least, fruitless, restoring = None, np.inf, 0, goal / 2
+    best, least, fruitless, restoring = None, np.inf, 0, 4 * goal
     while True:
         stop = lagrangian.advance(tolerance)
         if stop == Stop.STALLED:
@@ -66,7 +66,7 @@ def solve_polyhedral(task: Task) -> Answer:
             certificate = task.assess(best[1]).certificate
             if stop == Stop.ITERATIONS or abs(certificate.gap) <= 10 * certificate.rounding:
                 return replace(best[1], stop=stop, iterations=lagrangian.steps)
-            return grow(task, best[1])
+            return grow(task, answer)
         # The gap falls about in proportion to the violation, once the multipliers have settled.
         needed = tolerance * min(max(goal / 2 / max(gap, 1e-300), 1e-3), 0.5)
         tolerance = (

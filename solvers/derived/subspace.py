@@ -83,6 +83,8 @@ def grow(task: Task, earlier: Answer | None) -> Answer:
             )
         elif np.isfinite(coef).all() and np.isfinite(point.z).all():
             found = [risk.within_norms(point), *directions.multipliers]
+            if rounds == 1 and earlier and earlier.witness and earlier.witness.z is not None:
+                found.append(earlier.witness.z)
             for candidate in found:
                 bound = risk.lower(Witness(coef, point.x, candidate), risk.beta(candidate))
                 if bound.valid and bound.estimate > lower:
