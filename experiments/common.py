@@ -8,6 +8,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.ticker import LogLocator
 
 from dualgap import InputError, compare, datasets
 from dualgap.files.data import read_data
@@ -148,6 +149,10 @@ def curves(ax, frame, group, along, x, y, **axis):
             label=name,
         )
     ax.set(**{"xlabel": x, "ylabel": y.replace("_", " "), **axis})
+    if ax.get_xscale() == "log" and frame[x].max() < 100 * frame[x].min():
+        ax.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=""
+        )
     ax.legend(fontsize=7)
 
 

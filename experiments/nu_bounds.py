@@ -33,6 +33,7 @@ study.frame["share"] = study.frame.support / study.frame.train_rows
 
 figure, axes = panels(study.frame.data.nunique())
 for (name, own), ax in zip(study.frame.groupby("data", sort=False), axes, strict=True):
+    own = own.sort_values(["nu", "train_rows"])
     x = "nu" if own.nu.notna().all() else "train_rows"
     shares = own.rename(columns={"share": "support vectors"}).melt(
         x, ["support vectors", "bounded"], value_name="share"

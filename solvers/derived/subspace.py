@@ -19,7 +19,7 @@ from dualgap.derivation.reading import term
 from dualgap.derivation.reduction import Reduction
 from dualgap.derivation.risk import Witness
 from dualgap.errors import InfeasibleError, SolverError
-from dualgap.solvers.derived.basis import Basis, answer_of, starting_point
+from dualgap.solvers.derived.basis import Basis, answer_of, restored, starting_point
 from dualgap.solvers.derived.curvature import Preconditioner
 from dualgap.solvers.derived.lagrangian import Lagrangian
 
@@ -93,7 +93,7 @@ def grow(task: Task, earlier: Answer | None) -> Answer:
                 task, Witness(coef, point.x, found[0] if z is None else z), steps + rounds
             )
             if task.reached(answer):
-                return answer
+                return _sparser(task, answer, directions.start)
             gap = task.assess(answer).certificate.proven_gap
             fruitless = 0 if gap < 0.8 * least else fruitless + 1
             best, least = (answer, gap) if best is None or gap <= least else (best, least)
@@ -124,8 +124,19 @@ def grow(task: Task, earlier: Answer | None) -> Answer:
     return replace(best, stop=stop)
 
 
+def _sparser(task: Task, answer: Answer, by_smo: Floats | None) -> Answer:
+    """SMO's last answer alone, if it is good enough. A mixture has the support of all its parts."""
+    if by_smo is None or answer.witness is None:
+        return answer
+    witness = restored(task.instance.risk, replace(answer.witness, coef=by_smo))
+    other = answer_of(task, witness, answer.iterations)
+    return other if task.goal.met_by(task.assess(other).certificate) else answer
+
+
 class _Directions:
-    """What to add to the basis. `multipliers` are the dual points that were found on the way."""
+    """What to add to the basis. `multipliers` are the dual points that were found on the way,
+    and `start` is SMO's last answer.
+    """
 
     def __init__(self, task: Task) -> None:
         self._task, self._risk = task, task.instance.risk
@@ -138,7 +149,7 @@ class _Directions:
         )
         self._preconditioner: Preconditioner | None = None
         self._last: tuple[Floats, Floats] | None = None
-        self._start: Floats | None = None
+        self.start: Floats | None = None
         self._reach, self._W = 1.0, np.zeros(self._risk.size)
         self.multipliers: list[Floats] = []
 
@@ -198,7 +209,7 @@ class _Directions:
         reduction = Reduction(risk, c, z, t)
         if not len(reduction.qp.linear):
             return []
-        lagrangian = Lagrangian(task, risk, reduction, self._start)
+        lagrangian = Lagrangian(task, risk, reduction, self.start)
         tolerance = min(max(gap / 100, (task.goal.gap or DEFAULT_GAP) / 2, 1e-10), 1e-3)
         for _ in range(20):
             if (
@@ -208,8 +219,8 @@ class _Directions:
                 break
         y = lagrangian.feasible()
         found = cone.Point("solved", y, t, reduction.multipliers(y))
-        self._start, self.multipliers = reduction.coef(y), [risk.within_norms(found)]
-        return [self._start]
+        self.start, self.multipliers = reduction.coef(y), [risk.within_norms(found)]
+        return [self.start]
 
 
 def _culprits(sizes: dict[str, float]) -> str:

@@ -95,7 +95,8 @@ class Derived(Risk):
                         else max(map(largest, prices), default=0) * excess.sum()
                     )
                     valid &= largest(excess) <= TOLERANCE * max(
-                        size * min(1e3 * steepness, 1.0), *(largest(part.value) for part in rule.args)
+                        size * min(1e3 * steepness, 1.0),
+                        *(largest(part.value) for part in rule.args),
                     )
         if not math.isfinite(value + charge):
             return Bound(math.inf, 0.0, False)
