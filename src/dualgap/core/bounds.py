@@ -223,7 +223,7 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
             + imbalance * instance.radius**2
         )
         slack = (1 - np.sign(coef) * correlations) * np.minimum(
-            size / NEGLIGIBLE / (max(size.max(), 1e-6 * value) or 1), 1
+            size * (size > 1e-12 * value) / NEGLIGIBLE / (size.max() or 1), 1
         )
         lp, labels, width = instance.tube_lp, {}, formulation.widths(f, y, s).get("epsilon", 0.0)
         kkt = max(
