@@ -155,10 +155,7 @@ class _Directions:
 
     def __call__(self, coef: Floats, point: cone.Point, beta: Floats, gap: float) -> list[Floats]:
         risk, new = self._risk, [beta]
-        c, t = (
-            np.where(risk.curvature[: risk.models], risk.curvature[: risk.models], 1.0),
-            np.zeros(risk.models),
-        )
+        c, t = risk.ridges, np.zeros(risk.models)
         if point.status == "infeasible":  # the ray says which constraints to weigh more
             self._reach *= 4
             return new + self._by_smo(c, point.z * self._reach / (largest(beta) or 1.0), t, 1.0)
@@ -193,9 +190,8 @@ class _Directions:
         )
         solve, ridge = self._preconditioner.at(c, self._W), risk.by_model(c)
         residual, step = beta - ridge * coef, np.zeros(risk.size)
-        for _ in range(
-            8
-        ):  # steepest descent on the quadratic model, which the preconditioner makes quick
+        # Steepest descent on the quadratic model, which the preconditioner makes quick.
+        for _ in range(8):
             outputs = risk.product(direction := solve(residual))
             response = ridge * direction + self._W * outputs
             length = dot(residual, outputs) / (dot(response, outputs) or 1.0)

@@ -36,10 +36,7 @@ class Derived(Risk):
     @cached_property
     def reduction(self) -> Reduction:
         """The whole dual if the risk is polyhedral, and otherwise its polyhedral part."""
-        curvature = self.curvature[: self.models]
-        return Reduction(
-            self, np.where(curvature, curvature, 1.0), np.zeros(len(self.b)), 0 * curvature
-        )
+        return Reduction(self, self.ridges, np.zeros(len(self.b)), np.zeros(self.models))
 
     @cached_property
     def _steepest(self) -> Floats:

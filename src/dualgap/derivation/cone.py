@@ -108,9 +108,7 @@ def nearest_dual(risk: Risk, beta: Floats, g: Floats, t: Floats) -> Point:
     `t` has the models' norms. The step is too short to lower the dual value.
     """
     traces = [np.abs(gram.diagonal).sum() or 1.0 for gram in risk.grams]
-    step = risk.by_model(
-        np.where(risk.curvature[: risk.models], risk.curvature[: risk.models], 1.0) / traces
-    )
+    step = risk.by_model(risk.ridges / traces)
     free = np.arange(len(risk.q)) >= risk.models
     b = risk.b - risk.G @ g - risk.A[:, : risk.models] @ t
     return _solve(

@@ -141,6 +141,12 @@ class Risk:
         """P's diagonal, where that is all of it. For a t it is the c of ½c‖w‖²."""
         return self.P.diagonal() * ~self.coupled
 
+    @property
+    def ridges(self) -> Floats:
+        """Each model's c of ½c‖w‖², or 1 where it has no such term."""
+        curvature = self.curvature[: self.models]
+        return np.where(curvature, curvature, 1.0)
+
     @cached_property
     def ridged(self) -> bool:
         """Whether each ‖w‖ occurs only as ½c‖w‖² in the objective."""
