@@ -263,7 +263,12 @@ def explain(
     Nothing is solved. The numbers in it are those of these parameters and data.
 
     Args:
-        formulation, X, y, kernel, sample_weight, given: As for `solve`.
+        formulation: The problem whose dual is derived.
+        X: The rows, as for `solve`.
+        y: Their labels or targets, if the formulation takes any.
+        kernel: The kernel, as for `solve`.
+        sample_weight: Each row's weight.
+        given: The side data that the primal takes, by name.
     """
     instance = pose(formulation, X, y, kernel, sample_weight, given=given)
     risk, route = instance.risk, choose(None, instance).name

@@ -80,7 +80,8 @@ class Study:
         Splits overlap, so the variance is widened by test rows / training rows (Nadeau and Bengio, 2003).
 
         Args:
-            first, second: The formulations' names.
+            first: One formulation's name.
+            second: The other's.
             measure: A column of `frame` other than the objective, which is not on one scale for both.
         """
         if unknown := {first, second} - set(self.frame.formulation):
