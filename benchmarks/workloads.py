@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import sparse
 from sklearn.datasets import load_digits
+from sklearn.feature_extraction.text import TfidfTransformer
 
 from dualgap.files.data import read_data
 from dualgap.svm import RangeScaler
@@ -45,6 +46,43 @@ def board(rows, seed=0):
     random = np.random.default_rng(seed)
     X = random.uniform(0, 4, (rows, 2))
     return X, (np.floor(X).sum(axis=1) % 2 * 2 - 1) * np.where(random.random(rows) < 0.15, -1, 1)
+
+
+def _simulated_labels(X, noise, random):
+    signal = X @ random.normal(size=X.shape[1])
+    return np.sign(
+        signal - np.median(signal) + noise * signal.std() * random.normal(size=len(signal))
+    )
+
+
+def text(rows=100_000, words=60, vocabulary=50_000):
+    """tf-idf of documents whose words are drawn with probability ∝ 1/(rank + 10)."""
+    random, chance = np.random.default_rng(0), 1 / (np.arange(vocabulary) + 10)
+    drawn = random.choice(vocabulary, rows * words, p=chance / chance.sum()).astype(np.int32)
+    owners = np.repeat(np.arange(rows, dtype=np.int32), words)
+    counts = sparse.csr_matrix((np.ones(len(drawn)), (owners, drawn)), (rows, vocabulary))
+    X = TfidfTransformer().fit_transform(counts)
+    return X, _simulated_labels(X, 0.3, random)
+
+
+def dense(rows=200_000, features=100):
+    random = np.random.default_rng(0)
+    X = random.normal(scale=features**-0.5, size=(rows, features))
+    return X, _simulated_labels(X, 0.5, random)
+
+
+def many(rows, classes):
+    """Each row is its class's standard normal centre in 20 features, plus standard normal noise."""
+    random, y = np.random.default_rng(0), np.arange(rows) % classes
+    return random.normal(size=(classes, 20))[y] + random.normal(size=(rows, 20)), y
+
+
+def linear_workloads(folder):
+    sets = {name: read(folder, name) for name in (("a9a", "w8a") if folder else ())}
+    sets |= {"text": text(), "dense": dense()}
+    return [
+        Workload(name, "SVC", *data, {"C": 1, "kernel": "linear"}) for name, data in sets.items()
+    ]
 
 
 def main_workloads(folder):

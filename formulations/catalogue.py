@@ -9,8 +9,7 @@ import numpy as np
 from dualgap._support.arrays import Floats, Labels, Rows
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
-from dualgap.derivation.models import linear_model
-from dualgap.formulations.modelling import check_parameter, named, ordered_pairs
+from dualgap.formulations.modelling import check_parameter, linear_model, named, ordered_pairs
 from dualgap.kernels import Kernel, Linear
 
 

@@ -9,6 +9,7 @@ from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.direct import Direct
 from dualgap.solvers.general import Cvxpy
 from dualgap.solvers.generation import Generation
+from dualgap.solvers.linear import Coordinate
 from dualgap.solvers.low_rank import LowRank
 from dualgap.solvers.smo import SMO
 from dualgap.solvers.textbook import PairStep, TextbookSMO, smo_steps
@@ -18,6 +19,7 @@ __all__ = [
     "SMO",
     "Answer",
     "Chunking",
+    "Coordinate",
     "Cvxpy",
     "Direct",
     "Generation",

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from dualgap._support.lazy import cp
 from dualgap.core.formulation import written
-from dualgap.core.goal import Goal
+from dualgap.core.goal import Goal, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import InputError
@@ -17,6 +17,7 @@ from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.direct import Direct
 from dualgap.solvers.general import Cvxpy
 from dualgap.solvers.generation import Generation
+from dualgap.solvers.linear import Coordinate
 from dualgap.solvers.low_rank import LowRank
 from dualgap.solvers.smo import SMO
 from dualgap.solvers.textbook import TextbookSMO
@@ -28,6 +29,7 @@ _OWN = {
     solver.name: solver
     for solver in (
         SMO(),
+        Coordinate(),
         TextbookSMO(),
         Chunking(),
         Direct(),
@@ -62,16 +64,25 @@ def with_rank(solver: Any, rank: int | None) -> Any:
     return replace(own, rank=rank)
 
 
-def choose(solver: SolverLike, instance: Instance, side: str | None = None) -> Solver:
+def choose(
+    solver: SolverLike, instance: Instance, side: str | None = None, max_time: float | None = None
+) -> Solver:
+    """Raises `InfeasibleError` where a solver other than SMO would creep on for ever.
+
+    Finding that out takes at most a quarter of `max_time`, and is done once for an instance.
+    """
     chosen = _named(solver, instance, side)
-    if (
-        instance.trusted
-        and instance.formulation.may_be_unbounded
-        and chosen.name != "smo"
-        and instance.convex
-    ):
-        SMO()(Task(instance, Goal(gap=0.5)))  # raises where other solvers would creep on for ever
+    doubtful = instance.formulation.may_be_unbounded and not instance.known_bounded
+    if doubtful and chosen.name != "smo" and instance.trusted and instance.convex:
+        goal = Goal(gap=0.5, max_time=max_time and max_time / 4)
+        instance.known_bounded = SMO()(Task(instance.fresh(), goal)).stop == Stop.SOLVED
     return chosen
+
+
+def _for_boxes(instance: Instance) -> Solver:
+    """SMO takes up to about a thousand variables as one block, which nothing beats."""
+    many = instance.size > 1000 and not instance.formulation.may_be_unbounded
+    return Coordinate() if many and instance.data.gram.features else SMO()
 
 
 def _named(solver: SolverLike, instance: Instance, side: str | None) -> Solver:
@@ -83,7 +94,7 @@ def _named(solver: SolverLike, instance: Instance, side: str | None) -> Solver:
         if written(instance.formulation, "tube_lp"):
             return Generation()
         if written(instance.formulation, "box_qp"):
-            return SMO()
+            return _for_boxes(instance)
         if not instance.quadratic:
             return Cvxpy(
                 "highs"
@@ -94,7 +105,11 @@ def _named(solver: SolverLike, instance: Instance, side: str | None) -> Solver:
         if not instance.derives:
             return Cvxpy()
         return (
-            SMO() if instance.risk.polyhedral else Newton() if instance.risk.smooth else Subspace()
+            _for_boxes(instance)
+            if instance.risk.polyhedral
+            else Newton()
+            if instance.risk.smooth
+            else Subspace()
         )
     if isinstance(solver, Solver):
         return solver

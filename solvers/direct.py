@@ -1,11 +1,12 @@
 """Direct solves: once the active set is known, the optimum is one linear system."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, largest
 from dualgap._support.inputs import require_memory
@@ -14,35 +15,59 @@ from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import SolverError
+from dualgap.gram.base import Features, slices
 from dualgap.problems import LinearSystem, TubeLP
 from dualgap.solvers.base import BoxSolver
 from dualgap.solvers.generation import Generation
 from dualgap.solvers.smo import SMO
 
-_SET_CHANGES = 30
+_SET_CHANGES, _MOST_FEATURES = 30, 2000
+
+
+def is_narrow(instance: Instance) -> bool:
+    """Whether K has so few explicit features that their normal equations should stand in for it."""
+    features = instance.gram.features if instance.size > 1000 else None
+    return features is not None and features.width <= min(instance.size / 2, _MOST_FEATURES)
+
+
+def _through_features(features: Features, ridge: Floats) -> Callable[[Floats], Floats]:
+    """Solves with FFᵀ + diag(ridge), by Woodbury's identity."""
+    X, rows = features.packed.matrix, features.rows
+    X, normal = X if len(rows) == X.shape[0] else X[rows], np.eye(features.width)
+    for part in slices(len(rows), 4096):
+        scaled = X[part] * ridge[part, None] ** -0.5
+        normal += (scaled.T @ scaled).toarray() if sparse.issparse(X) else scaled.T @ scaled
+    factor = linalg.cho_factor(normal)
+    return lambda v: (v - X @ linalg.cho_solve(factor, X.T @ (v / ridge))) / ridge
+
+
+def _through_matrix(instance: Instance, ridge: Floats) -> Callable[[Floats], Floats]:
+    what = f"the Cholesky factor for {instance.size:,} rows"
+    require_memory(24.0 * instance.size**2, what, 'solver="cg" never stores the matrix')
+    matrix = np.ascontiguousarray(instance.gram.matrix())
+    matrix.flat[:: len(matrix) + 1] += ridge
+    with blas_limit(1 if len(matrix) < 400 else None):
+        if not instance.convex:
+            return partial(np.matmul, interruptible(lambda: np.linalg.inv(matrix)))
+        factor = interruptible(lambda: np.linalg.cholesky(matrix))  # NumPy's releases the GIL
+    return partial(linalg.cho_solve, (factor.T, False), check_finite=False)
 
 
 class Factorisation:
     """One Cholesky factor of K + diag(ridge), for any number of targets."""
 
     def __init__(self, instance: Instance, ridge: Floats) -> None:
-        what = f"the Cholesky factor for {instance.size:,} rows"
-        require_memory(24.0 * instance.size**2, what, "the default solver never stores the matrix")
-        matrix = np.ascontiguousarray(instance.gram.matrix())
-        matrix.flat[:: len(matrix) + 1] += ridge
+        features = instance.gram.features if is_narrow(instance) else None
         try:
-            with blas_limit(1 if len(matrix) < 400 else None):
-                if instance.convex:  # NumPy's releases the GIL, so Ctrl-C is seen
-                    factor = interruptible(lambda: np.linalg.cholesky(matrix)).T, False
-                    self._solve = partial(linalg.cho_solve, factor, check_finite=False)
-                else:
-                    self._solve = partial(np.matmul, interruptible(lambda: np.linalg.inv(matrix)))
+            self._solve = (
+                _through_features(features, ridge) if features else _through_matrix(instance, ridge)
+            )
         except np.linalg.LinAlgError:
             raise SolverError(
                 "K + I/C cannot be factorised: C is so large that 1/C is lost in the rounding "
                 "of K. Lower C or scale the features"
             ) from None
-        self._response_to_ones = self._solve(np.ones(len(matrix)))
+        self._response_to_ones = self._solve(np.ones(instance.size))
 
     def solve(self, targets: Floats, total: float = 0.0) -> tuple[Floats, float]:
         """β and b with (K + diag(ridge)) β + b = targets and Σβ = total."""
@@ -71,7 +96,8 @@ class Direct(Solver):
         return BoxSolver.refusal(SMO(), instance)
 
     def bytes_needed(self, instance: Instance) -> float:
-        return 24.0 * instance.size**2 if instance.linear_system and not self.factorisation else 0.0
+        stores = instance.linear_system and not (self.factorisation or is_narrow(instance))
+        return 24.0 * instance.size**2 if stores else 0.0
 
     def engines(self, instance: Instance) -> set[str]:
         return {"cholesky" if instance.linear_system else "highs" if instance.tube_lp else "smo"}

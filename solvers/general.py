@@ -20,6 +20,7 @@ from dualgap.core.task import Answer, Solver, Task
 from dualgap.derivation.models import LinearModel
 from dualgap.errors import InputError, NoOptimumError, SolverError
 from dualgap.solvers.derived.basis import from_dual_point
+from dualgap.solvers.statement import is_explicit, statement
 
 _TIME_LIMITS = {
     "CLARABEL": "time_limit",
@@ -116,7 +117,9 @@ class Cvxpy(Solver):
 
     def bytes_needed(self, instance: Instance) -> float:
         values = (
-            instance.data.rows.size + 10 * instance.size if instance.explicit else instance.size**2
+            instance.data.rows.size + 10 * instance.size
+            if is_explicit(instance)
+            else instance.size**2
         )
         return 400.0 * values  # CVXPY and the solver each hold several sparse copies
 
@@ -169,7 +172,7 @@ class Cvxpy(Solver):
         return task.instance
 
     def _statement(self, task: Task, scale: float) -> tuple[cp.Problem, list[LinearModel]]:
-        return task.instance.statement(self.side, scale)
+        return statement(task.instance, self.side, scale)
 
     def _attempts(self, task: Task) -> Iterator[tuple[float, float, bool]]:
         """(scale, tolerance, OSQP's step is fixed) in turn, until the certificate is good enough.

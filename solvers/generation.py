@@ -2,8 +2,10 @@
 
 HiGHS holds the dual. A primal column (a kernel function) is a constraint |Kⱼu| ≤ 1 there, and a
 primal row is a variable. The basis is only as large as the model, and each round starts from it.
+On many rows an interior-point method goes first, and HiGHS only finishes what that cannot.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,9 +20,12 @@ from dualgap.core.task import Answer, Solver, Task
 from dualgap.errors import SolverError
 from dualgap.gram import Gram
 from dualgap.problems import TubeLP
+from dualgap.solvers.interior import solve_on
 
 _TOLERANCE = 1e-10
 _NEW_COLUMNS, _NEW_ROWS = 20, 500
+_INTERIOR_FROM_ROWS = 3000
+_SMALLER = "lower C, or use EpsilonSVR"
 _FIXED = 2  # the constraints Σu = 0 and ‖u‖₁ ≤ tube_price come first
 
 
@@ -60,9 +65,7 @@ class _Master:
 
     def add_columns(self, columns: Indices) -> None:
         count = len(columns) + len(self.columns)
-        require_memory(
-            100.0 * count * len(self.rows), "the restricted LP", "lower C, or use EpsilonSVR"
-        )
+        require_memory(100.0 * count * len(self.rows), "the restricted LP", _SMALLER)
         values, ones = self._gram.block(columns, self.rows) * self.sides, np.ones(len(columns))
         self._highs.addRows(len(columns), -ones, ones, *_packed(values))
         self.columns = np.append(self.columns, columns)
@@ -102,17 +105,42 @@ def _worst(excess: Floats, most: int) -> Indices:
     return violated[np.argsort(-excess[violated], kind="stable")[:most]]
 
 
-def _unlike(gram: Gram, candidates: Indices) -> Indices:
+def _unlike(
+    gram: Gram, candidates: Indices, most: int = _NEW_COLUMNS, like: float = 0.9
+) -> Indices:
     """The worst violators tend to be neighbours, and one of them would satisfy them all."""
     block = gram.block(candidates, candidates)
     norms = np.sqrt(np.abs(block.diagonal()))
-    alike = np.abs(block) > 0.9 * np.outer(norms, norms)
+    alike = np.abs(block) > like * np.outer(norms, norms)
     open_, chosen = np.ones(len(candidates), bool), list[int]()
-    while open_.any() and len(chosen) < _NEW_COLUMNS:
+    while open_.any() and len(chosen) < most:
         chosen.append(first := int(open_.argmax()))
         open_ &= ~alike[first]
         open_[first] = False
     return candidates[chosen]
+
+
+def _by_interior_points(task: Task, lp: TubeLP, columns: Indices) -> Answer:
+    """Column generation on all the rows. Early rounds are solved loosely, which keeps u central."""
+    gram, accuracy, dropped = task.gram, 0.01, np.zeros(task.gram.size, int)
+    finest = np.clip((task.goal.gap or 0.0) / 100, 1e-11, 1e-10)
+    for rounds in itertools.count(1):
+        require_memory(32.0 * len(columns) * gram.size, "the restricted LP", _SMALLER)
+        found = solve_on(task, lp, gram.block(columns, np.arange(gram.size)), accuracy)
+        coef = np.bincount(columns, found.coef, gram.size).astype(float)
+        answer = replace(found, coef=coef, iterations=rounds)
+        if (task.reached(answer) and accuracy == finest) or task.exhausted(rounds):
+            break
+        excess = np.abs(task.instance.correlations(answer.beta)) - 1
+        idle = columns[(excess[columns] < -0.05) & (dropped[columns] < 2)]
+        excess[columns] = 0.0
+        new = _unlike(gram, _worst(excess, 3000), _NEW_COLUMNS + len(columns) // 2, 0.97)
+        if not len(new) and accuracy == finest:
+            break
+        dropped[idle] += 1
+        columns = np.union1d(np.setdiff1d(columns, idle), new)
+        accuracy = max(min(accuracy, excess.max() / 1000), finest)
+    return answer
 
 
 @dataclass(frozen=True)
@@ -135,11 +163,20 @@ class Generation(Solver):
     def __call__(self, task: Task) -> Answer:
         lp, count = task.instance.tube_lp, task.gram.size
         assert lp is not None
-        master = _Master(task.gram, lp)
+        if (low := lp.lower.max()) <= (high := lp.upper.min()):  # a constant is inside the tube
+            return Answer(np.zeros(count), (low + high) / 2, dual_point=np.zeros(count))
         edges = np.concatenate([lp.lower, lp.upper])
         f, width = np.full(count, np.median(edges[np.isfinite(edges)])), -1.0
         columns = np.flatnonzero(task.start) if task.start is not None else np.zeros(0, np.int64)
         columns = columns if len(columns) < count / 2 else columns[:0]
+        if count > _INTERIOR_FROM_ROWS:
+            found = _by_interior_points(task, lp, columns)
+            if task.goal.met_by(task.assess(found).certificate):
+                return found
+            if task.exhausted(found.iterations):
+                return replace(found, stop=Stop.ITERATIONS)
+            columns = np.flatnonzero(task.assess(found).support)
+        master = _Master(task.gram, lp)
         idle, dropped = np.zeros(count, int), np.zeros(count, bool)
         answer: Answer | None = None
         rounds = 0

@@ -70,7 +70,15 @@ class Lagrangian:
     What is left is then often the plain box QP, on which SMO is fastest.
     """
 
-    def __init__(self, task: Task, risk: Risk, reduction: Reduction, start: Floats | None) -> None:
+    def __init__(
+        self,
+        task: Task,
+        risk: Risk,
+        reduction: Reduction,
+        start: Floats | None,
+        descent: type[Decomposition] = Decomposition,
+    ) -> None:
+        self._descent = descent
         self._task, self._risk, self._reduction = task, risk, reduction
         self._qp = qp = reduction.qp
         self.y = (
@@ -131,7 +139,7 @@ class Lagrangian:
         inner = Task(
             task.instance, replace(task.goal, max_time=task.seconds_left), observer=task.observer
         )
-        descent = Decomposition(inner, box, outputs, box.feasible(start), shrinking=True)  # type: ignore[arg-type]
+        descent = self._descent(inner, box, outputs, box.feasible(start), shrinking=True)  # type: ignore[arg-type]
         descent.rounds.steps, size = self.steps, max(np.ptp(box.linear) / 2, 1.0)
         ends = np.abs([box.lower, box.upper])
         descent.ceiling = (

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from dualgap._support.arrays import Floats
+from dualgap.core.bounds import assess
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.risk import Witness
 from dualgap.solvers.derived.basis import answer_of, restored, starting_point
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import grow
+from dualgap.solvers.smo.descent import Decomposition
 
 _FRUITLESS_ADVANCES = 8
 
@@ -25,12 +27,12 @@ def _answer(task: Task, lagrangian: Lagrangian, y: Floats, scale: float) -> Answ
     )
 
 
-def solve_polyhedral(task: Task) -> Answer:
+def solve_polyhedral(task: Task, descent: type[Decomposition]) -> Answer:
     risk, goal = task.instance.risk, task.goal.gap if task.goal.gap is not None else DEFAULT_GAP
     reduction = risk.reduction
     if not len(reduction.qp.linear):
         return grow(task, None)
-    lagrangian = Lagrangian(task, risk, reduction, starting_point(task))
+    lagrangian = Lagrangian(task, risk, reduction, starting_point(task), descent)
     tolerance = min(max(10 * goal, 1e-5), 1e-2) if lagrangian.plain else 1e-2
     best, least, fruitless, restoring = None, np.inf, 0, 4 * goal
     while True:
@@ -39,11 +41,12 @@ def solve_polyhedral(task: Task) -> Answer:
             return grow(task, None)
         y = lagrangian.feasible()
         answer = _answer(task, lagrangian, y, 1.0)
-        if not lagrangian.plain and 3 * goal < (gap := task.assess(answer).priced_gap):
+        found = task.assess(answer)
+        if not lagrangian.plain and 3 * goal < found.priced_gap:
             # Rows that fall just short of a margin each cost C, which a slightly larger w saves.
             larger = _answer(task, lagrangian, y, 1 + lagrangian.violation)
-            answer = larger if task.assess(larger).priced_gap < gap / 2 else answer
-        found = task.assess(answer)
+            if (other := assess(task.instance, larger)).priced_gap < found.priced_gap / 2:
+                answer, found = larger, other
         gap = found.priced_gap
         fruitless, least = (0, gap) if gap < 0.8 * least else (fruitless + 1, least)
         last = (

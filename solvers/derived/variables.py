@@ -8,8 +8,10 @@ from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Precision
 from dualgap._support.compiled.jit import compiled
+from dualgap._support.inputs import as_rows
 from dualgap.derivation.risk import Risk
-from dualgap.gram import Gram
+from dualgap.gram.base import Features, Gram
+from dualgap.gram.linear import LinearGram
 
 # A variable with more entries has its whole column of the operator computed once.
 _FEW_ENTRIES = 16
@@ -82,6 +84,17 @@ class VariableGram(Gram):
     @cached_property
     def envelope(self) -> Floats:
         return np.sqrt(4 * self.diagonal)
+
+    @cached_property
+    def features(self) -> Features | None:
+        """If every kernel is linear, a variable's are the sum of its rows', then its column of B."""
+        blocks = []
+        for _, gram, entries in self._risk.functions:
+            if (own := gram.features) is None:
+                return None
+            share = self._M.tocsr()[entries].T * np.sqrt(self._weights[entries.start])
+            blocks.append(share @ sparse.csr_array(own.packed.matrix[own.rows]))
+        return LinearGram(as_rows(sparse.hstack([*blocks, self._B.T], "csr"))).features
 
     def __call__(self, v: Floats) -> Floats:
         """The exact product, with the base's part of β in it."""

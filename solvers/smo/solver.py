@@ -1,6 +1,7 @@
 """Puts a task to SMO's outer loop."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from dualgap._support.arrays import Floats
 from dualgap.core.instance import Instance
@@ -15,6 +16,7 @@ class SMO(BoxSolver):
     """Two-level SMO on the box QP, written or derived, with Newton steps where pairs would crawl."""
 
     shrinking: bool = True
+    descent: ClassVar[type[Decomposition]] = Decomposition
 
     @property
     def name(self) -> str:
@@ -39,12 +41,12 @@ class SMO(BoxSolver):
             return self.minimise(task)[1]
         from dualgap.solvers.derived.polyhedral import solve_polyhedral  # it builds on this package
 
-        return solve_polyhedral(task)
+        return solve_polyhedral(task, self.descent)
 
     def minimise(self, task: Task) -> tuple[Floats, Answer]:
         """The box QP's variables, and the answer that they give."""
         qp, answers = task.box_qp, list[Answer]()
-        descent = Decomposition(
+        descent = self.descent(
             task, qp, task.instance.outputs, qp.start(task.start), self.shrinking
         )
 

@@ -69,9 +69,8 @@ class StackOutputs:
 
     def __call__(self, coef: Floats) -> Floats:
         if (changed := coef != self._coef).any():
-            fresh = self._expand(
-                coef * (changed := changed.any(-1, keepdims=True)), self.rows, self.counts
-            )
+            changed = changed.any(-1, keepdims=True)
+            fresh = self.at(self.rows, self.counts, coef * changed)
             self._coef, self._values = (
                 coef.copy(),
                 fresh if changed.all() else np.where(changed, fresh, self._values),
@@ -86,9 +85,10 @@ class StackOutputs:
     def on(self, others: Indices, coef: Floats) -> Floats:
         """Every machine's outputs on the same other rows."""
         count = len(self.rows)
-        return self._expand(coef, np.tile(others, (count, 1)), np.full(count, len(others)))
+        return self.at(np.tile(others, (count, 1)), np.full(count, len(others)), coef)
 
-    def _expand(self, coef: Floats, at: Indices, counts: Indices) -> Floats:
+    def at(self, at: Indices, counts: Indices, coef: Floats) -> Floats:
+        """Machine m's outputs on the rows at[m, :counts[m]]."""
         values = np.zeros((len(coef), *at.shape))
         with outside_python():
             _expand(self.K, self.rows, coef, at, counts, values)

@@ -15,6 +15,7 @@ from dualgap._support.inputs import as_rows, check_number
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, Gram, slices
 from dualgap.gram.general import CallableGram, ProductGram, StoredGram, SumGram
+from dualgap.gram.linear import LinearGram
 from dualgap.gram.native import NativeGram
 from dualgap.gram.tiles import EXP, INNER, MANHATTAN, POWER, SQUARED, TANH, Recipe
 
@@ -155,6 +156,9 @@ class Linear(_Compiled):
 
     def _recipe(self) -> Recipe:
         return Recipe(INNER, POWER, 1.0)
+
+    def gram(self, rows: Rows) -> NativeGram:
+        return LinearGram(rows)
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,10 @@ from dualgap._support.threads import thread_limit
 from dualgap.core.bounds import assess
 from dualgap.core.certificate import Certificate
 from dualgap.core.checkpoint import Checkpoint
+from dualgap.core.dataset import Dataset, Given
 from dualgap.core.formulation import Formulation, checked_formulation, written
 from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal
-from dualgap.core.instance import Dataset, Given, Instance
+from dualgap.core.instance import Instance
 from dualgap.core.outcome import run
 from dualgap.core.solution import Solution
 from dualgap.core.task import Answer, Task
@@ -29,6 +30,7 @@ from dualgap.partitions import partitioned
 from dualgap.partitions.cluster import check_client
 from dualgap.solvers import Cvxpy
 from dualgap.solvers.choice import SolverLike, choose, with_rank
+from dualgap.solvers.statement import statement
 
 
 def pose(
@@ -99,7 +101,7 @@ def solve(
         start = warm_start._start if isinstance(warm_start, Solution) else warm_start
         if start is not None:
             start = as_matrix("warm_start", start, instance.data.size)
-        chosen = choose(with_rank(solver, rank), instance, side)
+        chosen = choose(with_rank(solver, rank), instance, side, max_time)
         with Checkpoint(checkpoint, [instance], [chosen.approximation]) as saved:
             outcome = run(instance, chosen, goal, saved.start(0, start), observer, saved.slot(0))
             saved.keep(0, lambda: instance.on_all_rows(outcome.answer.start))
@@ -175,4 +177,4 @@ def program(
         instance = instance.under(formulation.numeric())
     what = f"a CVXPY problem on {instance.size:,} rows"
     require_memory(Cvxpy().bytes_needed(instance), what, "use solve(), or fewer rows")
-    return instance.statement(side)[0]
+    return statement(instance, side)[0]

@@ -13,7 +13,7 @@ from support import sample
 
 from dualgap import DataWarning, InfeasibleError, InputError, TooLargeError, audit, solve
 from dualgap.kernels import RBF
-from dualgap.machines.probability import couple, fit_sigmoid
+from dualgap.machines.probability import couple, fit_sigmoids
 from dualgap.svm import LPSVR, LSSVC, LSSVR, SVC, SVR, FormulationClassifier, NuSVC, OneClassSVM
 
 X, y, WEIGHTS = sample(rows=160, classes=4)
@@ -126,15 +126,16 @@ def test_the_sigmoid_is_logistic_regression_on_softened_labels():
     peer = LogisticRegression(C=1e12, tol=1e-10).fit(
         np.tile(values, 2)[:, None], np.repeat([1, 0], 160), np.r_[target, 1 - target]
     )
-    assert fit_sigmoid(values, signs, np.ones(160)) == pytest.approx(
+    assert fit_sigmoids(values[None], signs[None], np.ones((1, 160)))[0] == pytest.approx(
         (-peer.coef_.item(), -peer.intercept_.item()), abs=1e-5
     )
 
 
 def test_coupling_recovers_consistent_probabilities():
     p = np.random.default_rng(0).dirichlet(np.full(5, 3.0), 20)
-    beats = p[:, :, None] / (p[:, :, None] + p[:, None, :]) * (1 - np.eye(5))
-    np.testing.assert_allclose(couple(beats), p, atol=2e-3)
+    first, second = np.triu_indices(5, 1)
+    beats = p[:, first] / (p[:, first] + p[:, second])
+    np.testing.assert_allclose(couple(beats, first, second), p, atol=2e-3)
 
 
 def test_probabilities_are_held_out_and_seeded():

@@ -7,11 +7,10 @@ from types import ModuleType
 
 _HOMES = {
     **{name: f"_support.{name}" for name in ["arrays", "compiled", "inputs", "lazy", "progress", "storage", "threads"]},
-    **{name: f"core.{name}" for name in ("certificate", "checkpoint", "instance", "solution", "task")},
+    **{name: f"core.{name}" for name in ("certificate", "checkpoint", "dataset", "instance", "solution", "task")},
     "auditing": "checking.audit",
     "contract": "core.formulation",
     "crosscheck": "checking.routes",
-    "dataset": "core.instance",
     "expansion": "gram.expansion",
     "parted": "partitions",
     "report": "checking.report",

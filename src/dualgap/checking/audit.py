@@ -16,7 +16,8 @@ from dualgap import svm
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.inputs import as_weights, check_count
 from dualgap.core.certificate import Certificate, worst
-from dualgap.core.instance import Dataset, Given, Instance
+from dualgap.core.dataset import Dataset, Given
+from dualgap.core.instance import Instance
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.files.libsvm_data import feature_lines

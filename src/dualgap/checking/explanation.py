@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows, dot, largest
+from dualgap.core.dataset import Given
 from dualgap.core.formulation import Formulation
-from dualgap.core.instance import Given, Instance
+from dualgap.core.instance import Instance
 from dualgap.kernels import KernelLike
 from dualgap.solvers.choice import choose
 from dualgap.solving import pose

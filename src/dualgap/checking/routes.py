@@ -12,14 +12,16 @@ from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
 from dualgap.checking.seeding import Seed, Seeded
+from dualgap.core.dataset import Given
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal
-from dualgap.core.instance import Given, Instance
+from dualgap.core.instance import Instance
 from dualgap.core.outcome import run
 from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
 from dualgap.kernels import KernelLike
 from dualgap.solvers import Cvxpy, Solver
 from dualgap.solvers.choice import SolverLike, choose
+from dualgap.solvers.statement import is_explicit
 from dualgap.solving import pose
 
 # With the linear kernel and at most this many features, CVXPY takes any number of rows as they are.
@@ -145,7 +147,7 @@ def _needs_seed(instance: Instance, solver: Solver, is_usual: bool) -> bool:
 
 
 def _narrow(instance: Instance) -> bool:
-    return instance.explicit and instance.data.rows.shape[1] <= _NARROW_FEATURES
+    return is_explicit(instance) and instance.data.rows.shape[1] <= _NARROW_FEATURES
 
 
 def _seed(instance: Instance, results: list[Entry | Route], goal: Goal) -> Seed:
@@ -153,8 +155,7 @@ def _seed(instance: Instance, results: list[Entry | Route], goal: Goal) -> Seed:
     outcomes = [each.outcome for each in results if isinstance(each, Entry) and each.outcome]
     outcomes = outcomes or [run(instance.fresh(), choose(None, instance), goal)]
     best = min(outcomes, key=lambda outcome: outcome.certificate.proven_gap)
-    best.task.goal = goal
-    return Seed(best)
+    return Seed(best, bool(goal.met_by(best.certificate)))
 
 
 def _listed(routes: Any) -> list[SolverLike]:

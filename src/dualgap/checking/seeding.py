@@ -11,21 +11,24 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices
 from dualgap._support.lazy import cp
 from dualgap.checking.plain import PlainGram
+from dualgap.core.dataset import Dataset
 from dualgap.core.goal import Stop
-from dualgap.core.instance import Dataset, Instance
+from dualgap.core.instance import Instance
 from dualgap.core.outcome import Outcome
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.models import LinearModel
 from dualgap.derivation.risk import Witness
 from dualgap.solvers import Cvxpy
 from dualgap.solvers.derived.basis import answer_of, restored
+from dualgap.solvers.statement import statement
 
 # Random directions, or an LP's spare columns, let the programs improve on a seed that is wrong.
-_RANDOM_DIRECTIONS, _SPARE_COLUMNS = 3, 30
+_RANDOM_DIRECTIONS, _SPARE_COLUMNS, _BUNDLES = 3, 20, 8
 # Wider rows seldom repeat.
 _MERGED_FEATURES = 32
 
@@ -33,8 +36,8 @@ _MERGED_FEATURES = 32
 class Seed:
     """`instance` is the problem under the plain kernels."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome, given = outcome, outcome.task.instance
+    def __init__(self, outcome: Outcome, converged: bool) -> None:
+        self.outcome, self.converged, given = outcome, converged, outcome.task.instance
         self.instance = Instance(
             given.formulation, given.data, given.kept, given.y, given.s, given.classes
         )
@@ -94,13 +97,25 @@ class Seed:
         return Instance(own.formulation, own.data, own.kept[first], own.y[first], weights), first
 
     @cached_property
-    def columns(self) -> Indices:
-        """An LP's kernel functions: the seed's, and those nearest to entering."""
-        answer = self.outcome.answer
-        nearest = np.argsort(-np.abs(self.instance.correlations(answer.beta)))
-        return np.union1d(
-            np.flatnonzero(answer.coef), nearest[: np.count_nonzero(answer.coef) + _SPARE_COLUMNS]
+    def columns(self) -> tuple[Floats, sparse.csc_array]:
+        """For an LP: KZ and Z, whose columns are the seed's functions and those nearest to entering.
+
+        Where only ‖β‖₁ and f are known to count, the seed's are bundled. Columns of unit 1-norm that
+        share no row keep the norm: ‖Zc‖₁ = ‖c‖₁.
+        """
+        answer, size = self.outcome.answer, self.instance.size
+        used = np.flatnonzero(answer.coef)
+        nearness = np.abs(self.instance.correlations(answer.beta)) * (answer.coef == 0)
+        spare = np.setdiff1d(np.argsort(-nearness)[:_SPARE_COLUMNS], used)
+        rows, column, share = np.append(used, spare), np.arange(len(used)), np.ones(len(used))
+        if self.instance.trusted:
+            column %= _BUNDLES
+            share = answer.coef[used] / np.bincount(column, np.abs(answer.coef[used]))[column]
+        column = np.append(column, column.max(initial=-1) + 1 + np.arange(len(spare)))
+        Z = sparse.csc_array(
+            (np.append(share, np.ones(len(spare))), (rows, column)), (size, column.max() + 1)
         )
+        return self._grams[0].products(np.arange(size), rows, Z[rows].toarray().T).T, Z
 
 
 @dataclass(frozen=True)
@@ -111,7 +126,7 @@ class Seeded(Cvxpy):
         width = (
             10 * self.seed.outcome.answer.coef[0].size ** 2
             if instance.quadratic
-            else len(self.seed.columns)
+            else self.seed.columns[0].shape[1]
         )
         return 400.0 * instance.size * width
 
@@ -121,16 +136,13 @@ class Seeded(Cvxpy):
     def _statement(self, task: Task, scale: float) -> tuple[cp.Problem, list[LinearModel]]:
         if task.instance.quadratic:
             posed, rows = self.seed.merged
-            return posed.statement(self.side, scale, [F[rows] for F, _ in self.seed.bases])
-        return task.instance.statement(
-            self.side, scale, [task.gram.block(np.arange(task.gram.size), self.seed.columns)]
-        )
+            return statement(posed, self.side, scale, [F[rows] for F, _ in self.seed.bases])
+        return statement(task.instance, self.side, scale, [self.seed.columns[0]])
 
     def _answer(self, task: Task, coef: Floats, points: list[Floats], intercept: Floats) -> Answer:
         seed, instance = self.seed, task.instance
         if not instance.quadratic:
-            coef = np.bincount(seed.columns, coef, instance.size)
-            return Answer(coef, intercept, dual_point=seed.outcome.answer.beta)
+            return Answer(seed.columns[1] @ coef, intercept, dual_point=seed.outcome.answer.beta)
         coefs = [
             Z @ (F[seed.merged[1]].T @ beta)
             for (F, Z), beta in zip(seed.bases, points, strict=True)
@@ -143,4 +155,4 @@ class Seeded(Cvxpy):
     def __call__(self, task: Task) -> Answer:
         answer = super().__call__(task)
         # On a poor seed the thin program has another optimum, through no fault of its own.
-        return answer if self.seed.outcome.converged else replace(answer, stop=Stop.INACCURATE)
+        return answer if self.seed.converged else replace(answer, stop=Stop.INACCURATE)

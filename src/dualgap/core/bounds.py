@@ -14,7 +14,7 @@ import numpy as np
 from dualgap._support.arrays import EPSILON, Floats, Mask, PerMachine, column, dot, largest, peak
 from dualgap.core.certificate import Certificate
 from dualgap.core.instance import Instance
-from dualgap.errors import InputError
+from dualgap.derivation.findings import Findings, findings, support_of
 from dualgap.gram.norms import DualNorm, exact_norm, low_rank_norm
 from dualgap.problems import NEGLIGIBLE
 
@@ -33,10 +33,14 @@ class Assessment:
     outputs: Floats
     instance: Instance
     answer: Answer
+    derived: Findings | None = None
 
     @cached_property
     def _rows(self) -> tuple[Mask, Mask]:
         instance, answer = self.instance, self.answer
+        if self.derived:
+            pulling = answer.coef if answer.landmarks is None else self.beta
+            return support_of(instance.risk, pulling, self.beta)
         if instance.quadratic and instance.box_qp is not None:
             return instance.box_qp.support(answer.beta, self.outputs, answer.intercept)
         size, reach = np.abs(answer.coef) / (largest(answer.coef) or 1.0), np.array(1e-7)
@@ -48,16 +52,12 @@ class Assessment:
     @property
     def beta(self) -> Floats:
         """The dual point."""
-        return self.answer.beta
-
-    @property
-    def multipliers(self) -> dict[str, PerMachine]:
-        return {}
+        return self.derived.point if self.derived else self.answer.beta
 
     @property
     def priced_gap(self) -> float:
         """A guide for solvers: the relative gap, were broken constraints merely charged for."""
-        return self.certificate.proven_gap
+        return self.derived.priced_gap if self.derived else self.certificate.proven_gap
 
     @property
     def support(self) -> Mask:
@@ -70,6 +70,8 @@ class Assessment:
     @cached_property
     def variables(self) -> dict[str, PerMachine]:
         """The primal's other variables: the one place where ρ and ε are recovered."""
+        if self.derived:
+            return self.derived.variables
         f = self.outputs + column(self.answer.intercept)
         return self.instance.formulation.widths(f, self.instance.y, self.instance.s)
 
@@ -80,108 +82,19 @@ class Assessment:
         return np.where((rho > 0) & np.logical_not(self.certificate.vanishes), rho, 1.0)[()]
 
 
-@dataclass(frozen=True, eq=False)
-class _FromPrimal(Assessment):
-    point: Floats
-    values: dict[str, PerMachine]
-    prices: dict[str, PerMachine]
-    estimate: float
-
-    beta = property(lambda self: self.point)
-    variables = property(lambda self: self.values)
-    multipliers = property(lambda self: self.prices)
-    priced_gap = property(lambda self: self.estimate)
-
-    @cached_property
-    def _rows(self) -> tuple[Mask, Mask]:
-        risk, coef = self.instance.risk, self.answer.coef
-        pulling = coef if self.answer.landmarks is None else self.point
-        support = (np.abs(pulling) > 1e-7 * largest(pulling)).reshape(len(coef), -1).any(axis=1)
-        whole = np.append(self.point, np.zeros(risk.size - coef.size))
-        bounded = risk.main(risk.bounded(whole)).reshape(len(coef), -1).any(axis=1)
-        return support, support & bounded & self.instance.quadratic  # type: ignore[return-value]
-
-
 def assess(instance: Instance, answer: Answer, sample: int | None = None) -> Assessment:
     """With `sample`, the dual value of a low-rank answer may be estimated from that many rows."""
-    return (
-        from_primal(instance, answer) if instance.derives else from_values(instance, answer, sample)
-    )
-
-
-def from_primal(instance: Instance, answer: Answer) -> Assessment:
-    """Bounds that rest on nothing but the primal as it is written."""
-    risk, witness, coef, labels, norms = (
-        instance.risk,
-        answer.witness,
-        answer.coef.ravel(),
-        {},
-        None,
-    )
-    intercept = np.broadcast_to(answer.intercept, risk.reading.g[0].shape[1:])
-    if witness is None or not (
-        np.array_equal(risk.main(witness.coef), answer.coef)
-        and np.array_equal(next(risk.intercepts(witness.x)), intercept)
-    ):
-        if coef.size != risk.size:
-            raise InputError(
-                f"a certificate for {instance.formulation} needs {risk.size} coefficients, for all its "
-                f"outputs and models; got {coef.size}"
-            )
-        witness = risk.witness(
-            coef, intercept, None if answer.dual_point is None else answer.dual_point.ravel()
-        )
-    beta = risk.dual_point(witness)
-    if answer.landmarks is not None:
-        norm = low_rank_norm(instance.gram, beta, coef, answer.landmarks)
-        labels, norms = (
-            norm.labels,
-            (np.sqrt([norm.norm2]), np.sqrt([norm.norm2 + norm.error]) - np.sqrt(norm.norm2)),
-        )
-    lower, upper = risk.lower(witness, beta, norms), risk.upper(witness, beta)
-    # A model with an intercept is outside a primal that has none.
-    allowed = upper.valid and (risk.reading.models[0].b is not None or not intercept.any())
-    primal, dual = upper.estimate if allowed else np.inf, lower.estimate if lower.valid else -np.inf
-    rounding = upper.rounding * allowed + (lower.rounding if lower.valid else 0.0)
-
-    outputs, point = risk.main(risk.outputs(witness.coef)[0]), risk.main(beta)
-    own = answer.beta * (risk.curvature[0] if risk.ridged and answer.dual_point is None else 1.0)
-    moved = (
-        largest(point - own) / (max(largest(point), largest(own)) or 1.0)
-        if answer.witness is None
-        else 0.0
-    )
+    if not instance.derives:
+        return from_values(instance, answer, sample)
+    risk, b, own = instance.risk, answer.intercept, answer.beta
+    found = findings(risk, answer.coef, b, answer.dual_point, answer.witness, answer.landmarks)
     qp = instance.box_qp if instance.quadratic else None
-    kkt = np.nan if qp is None else qp.violation(answer.beta, outputs, answer.intercept)
-    certificate = certificate_of(instance, primal, dual, moved, kkt, rounding, **labels)
-
-    intercepts = [model.b for model in risk.reading.models[:1]]
-    values = {
-        each.name(): np.array(each.value)[()]
-        for each in risk.further
-        if not any(each is b for b in intercepts)
-    }
-    prices = {
-        rule.label: np.array(rule.dual_variables[0].value)[()]
-        for rule in risk.problem.constraints
-        if rule.label
-    }
-    for model, span in zip(risk.reading.models, risk.spans, strict=True):
-        if model.constraint.label:
-            prices[model.constraint.label] = beta[span].reshape(model.f.shape)
-    estimate = abs(upper.estimate - lower.estimate) / (
-        max(abs(upper.estimate), abs(lower.estimate)) or 1.0
-    )
-    return _FromPrimal(
-        certificate,
-        outputs,
-        instance,
-        answer,
-        point,
-        values,
-        prices,
-        estimate if estimate >= 0 else np.inf,
-    )
+    kkt = np.nan if qp is None else qp.violation(own, found.outputs, b)
+    own = own * (risk.curvature[0] if risk.ridged and answer.dual_point is None else 1.0)
+    moved = 0.0 if answer.witness else _relative_move(own.ravel(), found.point.ravel())
+    figures = found.primal, found.dual, moved, kkt, found.rounding
+    certificate = _certificate(instance, *figures, **found.labels)
+    return Assessment(certificate, found.outputs, instance, answer, found)
 
 
 def from_values(instance: Instance, answer: Answer, sample: int | None = None) -> Assessment:
@@ -241,24 +154,19 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
             np.where(value < np.inf, abs(worst - value) + EPSILON * sums, EPSILON * leak)
             + dual_error
         )
+    figures = primal, dual, _relative_move(point, repaired), np.maximum(kkt, peak(noise)), rounding
+    certificate = _certificate(instance, *figures, **labels, checked=instance.trusted)
+    return Assessment(certificate, outputs, instance, answer)
+
+
+def _relative_move(point: Floats, repaired: Floats) -> PerMachine:
     moved = peak(point - repaired)
-    if moved.any():
-        moved = moved / np.maximum(np.maximum(peak(point), peak(repaired)), 1e-300)
-    figures = primal, dual, moved, np.maximum(kkt, peak(noise)), rounding
-    return Assessment(
-        certificate_of(instance, *figures, **labels, checked=instance.trusted),
-        outputs,
-        instance,
-        answer,
-    )
+    return moved / np.maximum(peak(point), peak(repaired)).clip(1e-300) if moved.any() else moved
 
 
-def certificate_of(instance: Instance, *figures: PerMachine, **labels: Any) -> Certificate:
-    primal, dual, moved, kkt, rounding = (
-        each if np.ndim(each) else float(each) for each in figures
-    )
-    known, convex = instance.data.definiteness, instance.convex
-    return Certificate(primal, dual, moved, kkt, rounding, known, convex, **labels)
+def _certificate(instance: Instance, *figures: PerMachine, **labels: Any) -> Certificate:
+    plain = [each if np.ndim(each) else float(each) for each in figures]
+    return Certificate(*plain, instance.data.definiteness, instance.convex, **labels)  # type: ignore[arg-type, call-arg]
 
 
 def _dual_norm(

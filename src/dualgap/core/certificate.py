@@ -129,7 +129,7 @@ class Certificate:
         ]
 
     def __str__(self) -> str:
-        return "\n".join(f"{label:<14} {value}" for label, value in self.rows())
+        return labelled_lines(self.rows())
 
     def _repr_html_(self) -> str:
         return labelled_table(self.rows())
@@ -139,6 +139,10 @@ def worst(certificates: Sequence[Certificate]) -> Certificate:
     """The certificate with the widest relative gap, carrying all of them as `machines`."""
     widest = max(certificates, key=lambda certificate: abs(certificate.relative_gap))
     return replace(widest, machines=tuple(certificates))
+
+
+def labelled_lines(rows: list[tuple[str, str]]) -> str:
+    return "\n".join(f"{label:<14} {value}" for label, value in rows)
 
 
 def labelled_table(rows: list[tuple[str, str]]) -> str:

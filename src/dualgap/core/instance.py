@@ -1,20 +1,20 @@
-"""Training rows with their kernel, and one formulation posed on them."""
+"""One formulation posed on a data set."""
 
 from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
-from dualgap._support.inputs import LARGEST_VALUE, as_classes, as_column, as_matrix, as_weights
-from dualgap._support.lazy import Client, Matrix, cp
+from dualgap._support.inputs import as_classes, as_matrix, as_weights
+from dualgap._support.lazy import Matrix, cp
+from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import (
     Formulation,
     checked_formulation,
@@ -24,83 +24,12 @@ from dualgap.core.formulation import (
     written,
 )
 from dualgap.derivation.bounds import Derived
-from dualgap.derivation.dual import derived_dual
-from dualgap.derivation.models import LinearModel, features, recording
-from dualgap.derivation.reading import on_factor, read, stated
+from dualgap.derivation.models import recording
+from dualgap.derivation.reading import read
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
-from dualgap.gram.general import StoredGram, is_semidefinite
 from dualgap.gram.outputs import Outputs
-from dualgap.kernels import Kernel, KernelLike, Linear, as_kernel
-from dualgap.partitions import PartitionedRows, is_precomputed
-from dualgap.partitions.cluster import ClusterRows
-from dualgap.partitions.gram import PartitionedGram
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
-
-# A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
-CHECKED_ROWS = 2000
-_SAMPLED_ROWS = 300
-
-#: What `given=` takes: side data by name, each with a row for each row of X.
-Given: TypeAlias = Mapping[str, Rows] | None
-
-
-class Dataset:
-    """Checked rows with their kernel, shared by every problem posed on them."""
-
-    def __init__(self, X: Rows, kernel: KernelLike, given: Given = None) -> None:
-        self.kernel = as_kernel(kernel)
-        self.rows: Rows = X if isinstance(X, PartitionedRows) else self.kernel.rows(X)
-        self.size: int = self.rows.shape[0]
-        if self.size == 0:
-            raise InputError("X has no rows")
-        if not isinstance(given, Mapping | None):
-            raise InputError(f"given must map names to columns, got {type(given).__name__}")
-        self.given = {
-            name: as_column(name, each, self.size) for name, each in (given or {}).items()
-        }
-
-    def with_kernel(self, kernel: Kernel) -> Dataset:
-        """These rows under another kernel of the same kind of input, without checking them again."""
-        other = object.__new__(Dataset)
-        other.kernel, other.rows, other.size, other.given = kernel, self.rows, self.size, self.given
-        return other
-
-    def storing(self, matrix: Floats) -> Dataset:
-        """These rows, with kernel values read from `matrix`."""
-        stored = copy.copy(self)
-        vars(stored)["gram"] = StoredGram(matrix, self.gram.envelope)
-        return stored
-
-    def on_cluster(self, client: Client | None) -> Dataset:
-        """These rows on a Dask client's workers. A precomputed matrix has nothing to compute there."""
-        if client is None or isinstance(self.rows, PartitionedRows) or is_precomputed(self.kernel):
-            return self
-        remote = self.with_kernel(self.kernel)
-        remote.rows = ClusterRows.of_local(self.rows, client)
-        return remote
-
-    @cached_property
-    def gram(self) -> Gram:
-        apart = isinstance(self.rows, PartitionedRows)
-        gram = PartitionedGram(self.kernel, self.rows) if apart else self.kernel.gram(self.rows)
-        if not largest(gram.diagonal) < LARGEST_VALUE:
-            raise InputError("kernel values exceed 1e100 and would overflow: scale the features")
-        return gram
-
-    @cached_property
-    def definiteness(self) -> Definiteness:
-        known = self.kernel.definiteness
-        if known == Definiteness.CONSTRUCTION:
-            return known
-        if self.size > _SAMPLED_ROWS:
-            sample = np.linspace(0, self.size - 1, _SAMPLED_ROWS).astype(np.int64)
-            if not is_semidefinite(self.gram.block(sample, sample)):
-                return Definiteness.INDEFINITE
-        if self.size > CHECKED_ROWS:
-            return known
-        semidefinite = is_semidefinite(self.gram.matrix())
-        return Definiteness.CHECKED if semidefinite else Definiteness.INDEFINITE
 
 
 def _has_outputs(instance: Instance) -> bool:
@@ -115,6 +44,9 @@ class Instance:
 
     Only the rows in `kept` take part: `y`, `s` and `gram` cover those, and s is positive.
     """
+
+    #: Whether a dual that may be unbounded has been seen not to be.
+    known_bounded = False
 
     def __init__(
         self, formulation: Formulation, data: Dataset, kept: Indices, y: Floats, s: Floats,
@@ -306,57 +238,3 @@ class Instance:
     @cached_property
     def tube_lp(self) -> TubeLP | None:
         return self._form("tube_lp")
-
-    def statement(
-        self, side: str, scale: float = 1.0, thin: list[Matrix] | None = None
-    ) -> tuple[cp.Problem, list[LinearModel]]:
-        """The CVXPY problem, and a primal's models. Multiplying K and dividing s by `scale` divides
-        β and the value by it. `thin` has each model's F, or some columns of an LP's K, to use instead.
-        """
-        if side not in ("primal", "dual"):
-            raise InputError(f'side must be "primal" or "dual", got {side!r}')
-        if not self.convex:
-            raise InputError(
-                f"the kernel {self.data.kernel} is indefinite on these data, so the problem is not "
-                'convex and CVXPY cannot state it; solver="smo" finds a stationary point'
-            )
-        by_hand = side == "dual" and written(self.formulation, "dual")
-
-        def dual(K: Matrix) -> cp.Problem:
-            return with_given(self.formulation.dual, self.given, K, self.y, self.s / scale)
-
-        if (
-            by_hand
-            and self.quadratic
-            and not thin
-            and not (self.explicit and self.size > CHECKED_ROWS)
-        ):
-            return dual(
-                cp.psd_wrap(scale * self.gram.matrix())
-            ), []  # CVXPY's own test fails if singular
-        F, *others = thin or [self.features if self.quadratic else self.gram.matrix()]
-        F = F * (math.sqrt(scale) if self.quadratic else scale)
-        if side == "primal":
-            return stated(
-                lambda F: self.state(F, scale),
-                F,
-                featurise=(lambda *_: others.pop(0)) if thin else features,
-            )
-        if by_hand:
-            return on_factor(dual, F) if self.quadratic else dual(F.T), []
-        models = self.risk.reading.models[1:]
-        return derived_dual(
-            self.risk,
-            [F, *(others or [features(each.kernel, each.rows) for each in models if each.kernel])],
-        ), []
-
-    @property
-    def explicit(self) -> bool:
-        """Whether the features are the rows themselves, so that no program needs K."""
-        return self.quadratic and isinstance(self.data.kernel, Linear)
-
-    @cached_property
-    def features(self) -> Matrix:
-        """F with FFᵀ = K."""
-        linear = isinstance(self.data.kernel, Linear)
-        return features(self.data.kernel, self.data.rows[self.kept] if linear else None, self.gram)

@@ -62,7 +62,8 @@ class Outcome:
             instance.kept[found.support], instance.kept[found.bounded],
             coef if np.array_equal(found.beta, answer.coef) else instance.on_all_rows(found.beta),
             self.converged, self.complaint or "converged", self.solver, answer.iterations,
-            self.seconds, tuple(self.task.history), instance.classes, found.variables, found.multipliers,
+            self.seconds, tuple(self.task.history), instance.classes, found.variables,
+            found.derived.multipliers if found.derived else {},
             _expansion=expansion,
             _self_similarity=instance.formulation.self_similarity(instance.s),
         )  # fmt: skip

@@ -9,7 +9,7 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
 from dualgap._support.lazy import Client
-from dualgap.core.certificate import Certificate, labelled_table
+from dualgap.core.certificate import Certificate, labelled_lines, labelled_table
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import DEFAULT_MEMORY_MB
 from dualgap.core.task import Step
@@ -128,7 +128,7 @@ class Solution:
         ]
 
     def __repr__(self) -> str:
-        return "\n".join(f"{label:<14} {value}" for label, value in self._rows())
+        return labelled_lines(self._rows())
 
     def _repr_html_(self) -> str:
         return labelled_table(self._rows())

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from enum import StrEnum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Precision
 from dualgap._support.threads import parallel_map
+from dualgap.gram.packed import Packed
 
 TILE_VALUES = 1 << 20
 #: What one term of a product costs in rounding, in ulp, when the kernel value itself is exact.
@@ -27,6 +29,14 @@ class Definiteness(StrEnum):
 def slices(count: int, size: int) -> Iterator[slice]:
     size = max(size, 1)
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+class Features(NamedTuple):
+    """K = FFᵀ for F = `packed.matrix[rows]`, which has `width` columns."""
+
+    packed: Packed
+    width: int
+    rows: Indices
 
 
 class Gram(ABC):
@@ -96,6 +106,11 @@ class Gram(ABC):
         """For each row the first row equal to it, or None if no duplicates are known."""
         return None
 
+    @cached_property
+    def features(self) -> Features | None:
+        """Explicit features, if the kernel is their inner product."""
+        return None
+
     def matrix(self) -> Floats:
         every = np.arange(self.size)
         return self.block(every, every)
@@ -136,6 +151,11 @@ class _Subset(Gram):
     @cached_property
     def envelope(self) -> Floats:
         return self._whole.envelope[self._rows]
+
+    @cached_property
+    def features(self) -> Features | None:
+        whole = self._whole.features
+        return whole and whole._replace(rows=whole.rows[self._rows])
 
     @cached_property
     def twins(self) -> Indices | None:

@@ -6,14 +6,13 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, Rows
+from dualgap._support.arrays import Floats, Indices, Precision, Rows
 from dualgap._support.compiled.simd import WIDE_BYTES
 from dualgap._support.threads import outside_python, parallel_map, thread_count
 from dualgap.gram.base import SUM_ULP, Gram, slices
 from dualgap.gram.packed import Layout, Packed
-from dualgap.gram.tiles import EXP, EXPANDED, INNER, MANHATTAN, POWER, Recipe, sweep
+from dualgap.gram.tiles import EXP, EXPANDED, MANHATTAN, POWER, Recipe, sweep
 from dualgap.gram.twins import distinct
 
 # In multiply-adds: the least work that repays waking a thread, and the most between two chances
@@ -31,12 +30,6 @@ _NO_BLOCK: dict[Precision, Floats] = {
 }
 
 
-def _leading(values: Floats, bits: int) -> Floats:
-    """Rounded to multiples of one power of two, `bits` places below the largest."""
-    unit = 2.0 ** (math.frexp(np.abs(values).max(initial=1e-200))[1] - bits)
-    return np.rint(values / unit) * unit
-
-
 class NativeGram(Gram):
     def __init__(self, recipe: Recipe, rows: Rows) -> None:
         self._recipe = recipe
@@ -48,7 +41,6 @@ class NativeGram(Gram):
         self.cost = self._layout.cost + _SHAPE_COST
         if self._layout.measure == EXPANDED or (self._layout.sparse and recipe.shape == EXP):
             self.roughness = 1 + abs(recipe.gamma) * float(self._own.arrays[3].mean()) / 2
-        self._linear = recipe == Recipe(INNER, POWER, 1.0)
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -99,24 +91,8 @@ class NativeGram(Gram):
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
     ) -> Floats:
-        if self._linear:
-            return self._through_normal(self._own.matrix, rows, cols, weights)
         working = precision if precision is np.float32 and self._fits_float32 else np.float64
         return self._product(self._own, rows, cols, weights, working)
-
-    def careful_product(self, cols: Indices, weights: Floats) -> tuple[Floats, Floats] | None:
-        """For the linear kernel, w is summed from leading bits, which is exact, and small remainders."""
-        if not self._linear:
-            return None
-        bits, every = (51 - len(cols).bit_length()) // 2, self._own.matrix
-        rows = sparse.csr_array(every[cols]) if self._layout.sparse else every[cols]
-        head, leading = rows.copy(), _leading(weights, bits)
-        values = head.data if self._layout.sparse else head
-        values[:] = _leading(values, bits)
-        w = head.T @ leading + (head.T @ (weights - leading) + (rows - head).T @ weights)
-        rest = 2.0**-bits * len(cols) * np.abs(weights).max() * np.abs(values).max(initial=0.0)
-        error = math.sqrt(1 + self._layout.cost) * np.abs(w) + 4 * math.sqrt(len(cols)) * rest
-        return every @ w, EPSILON * (abs(every) @ error)
 
     def against(self, new: Rows) -> Floats:
         """k(newᵢ, xⱼ) for rows from outside."""
@@ -142,23 +118,11 @@ class NativeGram(Gram):
             return (self.against(new) * weights).sum(axis=1)
         packed = self._layout.pack(new)
         own = np.arange(self.size)
-        if self._linear:
-            return self._through_normal(packed.matrix, np.arange(packed.count), own, weights)
         if self.twins is not None:
             own, position = distinct(self.twins)
             weights = np.bincount(position, weights)
         rows, position = distinct(packed.twins())
         return self._product(packed, rows, own, weights, np.float64)[position]
-
-    def _through_normal(self, left: Rows, rows: Indices, cols: Indices, weights: Floats) -> Floats:
-        """The linear kernel needs no kernel values: K v = X (Xᵀv)."""
-        right = self._own.matrix[cols]
-        if self._layout.sparse:
-            return (left @ (right.T @ weights))[rows]
-        normal = np.einsum("ij,i->j", right, weights)
-        if 4 * len(rows) < len(left):
-            return np.einsum("ij,j->i", left[rows], normal)
-        return np.einsum("ij,j->i", left, normal)[rows]
 
     def _product(
         self, left: Packed, rows: Indices, cols: Indices, weights: Floats, precision: Precision

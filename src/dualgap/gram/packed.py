@@ -32,7 +32,10 @@ class Packed:
 
     def twins(self) -> Indices:
         """Norms count too, because they hold the features that packing dropped."""
-        first, norms = first_twins(self.count, *self.arrays[:3]), self.arrays[3]
+        norms = self.arrays[3]
+        first = first_twins(self.count, norms)  # wide rows are told apart sooner by their norms
+        if (first != np.arange(self.count)).any():
+            first = first_twins(self.count, *self.arrays[:3])
         return np.where(norms == norms[first], first, np.arange(self.count))
 
 
@@ -115,7 +118,7 @@ class Layout:
             in_full[places] = csr.data[is_large]
             entries = _only(~is_large, *entries)
         values, indices, indptr = entries
-        norms = np.bincount(_owners(indptr), self._sizes(values), count)
+        norms = sparse.csr_array((self._sizes(values), indices, indptr), csr.shape).sum(axis=1)
         if self.exact:
             starts = np.repeat(indptr[:-1], self.exact)
             values = np.insert(values, starts, in_full.ravel())

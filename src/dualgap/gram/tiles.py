@@ -12,6 +12,7 @@ import numpy as np
 from dualgap._support.arrays import Floats, Indices
 from dualgap._support.compiled.jit import compiled, helper
 from dualgap._support.compiled.simd import (
+    REGISTER_BYTES,
     WIDE_BYTES,
     absolute,
     element,
@@ -40,6 +41,33 @@ class Recipe(NamedTuple):
     gamma: float
     coef0: float = 0.0
     degree: int = 1
+
+
+@helper
+def _inners_by_four(
+    panel: Floats, norms: Floats, columns: Floats, column_norms: Floats, first: int, count: int,
+    kind: int, out: Floats,
+) -> None:  # fmt: skip
+    """A wide panel outgrows the L1 cache, so where there are the registers, four share each load."""
+    lanes = WIDE_BYTES // panel.itemsize
+    width = panel.size // lanes
+    for j in range(0, count, 4):
+        at = (first + j) * width
+        a = b = c = d = full_wide(panel, 0.0)
+        for k in range(width):
+            x = load_wide(panel, k * lanes)
+            a = fma(x, element(columns, at + k), a)
+            b = fma(x, element(columns, at + width + k), b)
+            c = fma(x, element(columns, at + 2 * width + k), c)
+            d = fma(x, element(columns, at + 3 * width + k), d)
+        store(out, j * lanes, a)
+        store(out, (j + 1) * lanes, b)
+        store(out, (j + 2) * lanes, c)
+        store(out, (j + 3) * lanes, d)
+    if kind == EXPANDED:
+        for j in range(count):
+            both = load_wide(norms, 0) + element(column_norms, first + j)
+            store(out, j * lanes, maximum(fma(load_wide(out, j * lanes), -2.0, both), 0.0))
 
 
 @helper
@@ -154,7 +182,7 @@ def sweep(
     for j in range(cols.size):
         size = right_indptr[cols[j] + 1] - right_indptr[cols[j]] if sparse else width
         starts[j + 1] = starts[j] + size
-    columns = np.zeros(starts[cols.size] + (0 if sparse else width), block.dtype)
+    columns = np.zeros(starts[cols.size] + (0 if sparse else 3 * width), block.dtype)
     features = np.zeros(columns.size if sparse else 0, np.int64)
     column_norms = np.zeros(cols.size + 1, block.dtype)
     for j in range(cols.size):
@@ -198,6 +226,8 @@ def sweep(
                     exact,
                     run,
                 )
+            elif REGISTER_BYTES == 64 and width > 32 and (measure == INNER or measure == EXPANDED):  # noqa: SIM109
+                _inners_by_four(panel, norms, columns, column_norms, first, count, measure, run)
             else:
                 _measure_dense(panel, norms, columns, column_norms, first, count, measure, run)
             _shape(run, count, shape, gamma, coef0, degree)

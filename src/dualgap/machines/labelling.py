@@ -1,14 +1,38 @@
 """From the machines' values to classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask
-from dualgap.gram.base import slices
-from dualgap.machines.probability import couple, logistic
+from dualgap._support.compiled.jit import compiled
+from dualgap.machines.probability import couple
 
 _LEAST_PROBABILITY = 1e-7
+
+
+def _sigmoid(values: Floats, sigmoids: Floats) -> Floats:
+    p = np.multiply(values, sigmoids[:, 0], order="C")
+    p += sigmoids[:, 1]
+    most = np.log(1 / _LEAST_PROBABILITY - 1)
+    np.exp(np.clip(p, -most, most, out=p), out=p)
+    p += 1
+    return np.reciprocal(p, out=p)
+
+
+@compiled
+def _count_votes(
+    values: Floats, positive: Indices, negative: Indices, rank: Indices, votes: Floats
+) -> None:
+    for m in range(len(values)):
+        ayes, noes = votes[positive[m]], votes[negative[m]]
+        ties_win = rank[positive[m]] > rank[negative[m]]
+        for row in range(values.shape[1]):
+            wins = (values[m, row] > 0) | (ties_win & (values[m, row] == 0))
+            ayes[row], noes[row] = ayes[row] + wins, noes[row] + (1 - wins)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,25 +57,28 @@ class Labelling:
     class_weight: Floats
     sigmoids: Floats | None = None
 
-    @property
+    @cached_property
+    def sides(self) -> sparse.csr_array:
+        """`code`, transposed: with many classes it is nearly all zeros."""
+        return sparse.csr_array(sparse.csr_array(self.code).T)
+
+    @cached_property
     def pairs(self) -> tuple[Indices, Indices]:
         """For voting: each machine's positive class and its negative class."""
-        return self.code.argmax(axis=0), self.code.argmin(axis=0)
+        classes, signs = self.sides.indices.astype(np.int64), self.sides.data
+        return classes[signs > 0], classes[signs < 0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _by_class(self, when_positive: Floats, when_negative: Floats) -> Floats:
         return when_positive @ (self.code > 0).T + when_negative @ (self.code < 0).T
 
     def votes(self, values: Floats) -> Floats:
         """A value of exactly 0 votes for the class of lower priority, as in LIBSVM."""
-        rank = np.argsort(self.priority)
-        positive, negative = self.pairs
-        wins = values > np.where(rank[positive] < rank[negative], 0.0, -5e-324)
-        slots = np.where(wins, positive, negative) + len(rank) * np.arange(len(values))[:, None]
-        return (
-            np.bincount(slots.ravel(), minlength=len(values) * len(rank))
-            .reshape(-1, len(rank))
-            .astype(float)
-        )
+        votes = np.zeros((len(self.classes), len(values)))
+        _count_votes(np.ascontiguousarray(values.T), *self.pairs, np.argsort(self.priority), votes)
+        return votes.T
 
     def scores(self, values: Floats) -> Floats:
         """One column for each class; the largest is the best."""
@@ -68,7 +95,7 @@ class Labelling:
                 else (np.sign(values) @ self.code.T - values.shape[1]) / 2
             )
             # Summed values break ties, squashed so that they never outweigh a vote.
-            confidence = values @ self.code.T
+            confidence = values @ self.sides
             scores = whole + confidence / (
                 (3 if self.rule == "vote" else 5) * (np.abs(confidence) + 1)
             )
@@ -76,28 +103,29 @@ class Labelling:
             scores[:, ~self.present] = scores[:, self.present].min(axis=1, keepdims=True) - 1
         return scores
 
-    def predict(self, values: Floats, *, break_ties: bool = False) -> Labels:
+    def merits(self, values: Floats, *, break_ties: bool = False) -> Floats:
+        """What `best` chooses from."""
         by_vote = self.rule == "vote" and not (break_ties and len(self.classes) > 2)
-        merit = self.votes(values) * self.present if by_vote else self.scores(values)
-        return self.best(merit)
+        return self.votes(values) * self.present if by_vote else self.scores(values)
+
+    def predict(self, values: Floats, *, break_ties: bool = False) -> Labels:
+        return self.best(self.merits(values, break_ties=break_ties))
 
     def best(self, merit: Floats) -> Labels:
         return self.classes[self.priority[merit[:, self.priority].argmax(axis=1)]]
 
     def probabilities(self, values: Floats) -> Floats:
         assert self.sigmoids is not None
-        positive_side = logistic(-(self.sigmoids[:, 0] * values + self.sigmoids[:, 1]))
-        positive_side = np.clip(positive_side, _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        positive_side = _sigmoid(values, self.sigmoids)
         count = len(self.classes)
         result = np.zeros((len(values), count))
         if self.rule == "vote":
             order = self.priority[self.present[self.priority]]
-            positive, negative = self.pairs
-            for part in slices(len(values), 2**20 // count**2):
-                beats = np.zeros((part.stop - part.start, count, count))
-                beats[:, positive, negative] = positive_side[part]
-                beats[:, negative, positive] = 1 - positive_side[part]
-                result[part, order] = couple(beats[:, order[:, None], order])
+            place = np.full(count, -1)
+            place[order] = np.arange(len(order))
+            first, second = (place[side] for side in self.pairs)
+            both = slice(None) if self.present.all() else (first >= 0) & (second >= 0)
+            result[:, order] = couple(positive_side[:, both], first[both], second[both])
             return result
         # The likelihood of each class's code word, taking the machines to be independent.
         likelihood = self._by_class(np.log(2 * positive_side), np.log(2 - 2 * positive_side))[

@@ -9,7 +9,8 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap.core.certificate import Certificate
 from dualgap.errors import InputError
-from dualgap.gram.expansion import Expansion
+from dualgap.gram.base import TILE_VALUES, slices
+from dualgap.gram.expansion import Expansion, Reduction
 from dualgap.kernels import Kernel, Precomputed
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
@@ -78,11 +79,23 @@ class Model:
             self.kernels[number], rows, coef, self.intercepts[number], margin, dual_point=point
         )
 
+    def trained(self, number: int) -> Machine:
+        """`machine`, with its record of training."""
+        assert self.certificate
+        assert self.iterations is not None
+        assert self.bounded is not None
+        return replace(
+            self.machine(number),
+            certificate=self.certificate.machines[number],
+            iterations=self.iterations[number],
+            bounded=self.bounded[number],
+        )
+
     def machines(self) -> list[Machine]:
         return [self.machine(number) for number in range(len(self.kernels))]
 
-    def values(self, X: Rows) -> Floats:
-        """Every machine's value on every row."""
+    def values(self, X: Rows, then: Reduction = np.ascontiguousarray) -> Floats:
+        """Every machine's value on every row; or what `then` makes of them, some rows at a time."""
         shape = None if self.training_shape is None else self.training_shape[1:]
         if shape is None:
             X, shape = self._fit_widths(self.kernels[0].rows(X))
@@ -92,9 +105,13 @@ class Model:
             self._prepared.clear()
             self._prepared[shape] = groups
         if len(groups) == 1:
-            return groups[0][1](X)
+            return groups[0][1](X, then)
         order = np.argsort(np.concatenate([machines for machines, _ in groups]))
-        return np.hstack([expansion(X) for _, expansion in groups])[:, order]
+        rows = self.kernels[0].rows(X)
+        parts = [rows[at] for at in slices(rows.shape[0], TILE_VALUES // len(order))] or [rows]
+        return np.concatenate(
+            [then(np.hstack([each(part) for _, each in groups])[:, order]) for part in parts]
+        )
 
     def for_prediction(self) -> "Model":
         """Without the record of training, which can be far larger than the centres."""

@@ -1,65 +1,110 @@
-"""Platt's sigmoid for one machine, and pairwise coupling for several."""
+"""Platt's sigmoid for each machine, and pairwise coupling for several."""
+
+import math
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, dot
+from dualgap._support.arrays import Floats, Indices, column
+from dualgap._support.compiled.jit import compiled, helper, summing_helper
 
 
-def logistic(values: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0.0, -values))
+@helper
+def _log_loss(values: Floats, target: Floats, s: Floats, A: float, B: float, sums: Floats) -> None:
+    """The loss, its gradient in A and B, and the Hessian's three entries."""
+    for k in range(6):
+        sums[k] = 0.0
+    for i in range(values.size):
+        f = values[i]
+        logit = A * f + B
+        small = math.exp(-abs(logit))
+        p = (small if logit > 0 else 1.0) / (1 + small)
+        slope, bend = s[i] * (target[i] - p), s[i] * p * (1 - p)
+        sums[0] += s[i] * (math.log(1 + small) + (target[i] - (logit < 0)) * logit)
+        sums[1], sums[2] = sums[1] + slope * f, sums[2] + slope
+        sums[3], sums[4], sums[5] = sums[3] + bend * f * f, sums[4] + bend * f, sums[5] + bend
 
 
-def fit_sigmoid(values: Floats, y: Floats, s: Floats) -> tuple[float, float]:
-    """A and B of P(y = +1) = 1 / (1 + exp(A f + B)), by damped Newton steps on the log loss.
+@compiled
+def _newton(values: Floats, target: Floats, s: Floats, lines: Floats) -> None:
+    sums = np.zeros(6, np.float64)
+    for m in range(len(lines)):
+        A, B = lines[m, 0], lines[m, 1]
+        _log_loss(values[m], target[m], s[m], A, B, sums)
+        for _ in range(100):
+            loss, aa, ab, bb = sums[0], sums[3] * (1 + 1e-10) + 1e-100, sums[4], sums[5]
+            dA = (ab * sums[2] - bb * sums[1]) / (aa * bb - ab * ab)
+            dB = (ab * sums[1] - aa * sums[2]) / (aa * bb - ab * ab)
+            fall = dA * sums[1] + dB * sums[2]
+            if not fall < -1e-12:
+                break
+            for _ in range(50):
+                _log_loss(values[m], target[m], s[m], A + dA, B + dB, sums)
+                if sums[0] <= loss + 1e-4 * fall:
+                    break
+                dA, dB, fall = dA / 2, dB / 2, fall / 2
+            A, B = A + dA, B + dB
+        lines[m, 0], lines[m, 1] = A, B
+
+
+def fit_sigmoids(values: Floats, y: Floats, s: Floats) -> Floats:
+    """A and B of P(y = +1) = 1 / (1 + exp(A f + B)), for arguments indexed [machine, row].
 
     The targets are drawn in from 0 and 1 as by a uniform prior, so separable values stay finite.
     """
-    s = s / s.mean()
-    positives, negatives = s[y > 0].sum(), s[y < 0].sum()
+    s = s * column(np.count_nonzero(s, axis=1) / s.sum(axis=1))
+    positives, negatives = (column((s * side).sum(axis=1)) for side in (y > 0, y < 0))
     target = np.where(y > 0, (positives + 1) / (positives + 2), 1 / (negatives + 2))
-    design = np.stack([values, np.ones(len(values))])
-
-    def loss(line: Floats) -> float:
-        logit = line[0] * values + line[1]
-        return dot(s, np.logaddexp(0.0, logit) - (1 - target) * logit)
-
-    line = np.array([0.0, np.log((negatives + 1) / (positives + 1))])
-    for _ in range(100):
-        p = logistic(-line[0] * values - line[1])
-        gradient = (design * (s * (target - p))).sum(axis=1)
-        hessian = np.einsum("in,jn->ij", design * (s * p * (1 - p)), design)
-        step = -np.linalg.lstsq(hessian, gradient)[0]
-        if -dot(step, gradient) < 1e-12:
-            break
-        current = loss(line)
-        while (
-            loss(line + step) > current + 1e-4 * dot(step, gradient) and np.abs(step).max() > 1e-12
-        ):
-            step /= 2
-        line += step
-    return float(line[0]), float(line[1])
+    lines = np.hstack([0 * positives, np.log((negatives + 1) / (positives + 1))])
+    _newton(np.ascontiguousarray(values), target, s, lines)
+    return lines
 
 
-def couple(beats: Floats) -> Floats:
-    """Class probabilities from beats[row, i, j] = P(i | i or j), with a zero diagonal.
+@summing_helper
+def _settle(Q: Floats, p: Floats, Qp: Floats) -> None:
+    count = len(p)
+    for _ in range(max(100, count)):
+        level = worst = 0.0
+        for i in range(count):
+            total = 0.0
+            for j in range(count):
+                total += Q[i, j] * p[j]
+            Qp[i], level = total, level + total * p[i]
+        for i in range(count):
+            worst = max(worst, abs(Qp[i] - level))
+        if worst < 0.005 / count:
+            return
+        for c in range(count):
+            step = (level - Qp[c]) / Q[c, c]
+            shrink = 1 / (1 + step)
+            level = (level + step * (step * Q[c, c] + 2 * Qp[c])) * shrink * shrink
+            p[c] += step
+            for j in range(count):
+                Qp[j], p[j] = (Qp[j] + step * Q[c, j]) * shrink, p[j] * shrink
+
+
+@compiled
+def _couple(beats: Floats, first: Indices, second: Indices, p: Floats) -> None:
+    count = p.shape[1]
+    Q, Qp = np.zeros((count, count), np.float64), np.zeros(count, np.float64)
+    for row in range(len(p)):
+        for i in range(count):
+            Q[i, i] = 0.0
+        for m in range(first.size):
+            i, j, r = np.uint64(first[m]), np.uint64(second[m]), beats[row, m]
+            Q[i, j] = Q[j, i] = -r * (1 - r)
+            Q[i, i], Q[j, j] = Q[i, i] + (1 - r) * (1 - r), Q[j, j] + r * r
+        _settle(Q, p[row], Qp)
+
+
+def couple(beats: Floats, first: Indices, second: Indices) -> Floats:
+    """Class probabilities from beats[row, m] = P(first[m] | first[m] or second[m]), for all pairs.
 
     Minimises Σ (r_ji p_i − r_ij p_j)² on the simplex (Wu, Lin and Weng's second method), by their
     coordinate iteration and to LIBSVM's tolerance, so that its model files give its numbers.
     """
-    rows, classes, _ = beats.shape
-    if classes == 2:
-        return np.stack([beats[:, 0, 1], beats[:, 1, 0]], axis=1)
-    Q = -beats * beats.transpose(0, 2, 1)
-    Q[:, range(classes), range(classes)] = (beats**2).sum(axis=1)
-    p = np.full((rows, classes), 1 / classes)
-    for _ in range(max(100, classes)):
-        Qp = np.einsum("nij,nj->ni", Q, p)
-        unsettled = np.abs(Qp - (p * Qp).sum(axis=1, keepdims=True)).max(axis=1) >= 0.005 / classes
-        if not unsettled.any():
-            break
-        for c in range(classes):
-            step = unsettled * ((p * Qp).sum(axis=1) - Qp[:, c]) / Q[:, c, c]
-            p[:, c] += step
-            p /= 1 + step[:, None]
-            Qp = (Qp + step[:, None] * Q[:, c]) / (1 + step[:, None])
+    if len(first) == 1:
+        return np.hstack([beats, 1 - beats])[:, [first[0], second[0]]]
+    count = max(first.max(), second.max()) + 1
+    p = np.full((len(beats), count), 1 / count)
+    _couple(np.ascontiguousarray(beats), first, second, p)
     return p

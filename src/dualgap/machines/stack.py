@@ -1,28 +1,43 @@
 """Whether a model's machines can be solved as one stack, and the machines that come of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Mask, column, dot
 from dualgap.core.bounds import Assessment
-from dualgap.core.certificate import worst
+from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, trusted
-from dualgap.core.instance import Dataset, Instance
+from dualgap.core.instance import Instance
 from dualgap.core.task import Task
 from dualgap.errors import InfeasibleError
 from dualgap.formulations import CSVM, NuSVM
-from dualgap.gram import Definiteness
+from dualgap.gram import Definiteness, Gram
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
-from dualgap.machines.model import Model, pooled_support
 from dualgap.machines.training import Trainer
 from dualgap.solvers.smo.stack import StackOutputs, solve_stack
 
 # A machine that is alone repays the float64 matrix only while it is smaller still.
 _LARGEST_MACHINE, _LARGEST_ALONE = 1300, 500
+# The rows in a run of classes: two runs' block of K stays in the CPU's cache.
+_RUN_ROWS = 400
+# Machines this small are solved in a stack sooner than they could be told that time is up.
+_UNTIMED_ROWS = 200
+
+
+def batches(labelling: Labelling, row_class: Indices) -> list[Indices]:
+    """The machines in batches. One against one, a batch has those between two runs of classes."""
+    every = np.arange(labelling.code.shape[1])
+    if labelling.rule != "vote" or len(row_class) <= 4 * _RUN_ROWS:
+        return [every]
+    counts = np.bincount(row_class, minlength=len(labelling.classes))
+    run = (counts.cumsum() - 1) // max(_RUN_ROWS, 3 * len(row_class) // len(counts))
+    first, second = labelling.pairs
+    key = run[first] * len(row_class) + run[second]
+    order = np.argsort(key, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(key[order])) + 1)
 
 
 def stackable(
@@ -31,30 +46,28 @@ def stackable(
     data: Dataset,
     labelling: Labelling,
     row_class: Indices,
+    batched: bool = False,
 ) -> bool:
     """Whether these are small C-SVMs along a rising C, or one ν-SVM, with no limit to watch.
 
-    `row_class` has the class of each training row.
+    `row_class` has the class of each training row. Unless `batched`, all form one stack.
     """
-    goal, machines = trainer.goal, labelling.code.shape[1]
-    asked = (
-        trainer.solver,
-        trainer.checkpoint,
-        trainer.client,
-        goal.max_iter,
-        goal.max_time,
-        goal.gap,
-    )
+    goal, machines = trainer.goal, labelling.code.shape[1] * len(path)
+    asked = trainer.solver, trainer.checkpoint, trainer.client, goal.max_iter, goal.gap
     soft = all(type(each) is CSVM and not each.hard for each in path)
     if not (soft or (len(path) == 1 and type(path[0]) is NuSVM)) or not all(map(trusted, path)):
         return False
-    rows = (np.bincount(row_class, minlength=len(labelling.classes)) @ np.abs(labelling.code)).max()
+    counts = np.bincount(row_class, minlength=len(labelling.classes))
+    rows = (abs(labelling.sides) @ counts).max()
+    in_runs = batched and labelling.rule == "vote"
+    values = (3 * rows + 2 * _RUN_ROWS) ** 2 if in_runs else np.inf
     return bool(
         all(each is None for each in asked)
+        and (goal.max_time is None or (rows <= _UNTIMED_ROWS and machines > 100))
         and (goal.tol or 0) >= 1e-6
         and labelling.present.all()
-        and rows <= (_LARGEST_ALONE if machines * len(path) == 1 else _LARGEST_MACHINE)
-        and 16 * (data.size**2 + 4 * rows * machines * len(path)) <= goal.memory_mb * 2**20
+        and rows <= (_LARGEST_ALONE if machines == 1 else _LARGEST_MACHINE)
+        and 16 * min(data.size**2 + 4 * rows * machines, values) <= goal.memory_mb * 2**20
         and data.definiteness != Definiteness.INDEFINITE
         and 1e-6 < data.gram.diagonal.max() < 1e6
     )
@@ -78,8 +91,9 @@ class Stack:
         data: Dataset,
         sides: Indices,
         weights: Floats,
+        gram: Gram,
     ) -> "Stack | None":
-        """sides[m, row] is the row's label in machine m, or 0. None if some ν is infeasible."""
+        """sides[m, row] is the label in machine m of a row of `gram`, or 0. None if ν is infeasible."""
         sides = np.ascontiguousarray(sides)
         used = (sides != 0) & (weights > 0)
         counts = used.sum(axis=1)
@@ -98,9 +112,11 @@ class Stack:
             )
         except InfeasibleError:
             return None
-        outputs = StackOutputs(data.gram, rows, counts)
-        vars(instance).update(gram=data.gram, outputs=outputs)
-        found, met, steps = solve_stack(Task(instance, trainer.goal), outputs)
+        outputs = StackOutputs(gram, rows, counts)
+        vars(instance).update(gram=gram, outputs=outputs)
+        found, met, steps = solve_stack(
+            Task(instance, replace(trainer.goal, max_time=None)), outputs
+        )
         return cls(data, outputs, found, met & ~found.certificate.vanishes, steps)
 
     def machines(self, place: int) -> list[Machine | None]:
@@ -117,20 +133,7 @@ class Stack:
             for own, coef, b, proof, norm2, solved in parts
         ]
 
-    def model(self, row_class: Indices) -> Model:
-        data, (coef,), (intercepts,) = (
-            self.data,
-            self.found.answer.coef,
-            self.found.answer.intercept,
-        )
-        margins, used = np.broadcast_to(self.found.margin, self.solved.shape)[0].copy(), coef != 0
-        support, place = pooled_support(self.outputs.rows[used], data.size, row_class)
-        starts = np.append(0, used.sum(axis=1).cumsum())
-        entries = (coef / column(margins))[used], place[self.outputs.rows[used]], starts
-        return Model(
-            [data.kernel] * len(coef), support, data.kernel.centres(data.rows, support),
-            sparse.csr_array(entries, (len(coef), len(support))), intercepts / margins, data.rows.shape,
-            certificate=worst(self.found.certificate.each(0)), converged=bool(self.solved.all()),
-            iterations=self.steps[0], margins=margins,
-            bounded=(used & (np.abs(coef) == self.found.instance.s[0])).sum(axis=1),
-        )  # fmt: skip
+    @property
+    def margins(self) -> Floats:
+        """What each machine at the path's first place is to be divided by."""
+        return np.broadcast_to(self.found.margin, self.solved.shape)[0]

@@ -28,7 +28,7 @@ from dualgap.solvers.direct import Factorisation
 
 # Up to this many rows one Cholesky factor is the quickest way to a least-squares SVM.
 DIRECT_ROWS = 4000
-_FOLDS = 5
+FOLDS = 5
 
 _Start = Callable[[int], Floats | None]
 
@@ -55,7 +55,7 @@ class Trainer:
             and (instance.size <= DIRECT_ROWS or not instance.convex)
         ):
             return Direct()
-        return choose(self.solver, instance)
+        return choose(self.solver, instance, max_time=self.goal.max_time)
 
     def train(
         self, instances: list[Instance], starts: Sequence[Machine | None] | None = None
@@ -130,7 +130,7 @@ class Trainer:
     ) -> list[Floats]:
         """For each machine, each row's value when it is trained without that row's fold."""
         values = dict[int, Floats]()
-        local = replace(self.with_time_share(1 / (_FOLDS * len(instances))), client=None)
+        local = replace(self.with_time_share(1 / (FOLDS * len(instances))), client=None)
         dispatch(
             instances,
             lambda number: partial(local._held_out, machines[number], seeds[number]),
@@ -142,9 +142,9 @@ class Trainer:
 
     def _held_out(self, machine: Machine, seed: int, instance: Instance) -> Floats:
         classes = instance.y if instance.formulation.task == "classification" else 0 * instance.y
-        fold = fold_numbers(classes, _FOLDS, seed)
+        fold = fold_numbers(classes, FOLDS, seed)
         values, start = np.zeros(instance.size), machine.as_start(instance.data.size)
-        for number in range(min(_FOLDS, instance.size)):
+        for number in range(min(FOLDS, instance.size)):
             out, rest = fold == number, fold != number
             trained = machine  # stands in if the fold leaves too little to train on
             if rest.any() and (

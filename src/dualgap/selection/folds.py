@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap.core.instance import Dataset, Instance
+from dualgap.core.dataset import Dataset
+from dualgap.core.instance import Instance
 from dualgap.errors import InputError, SolverError
 from dualgap.gram.general import StoredGram
 from dualgap.gram.outputs import Outputs
@@ -119,7 +120,7 @@ def _stacked(
     code, stack = fold.labelling.code if fold.labelling and binary else np.ones((1, 1)), None
     if isinstance(data.gram, StoredGram) and stacks(estimators, data, fold):
         path, sides = [each._formulation() for each in estimators], code.T[:, fold.row_class]
-        stack = Stack.train(path, estimators[0]._trainer(), data, sides, fold.costs)
+        stack = Stack.train(path, estimators[0]._trainer(), data, sides, fold.costs, data.gram)
     if stack is None:
         for _ in estimators:
             yield [None] * code.shape[1], None

@@ -11,9 +11,10 @@ from dualgap._support.arrays import Floats, Rows
 from dualgap._support.inputs import require_memory
 from dualgap._support.progress import bar
 from dualgap._support.threads import interruptible, parallel_map
+from dualgap.core.dataset import Given
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Given, Instance
+from dualgap.core.instance import Instance
 from dualgap.core.outcome import run
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import CSVM, LSSVM, LSSVR, EpsilonSVR

@@ -33,6 +33,7 @@ from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.kernels import Kernel, KernelLike
 from dualgap.solvers import Cvxpy, general
 from dualgap.solvers.choice import choose
+from dualgap.solvers.statement import features_of
 from dualgap.solving import pose
 
 
@@ -107,7 +108,7 @@ class _Problem:
         beta, bound = general.dual_point(plain.var_dict, y), cp.Variable(name="bound")
         # A sphere's targets depend on the kernel too.
         cones = [
-            cp.sum_squares(part.features.T @ beta) / (2 * unit) + (y - part.y) @ beta <= bound
+            cp.sum_squares(features_of(part).T @ beta) / (2 * unit) + (y - part.y) @ beta <= bound
             for part in self.parts
         ]
         problem = cp.Problem(cp.Maximize(plain.objective.expr - bound), plain.constraints + cones)

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.lazy import Axes
 from dualgap._support.progress import bar
+from dualgap.core.dataset import Dataset, Given
 from dualgap.core.formulation import Formulation, checked_formulation
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Dataset, Given, Instance
+from dualgap.core.instance import Instance
 from dualgap.core.outcome import Outcome, run
 from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError

@@ -19,7 +19,7 @@ from dualgap._support.arrays import Floats, Indices, Labels, Rows
 from dualgap._support.inputs import as_weights
 from dualgap._support.lazy import Axes, Client
 from dualgap._support.threads import thread_limit
-from dualgap.core.instance import Dataset, Given
+from dualgap.core.dataset import Dataset, Given
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.partitions import is_precomputed
 from dualgap.partitions.cluster import check_client

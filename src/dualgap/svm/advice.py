@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from dualgap.core.instance import Dataset
+from dualgap.core.dataset import Dataset
 from dualgap.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 from dualgap.svm.scaling import column_ranges
 

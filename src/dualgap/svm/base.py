@@ -3,6 +3,7 @@
 import copy
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +18,11 @@ from dualgap._support.lazy import Client
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
 from dualgap.core.certificate import Certificate
+from dualgap.core.dataset import Dataset, Given
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Dataset, Given
 from dualgap.errors import DataWarning, InputError
+from dualgap.gram.expansion import Reduction
 from dualgap.kernels import (
     RBF,
     Kernel,
@@ -185,7 +187,7 @@ class KernelMachine(WithClient):
             share = f"{len(complaints)} of {len(machines)} machines: " if len(machines) > 1 else ""
             warnings.warn(share + complaints[0], FitWarning, stacklevel=3)
 
-    def _values(self, X: Rows) -> Floats:
+    def _values(self, X: Rows, then: Reduction = np.ascontiguousarray) -> Floats:
         model = self._model
         plain = (
             type(X) is np.ndarray
@@ -203,7 +205,7 @@ class KernelMachine(WithClient):
                 self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=False
             )
         with thread_limit(self.n_jobs):
-            return evaluate(model.values, X)
+            return evaluate(partial(model.values, then=then), X)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")

@@ -1,8 +1,9 @@
 """Classifiers, for two classes or many."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,17 +17,20 @@ from sklearn.utils.multiclass import check_classification_targets
 from dualgap._support.arrays import Floats, Indices, Labels, Rows
 from dualgap._support.inputs import as_weights
 from dualgap._support.threads import thread_limit
+from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation
-from dualgap.core.instance import Dataset, Instance
+from dualgap.core.instance import Instance
 from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import CSVM, LSSVM, NuSVM
+from dualgap.machines.batches import train_in_batches
 from dualgap.machines.codes import code_matrix
 from dualgap.machines.gathering import gather
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
+from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import PairLayout
-from dualgap.machines.probability import fit_sigmoid
-from dualgap.machines.stack import Stack, stackable
+from dualgap.machines.probability import fit_sigmoids
+from dualgap.machines.stack import stackable
 from dualgap.machines.training import Trainer
 from dualgap.svm.base import KernelMachine
 
@@ -63,34 +67,62 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         with thread_limit(self.n_jobs):
             data, y = self._training_data(X, y, given)
             labelling, row_class, weights = self._labelling(y, as_weights(sample_weight, data.size))
-            costs = weights * labelling.class_weight[row_class]
-            joint = self._formulation().labels != "signs"
-            previous = None if joint else self._previous(data, labelling.code.shape[1])
-            model, path = None, [self._formulation()]
-            alike = not previous and not given and self.machine_params is None
-            if alike and stackable(path, trainer, data, labelling, row_class):
-                stack = Stack.train(path, trainer, data, labelling.code.T[:, row_class], costs)
-                model = stack.model(row_class) if stack else None
-            machines, sigmoids = [], None
-            if model is None or not model.converged or self._calibrates:
-                posed = self._instances(data, labelling, row_class, costs)
-                instances = {n: each for n, each in enumerate(posed) if isinstance(each, Instance)}
-                start = (model or previous) if len(instances) == len(posed) else None
-                trained = iter(
-                    trainer.train(list(instances.values()), start.machines() if start else None)
-                )
-                machines = [each if isinstance(each, Machine) else next(trained) for each in posed]
-                if self._calibrates:
-                    sigmoids = self._sigmoids(trainer, instances, machines, weights)
-                elif path[0].log_odds:
-                    sigmoids = np.tile([-1.0, 0.0], (labelling.code.shape[1], 1))
-                earlier, model = model, gather(machines, data, row_class)
-                if earlier is not None:
-                    model = replace(model, iterations=np.add(model.iterations, earlier.iterations))  # type: ignore[arg-type]
+            model, sigmoids, machines = self._train(trainer, data, labelling, row_class, weights)
+        if not self._calibrates:
+            sigmoids = (
+                np.tile([-1.0, 0.0], (len(sigmoids), 1)) if self._formulation().log_odds else None
+            )
         labelling = replace(labelling, support_class=row_class[model.support], sigmoids=sigmoids)
         self._adopt(replace(model, labelling=labelling))
         self._warn_of(machines)
         return self
+
+    def _train(
+        self,
+        trainer: Trainer,
+        data: Dataset,
+        labelling: Labelling,
+        row_class: Indices,
+        weights: Floats,
+    ) -> tuple[Model, Any, list[Machine]]:
+        """The model, its sigmoids, and its machines unless stacks finished them all."""
+        formulation, count = self._formulation(), labelling.code.shape[1]
+        start = self._previous(data, count) if formulation.labels == "signs" else None
+        stacked, solved, sigmoids = None, np.zeros(count, bool), np.zeros((count, 2))
+        alike = not start and not data.given and self.machine_params is None
+        foldable = not self._calibrates or np.bincount(row_class, weights > 0).min() > 1
+        if (
+            alike
+            and foldable
+            and stackable([formulation], trainer, data, labelling, row_class, True)
+        ):
+            seed = int(self._random().integers(2**31)) if self._calibrates else None
+            if found := train_in_batches(
+                formulation, trainer, data, labelling, row_class, weights, seed
+            ):
+                start, solved, sigmoids = stacked, _, _ = found
+        if stacked and solved.all():
+            return stacked, sigmoids, []
+        costs, rest = weights * labelling.class_weight[row_class], np.flatnonzero(~solved).tolist()
+        posed = dict(
+            zip(rest, self._instances(data, labelling, row_class, costs, rest), strict=False)
+        )
+        instances = {n: each for n, each in posed.items() if isinstance(each, Instance)}
+        machines = {n: each for n, each in posed.items() if isinstance(each, Machine)}
+        starts = [start.machine(n) for n in instances] if start and not machines else None
+        machines |= zip(instances, trainer.train(list(instances.values()), starts), strict=True)
+        if self._calibrates:
+            sigmoids[list(instances)] = self._sigmoids(trainer, instances, machines, weights)
+        if stacked:
+            for n, earlier in enumerate(map(stacked.trained, range(count))):
+                later = machines.get(n)
+                machines[n] = (
+                    replace(later, iterations=later.iterations + earlier.iterations)
+                    if later
+                    else earlier
+                )
+        ordered = [machines[n] for n in sorted(machines)]
+        return gather(ordered, data, row_class), sigmoids, ordered
 
     def _random(self) -> np.random.Generator:
         """Without a `random_state` the seed is fixed, so the same input gives the same model."""
@@ -190,16 +222,22 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return settings
 
     def _instances(
-        self, data: Dataset, labelling: Labelling, row_class: Indices, weights: Floats
+        self,
+        data: Dataset,
+        labelling: Labelling,
+        row_class: Indices,
+        weights: Floats,
+        numbers: Sequence[int] | None = None,
     ) -> list[Instance | Machine]:
-        """Each machine's problem, or a constant machine where a side has no weight."""
+        """The problem of each machine in `numbers`, or a constant machine where a side has no weight."""
         if self._formulation().labels != "signs":
             return [Instance.from_user(self._formulation(), data, row_class, weights)]
         weighted = np.flatnonzero(weights)
         members = [weighted[row_class[weighted] == c] for c in range(len(labelling.classes))]
         datasets, posed = [data], list[Instance | Machine]()
-        for sides, setting in zip(labelling.code.T, self._machine_settings(labelling), strict=True):
-            own = data
+        settings = self._machine_settings(labelling)
+        for number in numbers or range(len(settings)):
+            own, sides, setting = data, labelling.code[:, number], settings[number]
             if setting is not self:
                 kernel = setting._kernel(data.rows)
                 own = next((each for each in datasets if each.kernel == kernel), None) or Dataset(
@@ -232,17 +270,15 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         self,
         trainer: Trainer,
         instances: dict[int, Instance],
-        machines: list[Machine],
+        machines: dict[int, Machine],
         weights: Floats,
-    ) -> Floats:
-        seeds, numbers = self._random().integers(2**31, size=len(machines)), list(instances)
-        held_out = trainer.held_out(
-            list(instances.values()), [machines[n] for n in numbers], seeds[numbers].tolist()
-        )
-        sigmoids = np.zeros((len(machines), 2))
-        for (number, instance), values in zip(instances.items(), held_out, strict=True):
-            sigmoids[number] = fit_sigmoid(values, instance.y, weights[instance.kept])
-        return sigmoids
+    ) -> list[Floats]:
+        posed, seeds = list(instances.values()), self._random().integers(2**31, size=len(instances))
+        held_out = trainer.held_out(posed, [machines[n] for n in instances], seeds.tolist())
+        return [
+            fit_sigmoids(values[None], each.y[None], weights[each.kept][None])[0]
+            for each, values in zip(posed, held_out, strict=True)
+        ]
 
     @property
     def _labels(self) -> Labelling:
@@ -254,26 +290,32 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """One value for two classes. For more, a score for each class; or, with
         `decision_function_shape="ovo"`, each machine's value.
         """
-        values = self._values(X)
-        if len(self.classes_) == 2:
+        labels = self._labels
+        if len(labels.classes) > 2:
             return (
-                values[:, 0]
-                if self._labels.rule == "vote"
-                else np.diff(self._labels.scores(values))[:, 0]
+                self._values(X)
+                if self.decision_function_shape == "ovo"
+                else self._values(X, labels.scores)
             )
-        return values if self.decision_function_shape == "ovo" else self._labels.scores(values)
+        return (
+            self._values(X)[:, 0]
+            if labels.rule == "vote"
+            else np.diff(self._values(X, labels.scores))[:, 0]
+        )
 
     def predict(self, X: Rows) -> Labels:
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self._labels.predict(self._values(X), break_ties=self.break_ties)
+        return self._labels.best(
+            self._values(X, partial(self._labels.merits, break_ties=self.break_ties))
+        )
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Rows) -> Floats:
         """One column for each of `classes_`. The likeliest class can differ from `predict`."""
         if self._labels.sigmoids is None:
             raise InputError("the model was fitted with probability=False; fit it again")
-        return self._labels.probabilities(self._values(X))
+        return self._values(X, self._labels.probabilities)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Rows) -> Floats:

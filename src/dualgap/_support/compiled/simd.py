@@ -196,9 +196,18 @@ def _lower_element(context: Any, builder: Any, signature: Any, values: Any) -> A
     return builder.load(_address(context, builder, signature, values, signature.return_type))
 
 
+def _lower_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address = _address(context, builder, signature, values, types.int8)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+    return context.get_dummy_value()
+
+
 load_wide, load_narrow = _loader(WIDE_BYTES), _loader(NARROW_BYTES)
 full_wide, full_narrow = _filler(WIDE_BYTES), _filler(NARROW_BYTES)
 store = intrinsic(lambda _, array, start, x: (types.void(array, types.intp, x), _lower_store))
 lane_numbers = intrinsic(lambda _, like: (like(like), _lower_lane_numbers))
+prefetch = intrinsic(lambda _, array, index: (types.void(array, types.intp), _lower_prefetch))
 # `array[index]` without the test for a negative index, which costs as much as the load.
 element = intrinsic(lambda _, array, index: (array.dtype(array, types.intp), _lower_element))

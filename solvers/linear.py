@@ -1,0 +1,41 @@
+"""The "linear" solver, for the linear kernel."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Task
+from dualgap.errors import SolverError
+from dualgap.solvers.direct import Direct, is_narrow
+from dualgap.solvers.smo import SMO
+from dualgap.solvers.smo.coordinates import Coordinates
+
+
+@dataclass(frozen=True)
+class Coordinate(SMO):
+    """Dual coordinate descent, which keeps w, under SMO's outer loop.
+
+    A least-squares SVM on few features is solved through their normal equations instead.
+    """
+
+    descent = Coordinates
+
+    @property
+    def name(self) -> str:
+        return "linear"
+
+    def refusal(self, instance: Instance) -> str | None:
+        if instance.data.gram.features is None:
+            return "it needs the linear kernel, on rows that are in memory"
+        return super().refusal(instance)
+
+    def engines(self, instance: Instance) -> set[str]:
+        return {"smo", "cholesky"} if instance.linear_system else {"smo"}
+
+    def __call__(self, task: Task) -> Answer:
+        if task.instance.linear_system and is_narrow(task.instance):
+            with suppress(SolverError):
+                answer = Direct()(task)
+                if task.goal.met_by(task.assess(answer).certificate):
+                    return answer
+        return super().__call__(task)

@@ -1,0 +1,63 @@
+"""An instance as a CVXPY problem."""
+
+from __future__ import annotations
+
+import math
+
+from dualgap._support.lazy import Matrix, cp
+from dualgap.core.dataset import CHECKED_ROWS
+from dualgap.core.formulation import with_given, written
+from dualgap.core.instance import Instance
+from dualgap.derivation.dual import derived_dual
+from dualgap.derivation.models import LinearModel, features
+from dualgap.derivation.reading import on_factor, stated
+from dualgap.errors import InputError
+from dualgap.kernels import Linear
+
+
+def is_explicit(instance: Instance) -> bool:
+    """Whether the features are the rows themselves, so that no program needs K."""
+    return instance.quadratic and isinstance(instance.data.kernel, Linear)
+
+
+def features_of(instance: Instance) -> Matrix:
+    """F with FFᵀ = K. It is kept, because each attempt of each route needs it."""
+    if "features" not in vars(instance):
+        rows = instance.data.rows[instance.kept] if is_explicit(instance) else None
+        vars(instance)["features"] = features(instance.data.kernel, rows, instance.gram)
+    return vars(instance)["features"]
+
+
+def statement(
+    instance: Instance, side: str, scale: float = 1.0, thin: list[Matrix] | None = None
+) -> tuple[cp.Problem, list[LinearModel]]:
+    """The problem, and a primal's models. Multiplying K and dividing s by `scale` divides β and
+    the value by it. `thin` has each model's F, or some columns of an LP's K, to use instead.
+    """
+    if side not in ("primal", "dual"):
+        raise InputError(f'side must be "primal" or "dual", got {side!r}')
+    if not instance.convex:
+        raise InputError(
+            f"the kernel {instance.data.kernel} is indefinite on these data, so the problem is not "
+            'convex and CVXPY cannot state it; solver="smo" finds a stationary point'
+        )
+    formulation, quadratic = instance.formulation, instance.quadratic
+    by_hand = side == "dual" and written(formulation, "dual")
+
+    def dual(K: Matrix) -> cp.Problem:
+        return with_given(formulation.dual, instance.given, K, instance.y, instance.s / scale)
+
+    factored = thin or (is_explicit(instance) and instance.size > CHECKED_ROWS)
+    if by_hand and quadratic and not factored:
+        # CVXPY's own test of definiteness fails on a singular K.
+        return dual(cp.psd_wrap(scale * instance.gram.matrix())), []
+    F, *others = thin or [features_of(instance) if quadratic else instance.gram.matrix()]
+    F = F * (math.sqrt(scale) if quadratic else scale)
+    if side == "primal":
+        featurise = (lambda *_: others.pop(0)) if thin else features
+        return stated(lambda F: instance.state(F, scale), F, featurise=featurise)
+    if by_hand:
+        return on_factor(dual, F) if quadratic else dual(F.T), []
+    models = instance.risk.reading.models[1:]
+    others = others or [features(each.kernel, each.rows) for each in models if each.kernel]
+    return derived_dual(instance.risk, [F, *others]), []

@@ -1,0 +1,105 @@
+"""Trains a classifier's small machines as stacks, a few classes at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from dualgap._support.arrays import Floats, Indices, Mask, column
+from dualgap._support.threads import parallel_map
+from dualgap.core.certificate import Certificate, worst
+from dualgap.core.dataset import Dataset
+from dualgap.core.formulation import Formulation
+from dualgap.gram.general import StoredGram
+from dualgap.machines.labelling import Labelling
+from dualgap.machines.model import Model, pooled_support
+from dualgap.machines.probability import fit_sigmoids
+from dualgap.machines.stack import Stack, batches
+from dualgap.machines.training import FOLDS, Trainer, fold_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """What is kept of a stack. `rows` and `coef` list its support vectors, machine by machine."""
+
+    rows: Indices
+    coef: Floats
+    counts: Indices
+    intercepts: Floats
+    margins: Floats
+    bounded: Indices
+    steps: Indices
+    solved: Mask
+    sigmoids: Floats
+    certificates: Sequence[Certificate]
+
+
+def train_in_batches(
+    formulation: Formulation, trainer: Trainer, data: Dataset, labelling: Labelling,
+    row_class: Indices, weights: Floats, seed: int | None,
+) -> tuple[Model, Mask, Floats] | None:  # fmt: skip
+    """The model, which of its machines are finished, and, given a `seed`, their sigmoids.
+
+    None if some ν is infeasible.
+    """
+    costs = weights * labelling.class_weight[row_class]
+    weighted = np.flatnonzero(costs)
+    fold = np.full(data.size, -1)
+    if seed is not None:
+        fold[weighted] = fold_numbers(row_class[weighted], FOLDS, seed)
+
+    def train(machines: Indices) -> _Batch | None:
+        code = labelling.sides[machines].toarray()
+        rows = weighted[code.any(axis=0)[row_class[weighted]]]
+        gram = data.gram if len(rows) == data.size else data.gram.subset(rows)
+        gram, sides = StoredGram(gram.stored, gram.envelope), code[:, row_class[rows]]
+
+        def stack_on(chosen: Mask | bool) -> Stack | None:
+            return Stack.train([formulation], trainer, data, sides, costs[rows] * chosen, gram)
+
+        if (stack := stack_on(True)) is None:
+            return None
+        found, own, (solved,) = stack.found, stack.outputs.rows, stack.solved
+        sigmoids, at = np.zeros((len(machines), 2)), rows[own]
+        if seed is not None:
+            held_out = np.zeros(own.shape)
+            for number in range(FOLDS):
+                if (rest := stack_on(fold[rows] != number)) is None:
+                    return None
+                values = rest.outputs.at(own, stack.outputs.counts, rest.found.answer.coef)[0]
+                values = (values + column(rest.found.answer.intercept[0])) / column(rest.margins)
+                held_out = np.where(fold[at] == number, values, held_out)
+                solved = solved & rest.solved[0]
+            real = found.instance.s[0] > 0
+            sigmoids = fit_sigmoids(held_out, found.instance.y, weights[at] * real)
+        (coef,), margins = found.answer.coef, stack.margins
+        used = coef != 0
+        return _Batch(
+            at[used], (coef / column(margins))[used], used.sum(axis=1),
+            found.answer.intercept[0] / margins, margins,
+            (used & (np.abs(coef) == found.instance.s[0])).sum(axis=1), stack.steps[0], solved,
+            sigmoids, found.certificate.each(0),
+        )  # fmt: skip
+
+    plan = batches(labelling, row_class[weighted])
+    trained = parallel_map(train, plan)
+    if not all(trained):
+        return None
+    order = np.argsort(np.concatenate(plan))
+
+    def joined(name: str) -> Floats:
+        return np.concatenate([getattr(batch, name) for batch in trained])
+
+    support, place = pooled_support(joined("rows"), data.size, row_class)
+    entries = joined("coef"), place[joined("rows")], np.append(0, joined("counts").cumsum())
+    certificates = [each for batch in trained if batch for each in batch.certificates]
+    solved = joined("solved")[order]
+    model = Model(
+        [data.kernel] * len(order), support, data.kernel.centres(data.rows, support),
+        sparse.csr_array(entries, (len(order), len(support)))[order], joined("intercepts")[order],
+        data.rows.shape, certificate=worst([certificates[n] for n in order.tolist()]),
+        converged=bool(solved.all()), iterations=joined("steps")[order],
+        margins=joined("margins")[order], bounded=joined("bounded")[order],
+    )  # fmt: skip
+    return model, solved, joined("sigmoids")[order]
