@@ -19,6 +19,7 @@ import derived
 import large
 import measure
 import numpy as np
+import shapes
 from measure import isolated
 
 PEERS = ["scikit-learn", *(["intelex"] if importlib.util.find_spec("sklearnex") else [])]
@@ -235,6 +236,10 @@ PARTS = {
     "tight": tight_part,
     "search": search_part,
     "paths": paths_part,
+    "linear": shapes.linear_part,
+    "classes": shapes.classes_part,
+    "wide": shapes.wide_part,
+    "gpu": shapes.gpu_part,
     "small": small_part,
     "scaling": scaling_part,
     "startup": startup_part,

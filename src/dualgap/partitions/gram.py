@@ -3,10 +3,12 @@
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Precision, Rows
 from dualgap.gram.base import Gram, slices
 from dualgap.gram.expansion import Expansion
+from dualgap.gram.native import NativeGram
 from dualgap.kernels import Kernel
 from dualgap.partitions.rows import PartitionedRows, in_order
 
@@ -31,13 +33,24 @@ def _expand_onto(kernel: Kernel, targets: Rows, rows: Rows, weights: Floats) -> 
     return kernel.basis(rows).expand(targets, weights)
 
 
+def _rough_product(kernel: Kernel, centres: Rows, weights: Floats, rows: Rows) -> Floats:
+    """One operator for both, because it has to see all the rows to know whether float32 will do."""
+    count, join = len(weights), sparse.vstack if sparse.issparse(rows) else np.concatenate
+    gram = kernel.gram(join([centres, rows]))
+    return gram.product(np.arange(count, gram.size), np.arange(count), weights, np.float32)
+
+
 class PartitionedGram(Gram):
+    # A round pays for two trips to the rows, so rounds are few and large.
+    working_set = 3584
+
     def __init__(self, kernel: Kernel, rows: PartitionedRows) -> None:
         self._kernel, self._rows, self.size = kernel, rows, rows.shape[0]
         sampled = np.arange(0, self.size, 1 + self.size // _SAMPLED_ROWS)
         sample = rows[sampled]
         typical = kernel.gram(sample)
         self.cost, self.roughness = typical.cost, typical.roughness
+        self._compiled = isinstance(typical, NativeGram)
         self._most_fetched = max(
             _FETCHED_VALUES * len(sampled) // max(sample.size, len(sampled)), 1
         )
@@ -67,6 +80,9 @@ class PartitionedGram(Gram):
             return np.ascontiguousarray(self.block(cols, rows, precision).T)
         if not len(rows):
             return np.zeros((0, len(cols)), precision)
+        if rows is cols and self._compiled and len(rows) <= self._most_fetched:
+            every = np.arange(len(rows))
+            return self._kernel.gram(self._fetch(rows)).block(every, every, precision)
         against = partial(_against, self._kernel, self._fetch(rows), precision)
         if len(cols) <= min(_LOCAL_ROWS, self._most_fetched):
             return against(self._fetch(cols))
@@ -76,6 +92,14 @@ class PartitionedGram(Gram):
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
     ) -> Floats:
+        if (
+            precision is np.float32
+            and self._compiled
+            and 0 < len(cols) <= min(len(rows), self._most_fetched)
+        ):
+            distinct, order = in_order(rows)
+            rough = partial(_rough_product, self._kernel, self._fetch(cols), weights)
+            return np.concatenate(self._rows.map(rough, distinct))[order]
         if not 0 < len(rows) < min(len(cols), self._most_fetched):
             return self.products(rows, cols, weights[None])[0]
         distinct, order = in_order(cols)

@@ -1,0 +1,109 @@
+"""The parts of the benchmark on other shapes of data: linear, many classes, wide, and on a GPU."""
+
+import importlib.util
+import warnings
+
+import click
+import measure
+import numpy as np
+from measure import best_time, isolated
+
+
+def _linear(program, workload):
+    """Seconds, and the C-SVM's objective at the w and b that are returned."""
+    X, y, C = workload.X, np.where(workload.y > 0, 1.0, -1.0), workload.params["C"]
+    if program == "ReHLine":
+        from rehline import plq_Ridge_Classifier
+
+        model = plq_Ridge_Classifier(loss={"name": "svm"}, C=C)
+        X = X.toarray() if hasattr(X, "toarray") else X
+    else:
+        model = measure.estimator(program, workload)
+    model.fit(X[:: 1 + len(y) // 3000], y[:: 1 + len(y) // 3000])
+    seconds = best_time(lambda: model.fit(X, y))
+    w = np.ravel(model.coef_.toarray() if hasattr(model.coef_, "toarray") else model.coef_)
+    return seconds, w @ w / 2 + C * np.maximum(1 - y * (X @ w + model.intercept_), 0).sum()
+
+
+def linear_part(folder, out):
+    import workloads
+
+    table = []
+    for each in workloads.linear_workloads(folder):
+        ours, objective = isolated(_linear, "dualgap", each)
+        row = {"data": each.name, "rows": len(each.y), "fit s": ours}
+        row["a tenth of the rows s"] = isolated(_linear, "dualgap", each.first(len(each.y) // 10))[
+            0
+        ]
+        for peer in ("LinearSVC", "ReHLine"):
+            # ReHLine takes dense rows only.
+            fits = importlib.util.find_spec("rehline") and np.prod(each.X.shape) < 1e8
+            found = isolated(_linear, peer, each, limit=30) if peer == "LinearSVC" or fits else None
+            seconds, theirs = found or (np.nan, np.nan)
+            row |= {f"{peer} ×": seconds / ours, f"{peer}'s excess": theirs / objective - 1}
+        table.append(row)
+        click.echo(f"  {row}", err=True)
+    return [table]
+
+
+def _fit_and_predict(program, workload):
+    model, X = measure.estimator(program, workload), workload.X
+    model.fit(X[:700], workload.y[:700])
+    fit = best_time(lambda: model.fit(X, workload.y))
+    predict = model.predict_proba if workload.params.get("probability") else model.predict
+    return np.array([fit, best_time(lambda: predict(X[:2000]), 1.0)])
+
+
+def _beside(peer, problems):
+    table = []
+    for each in problems:
+        ours, theirs = (isolated(_fit_and_predict, name, each) for name in ("dualgap", peer))
+        ratios = dict(zip((f"{peer} fit ×", "predict ×"), theirs / ours, strict=True))
+        table.append({"problem": each.name, "fit s": ours[0], "predict s": ours[1], **ratios})
+        click.echo(f"  {table[-1]}", err=True)
+    return [table]
+
+
+def classes_part(folder, out):
+    from workloads import Workload, many
+
+    problems = [
+        Workload(f"{classes} classes{note}", "SVC", *many(6000, classes), params)
+        for classes in (100, 300)
+        for note, params in (("", {}), (", probabilities", {"probability": True}))
+    ]
+    return _beside("scikit-learn", problems)
+
+
+def wide_part(folder, out):
+    from workloads import Workload, dense
+
+    problems = [Workload(f"4,000 × {d}", "SVC", *dense(4000, d)) for d in (50, 200, 800)]
+    return _beside("intelex" if importlib.util.find_spec("sklearnex") else "scikit-learn", problems)
+
+
+def gpu_part(folder, out):
+    """To a gap of 1e-4, beside every core of the same machine. Nothing is timed without CuPy."""
+    from workloads import board, dense
+
+    from dualgap import solve
+    from dualgap.formulations import CSVM
+    from dualgap.kernels import RBF, OnGPU
+
+    if not importlib.util.find_spec("cupy"):
+        return [[{"GPU": "none"}]]
+    table = []
+    sets = (board(250_000), 2.0), (dense(100_000, 100), 1.0), (dense(50_000, 800), 1.0)
+    for (X, y), gamma in sets:
+        with warnings.catch_warnings(action="ignore"):
+            solve(CSVM(), X[:5000], y[:5000], kernel=OnGPU(RBF(gamma)))
+        cpu, gpu = (
+            solve(CSVM(), X, y, kernel=k, gap=1e-4) for k in (RBF(gamma), OnGPU(RBF(gamma)))
+        )
+        table.append({
+            "rows": len(y), "features": X.shape[1], "CPU s": cpu.seconds, "GPU s": gpu.seconds,
+            "×": cpu.seconds / gpu.seconds, "CPU gap": cpu.certificate.relative_gap,
+            "GPU gap": gpu.certificate.relative_gap,
+            "objectives differ by": abs(gpu.certificate.primal / cpu.certificate.primal - 1),
+        })  # fmt: skip
+    return [table]
