@@ -100,7 +100,7 @@ class CSVM(QuadraticFormulation):
         ):
             raise InfeasibleError(
                 "the classes are not separable with this kernel: any hard margin is thinner than "
-                f"{THINNEST_MARGIN:g} of the data's radius. Use a finite C, or scale the features"
+                f"{THINNEST_MARGIN:g} of the data's radius. Use a finite C"
             )
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, PerMachine
-from dualgap._support.inputs import check_number, require_memory
+from dualgap._support.inputs import check_number
 from dualgap._support.lazy import cp
+from dualgap._support.resources import require_memory
 from dualgap.core.formulation import is_parameter
 from dualgap.derivation.models import linear_model as linear_model
 from dualgap.errors import InputError

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, largest
-from dualgap._support.inputs import require_memory
+from dualgap._support.resources import require_memory
 from dualgap._support.threads import blas_limit, interruptible
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
@@ -65,7 +65,7 @@ class Factorisation:
         except np.linalg.LinAlgError:
             raise SolverError(
                 "K + I/C cannot be factorised: C is so large that 1/C is lost in the rounding "
-                "of K. Lower C or scale the features"
+                f"of K. Lower C{instance.data.advice}"
             ) from None
         self._response_to_ones = self._solve(np.ones(instance.size))
 

@@ -81,8 +81,11 @@ def run(
     def solve() -> None:
         data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
         result = chain.solve_via_data(problem, data, False, False, settings)
-        # OSQP takes the Ctrl-C signal for itself, and CVXPY would report a mere failure.
-        if solver == "OSQP" and result.info.status == "interrupted":
+        # OSQP and SCS take the Ctrl-C signal for themselves, and CVXPY would report a mere failure.
+        status = (
+            result.info.status if solver == "OSQP" else solver == "SCS" and result["info"]["status"]
+        )
+        if status == "interrupted":
             raise KeyboardInterrupt
         problem.unpack_results(result, chain, inverse)
 
@@ -160,8 +163,8 @@ class Cvxpy(Solver):
                 break
         if best is None:
             raise (NoOptimumError if status in (cp.INFEASIBLE, cp.UNBOUNDED) else SolverError)(
-                f"{self.name} returned no point (status: {status or 'failed'}); "
-                'scale the features, or try solver="clarabel" or the default'
+                f"{self.name} returned no point (status: {status or 'failed'})"
+                + task.instance.data.advice
             )
         gap, answer = best
         # Past this, a solver that reports an optimum has most likely solved another problem.

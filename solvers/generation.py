@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap._support.inputs import require_memory
+from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
@@ -190,7 +190,9 @@ class Generation(Solver):
             master.add_columns(columns)
             if (solved := master.solve()) is None:
                 if answer is None:
-                    raise SolverError("HiGHS failed on the restricted LP; scale the features")
+                    raise SolverError(
+                        f"HiGHS failed on the restricted LP{task.instance.data.advice}"
+                    )
                 return replace(answer, stop=Stop.INACCURATE)
             rounds += 1
             answer, width = replace(solved[0], iterations=rounds), solved[1]

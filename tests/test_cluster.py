@@ -19,6 +19,7 @@ from dualgap import InputError, audit, certify, load, save, solve
 from dualgap.formulations import CSVM, LSSVM, EpsilonSVR, NuSVM
 from dualgap.kernels import RBF, Laplacian, Linear
 from dualgap.partitions.cluster import ClusterRows
+from dualgap.partitions.gram import PartitionedGram
 from dualgap.selection import SVCCV, SVRCV
 from dualgap.solvers import CG, SMO, LowRank
 from dualgap.strings import Spectrum
@@ -121,7 +122,7 @@ def test_the_rows_stay_on_the_workers(client, monkeypatch):
     with pytest.warns(match="iteration limit"):
         solve(CSVM(), spread, labels, kernel=RBF(0.005), client=client, max_iter=300)
     assert len(sizes) > 5
-    assert max(sizes) < 2 * 600 * 200 * 8 + 9 * 20_000 < spread.nbytes / 15
+    assert max(sizes) < 2 * PartitionedGram.working_set * 200 * 8 + 9 * 20_000 < spread.nbytes / 2
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,9 @@ def test_products_are_the_kernels(cupy, kernel, K, form):
 def test_the_rounding_bound_holds_where_norms_cancel(cupy, gamma):
     gram, every = OnGPU(RBF(gamma)).gram(X + 1e3), np.arange(len(X))
     rows = (X + 1e3).astype(np.longdouble)
-    exact = np.exp(-gamma * ((rows[:200, None] - rows) ** 2).sum(axis=2)).sum(axis=1)
-    error = np.abs(gram.product(every, every, np.ones(len(X)))[:200] - exact)
+    signs = np.where(y, 1.0, -1.0)  # as in a model, whose terms cancel
+    exact = np.exp(-gamma * ((rows[:200, None] - rows) ** 2).sum(axis=2)) @ signs
+    error = np.abs(gram.product(every, every, signs)[:200] - exact)
     assert (error <= EPSILON * gram.envelope[:200] * summed_error(gram.envelope)).all()
 
 

@@ -3,16 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from dualgap._support.arrays import Floats
 from dualgap.core.bounds import assess
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.risk import Witness
+from dualgap.problems import BoxQP
 from dualgap.solvers.derived.basis import answer_of, restored, starting_point
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import grow
+from dualgap.solvers.derived.variables import VariableGram
 from dualgap.solvers.smo.descent import Decomposition
+from dualgap.solvers.smo.driver import minimise
 
 _FRUITLESS_ADVANCES = 8
 
@@ -25,6 +29,29 @@ def _answer(task: Task, lagrangian: Lagrangian, y: Floats, scale: float) -> Answ
     return answer_of(
         task, Witness(coef, x, risk.feasible(risk.reduction.multipliers(y))), lagrangian.steps
     )
+
+
+def solve_unbalanced(task: Task) -> Answer:
+    """A hand-written box QP with no totals. Pairs need one, so a variable of no effect takes up the sum."""
+    qp, size, answers = task.box_qp, task.instance.size, list[Answer]()
+    count, diagonal = len(qp.row), np.append(task.gram.diagonal[qp.row], 0)
+    M = sparse.csc_array((np.ones(count), (qp.row, np.arange(count))), (size, count + 1))
+    gram = VariableGram(task.instance.risk, np.ones(size), M, np.zeros(size), M[:0], diagonal)
+    own = map(np.append, (qp.linear, qp.lower, qp.upper), (0, -np.inf, np.inf))
+    box = BoxQP(*own, ridge=np.append(qp.ridge, 0))
+    inner = Task(task.instance, replace(task.goal, max_time=task.seconds_left))
+    descent = Decomposition(inner, box, gram, box.start(None), True)  # type: ignore[arg-type]
+
+    def open_gap() -> float:
+        z = descent.variables[:-1]
+        gradient = qp.gradient(z, task.outputs(coef := qp.coef(z)))
+        answers[:] = [
+            Answer(coef, 0.0, Stop.SOLVED, descent.rounds.steps, -qp.objective(z, gradient))
+        ]
+        return 0.0 if task.reached(*answers) else task.assess(*answers).certificate.proven_gap
+
+    stop = minimise(descent, task.goal, open_gap)
+    return replace(*answers, stop=stop)
 
 
 def solve_polyhedral(task: Task, descent: type[Decomposition]) -> Answer:

@@ -1,6 +1,5 @@
 """A Gram operator on a dual's variables, so that SMO can take variables that touch several rows."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 from dualgap._support.arrays import EPSILON, Floats, Indices, Precision
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.inputs import as_rows
+from dualgap._support.lazy import cached_property
 from dualgap.derivation.risk import Risk
 from dualgap.gram.base import Features, Gram
 from dualgap.gram.linear import LinearGram

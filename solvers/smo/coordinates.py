@@ -90,7 +90,7 @@ def _epochs(
                 _fetch(arrays, int(records[order[k + _AHEAD], _PLACE]) // _GROUPS, w.size)
             v = np.uint64(order[k])
             place, z, like = np.uint64(records[v, _PLACE]), records[v, _Z], records[v, _LIKENESS]
-            row, g = np.int64(place // np.uint64(_GROUPS)), place % np.uint64(_GROUPS)
+            row, g = int(np.int64(place // np.uint64(_GROUPS))), place % np.uint64(_GROUPS)
             slope = _inner(arrays, row, w) - along - total * (like - mean2)
             slope += records[v, _SLOPE] + records[v, _RIDGE] * z + levels[g] + penalty * sums[g]
             end = records[v, _LOWER] if slope > 0 else records[v, _UPPER]
@@ -105,9 +105,9 @@ def _epochs(
                 _add(arrays, row, new - z, w)
                 along, total, steps = along + (new - z) * like, total + (new - z), steps + 1
                 sums[g] += new - z
-        for g in range(levels.size):
-            levels[g] += penalty * sums[g]
-            violation = max(violation, abs(penalty * sums[g]))
+        for group in range(levels.size):
+            levels[group] += penalty * sums[group]
+            violation = max(violation, abs(penalty * sums[group]))
         live, sums[-1], limit = kept, along, _SHRINKING * violation
     return live, violation, steps
 

@@ -23,13 +23,13 @@ class SMO(BoxSolver):
         return "smo"
 
     def refusal(self, instance: Instance) -> str | None:
-        if instance.box_qp is not None or not instance.quadratic:
+        if (instance.box_qp is not None and instance.box_qp.groups) or not instance.quadratic:
             return super().refusal(instance)
         if not instance.convex:
             return f"the kernel {instance.data.kernel} is indefinite, so no dual can be derived"
         return (
             None
-            if instance.risk.polyhedral
+            if instance.box_qp or instance.risk.polyhedral
             else "it needs ½‖w‖² plus a piecewise linear or quadratic risk"
         )
 
@@ -37,11 +37,15 @@ class SMO(BoxSolver):
         return instance.trusted
 
     def __call__(self, task: Task) -> Answer:
-        if task.instance.box_qp is not None:
+        if (qp := task.instance.box_qp) is not None and qp.groups:
             return self.minimise(task)[1]
-        from dualgap.solvers.derived.polyhedral import solve_polyhedral  # it builds on this package
+        from dualgap.solvers.derived import polyhedral  # it builds on this package
 
-        return solve_polyhedral(task, self.descent)
+        return (
+            polyhedral.solve_polyhedral(task, self.descent)
+            if qp is None
+            else polyhedral.solve_unbalanced(task)
+        )
 
     def minimise(self, task: Task) -> tuple[Floats, Answer]:
         """The box QP's variables, and the answer that they give."""

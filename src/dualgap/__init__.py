@@ -71,6 +71,7 @@ _HOMES = {
     "solve": "solving",
 }
 _SUBMODULES = (
+    "analysis",
     "datasets",
     "extensions",
     "formulations",

@@ -1,13 +1,13 @@
 """The forms in which formulations hand their problems to solvers."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, column, dot, peak
 from dualgap._support.compiled.boxes import NEAR_BOUND, conditions, rebalance_groups
+from dualgap._support.lazy import cached_property
 from dualgap.errors import InputError
 
 __all__ = ["BoxQP", "LinearSystem", "TubeLP", "rebalance"]

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
-from dualgap._support.inputs import as_matrix, check_number, require_memory
+from dualgap._support.inputs import as_matrix, check_number
 from dualgap._support.lazy import Client, cp
 from dualgap._support.progress import gap_display
+from dualgap._support.resources import require_memory
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
 from dualgap.core.bounds import assess
@@ -176,5 +177,5 @@ def program(
     if side == "dual" and not written(formulation, "dual"):
         instance = instance.under(formulation.numeric())
     what = f"a CVXPY problem on {instance.size:,} rows"
-    require_memory(Cvxpy().bytes_needed(instance), what, "use solve(), or fewer rows")
+    require_memory(Cvxpy().bytes_needed(instance), what, "solve() needs no such statement")
     return statement(instance, side)[0]

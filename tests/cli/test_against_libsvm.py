@@ -77,7 +77,29 @@ def test_probabilities_cross_over(dualgap, kind, classes):
         )
         tables.append(np.loadtxt("a", skiprows=1, ndmin=2))
         np.testing.assert_allclose(tables[-1], np.loadtxt("b", skiprows=1, ndmin=2), atol=2e-6)
-    assert np.abs(tables[0] - tables[1])[:, -1].mean() < 0.05  # the folds differ
+    for seed in range(1, 6):  # the folds are random, so ours are averaged over several draws
+        dualgap(f"train -s {kind} -b 1 --seed {seed} train ours")
+        dualgap("predict -b 1 wide ours a")
+        tables.append(np.loadtxt("a", skiprows=1, ndmin=2))
+    assert np.abs(tables[0] - np.mean(tables[1:], axis=0))[:, -1].mean() < 0.05
+
+
+def test_some_rows_of_a_precomputed_kernel_and_weights_given_twice(dualgap):
+    X, y, _ = sample()
+    table = np.c_[np.arange(1, 61), X @ X[:40].T]
+    dump_svmlight_file(table[39:5:-2], y[39:5:-2], "train", zero_based=True)
+    dump_svmlight_file(table[40:], y[40:], "test", zero_based=True)
+    flags = "-t 4 -e 1e-7 -c 0.05 -w0 2 -w0 3"
+    objectives = [
+        float(re.search(r"obj = (\S+),", said)[1])
+        for said in (
+            libsvm(f"svm-train {flags} train theirs"),
+            dualgap(f"train {flags} train ours").stdout,
+        )
+    ]
+    assert objectives[0] == pytest.approx(objectives[1], abs=2e-6)
+    assert libsvm("svm-predict test ours a") == dualgap("predict test theirs b").stdout
+    assert Path("a").read_text() == Path("b").read_text()
 
 
 def test_precomputed_kernels(dualgap):

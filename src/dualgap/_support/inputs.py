@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Labels, Rows
-from dualgap.errors import InputError, TooLargeError
+from dualgap.errors import InputError
 
 # Squares and products of larger values overflow float64 on the way to an objective.
 LARGEST_VALUE = 1e100
@@ -154,21 +154,3 @@ def as_column(name: str, values: Any, count: int) -> Rows:
     if column.dtype.kind == "f" and not sparse.issparse(column):
         _check_finite(f"the given column {name!r}", column)
     return column
-
-
-def require_memory(needed: float, what: str, alternative: str) -> None:
-    """Refuse work that needs more bytes than the machine has free."""
-    if needed < 2**27:
-        return
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if hasattr(psutil, "RLIMIT_AS"):
-        process = psutil.Process()
-        limit = process.rlimit(psutil.RLIMIT_AS)[0]
-        if limit != psutil.RLIM_INFINITY:
-            free = min(free, limit - process.memory_info().vms)
-    if needed > free:
-        raise TooLargeError(
-            f"{what} needs about {needed / 1e9:,.1f} GB and {free / 1e9:,.1f} GB is free; {alternative}"
-        )

@@ -1,12 +1,13 @@
-"""CVXPY, imported on first use: it takes longer to import than most problems take to solve.
+"""What is put off until first use, such as CVXPY, whose import takes longer than most solves.
 
 The types of other slow libraries are here for annotations only.
 """
 
+import functools
 import importlib
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-__all__ = ["Axes", "Client", "Matrix", "Parameter", "cp"]
+__all__ = ["Axes", "Client", "Matrix", "Parameter", "cached_property", "cp"]
 
 
 class _Cvxpy:
@@ -16,7 +17,18 @@ class _Cvxpy:
         return getattr(importlib.import_module("cvxpy"), name)
 
 
+class _Unlocked(functools.cached_property[Any]):
+    """Python 3.11's has one lock for all instances, on which threads that wait inside it deadlock."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 if TYPE_CHECKING:
+    from functools import cached_property
+
     import cvxpy as cp
     from distributed import Client
     from matplotlib.axes import Axes
@@ -24,7 +36,7 @@ if TYPE_CHECKING:
 
     from dualgap._support.arrays import Floats
 else:
-    cp = _Cvxpy()
+    cp, cached_property = _Cvxpy(), _Unlocked
     Axes, Client = type("Axes", (), {}), type("Client", (), {})
 
 #: What a primal gets as F, or a dual as K.

@@ -7,10 +7,11 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
 
+from dualgap._support.resources import cores, threads_asked_for
 from dualgap.errors import InputError
 
 Item = TypeVar("Item")
@@ -26,13 +27,9 @@ class _ThreadState(threading.local):
 _state = _ThreadState()
 
 
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_cores(), thread_name_prefix="dualgap")
+    return ThreadPoolExecutor(cores(), thread_name_prefix="dualgap")
 
 
 if hasattr(os, "register_at_fork"):
@@ -53,7 +50,7 @@ def thread_count() -> int:
         return 1
     # The largest, because a BLAS built without threads, such as the one in SCS, always says 1.
     limits = [library.num_threads for library in _blas().lib_controllers]
-    return min(_cores(), _state.limit or _cores(), max(limits, default=_cores()))
+    return min(cores(), _state.limit or cores(), max(limits, default=threads_asked_for()))
 
 
 @contextmanager
@@ -63,7 +60,7 @@ def thread_limit(n_jobs: int | None) -> Iterator[None]:
     if n_jobs == 0:
         raise InputError("n_jobs must not be 0: use a thread count, or -1 for all cores")
     if n_jobs is not None:
-        wanted = n_jobs if n_jobs > 0 else max(1, _cores() + 1 + n_jobs)
+        wanted = n_jobs if n_jobs > 0 else max(1, cores() + 1 + n_jobs)
         _state.limit = min(wanted, previous or wanted)
     try:
         yield
@@ -160,7 +157,9 @@ def parallel_map(
             _state.limit, _state.stop, _state.turn = previous
 
     with blas_limit(1) if uses_blas or whole_jobs else nullcontext():
-        helpers = [_pool().submit(drain) for _ in range(threads - 1)]
+        helpers = []
+        with suppress(RuntimeError):  # once the main script has ended, the pool takes no work
+            helpers = [_pool().submit(drain) for _ in range(threads - 1)]
         try:
             drain()
             for helper in helpers:

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from dualgap import svm
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.inputs import as_weights, check_count
+from dualgap.checking.liblinear import audit_liblinear
 from dualgap.core.certificate import Certificate, worst
 from dualgap.core.dataset import Dataset, Given
 from dualgap.core.instance import Instance
@@ -59,7 +60,7 @@ def audit(
             raise InputError(
                 f"it was solved on {len(fitted.coef)} rows, but X has {instance.data.size}"
             )
-        point = None if fitted.dual_point is fitted.coef else fitted.dual_point
+        point = None if np.array_equal(fitted.dual_point, fitted.coef) else fitted.dual_point
         return certify_instance(instance, fitted.coef, fitted.intercept, point, sample)
     fitted = getattr(fitted, "best_estimator_", fitted)
     if isinstance(fitted, Pipeline):
@@ -71,8 +72,14 @@ def audit(
             sample=sample,
             given=given,
         )
+    if isinstance(fitted, peers.LinearSVC):
+        return audit_liblinear(fitted, X, y, sample_weight)
     estimator = fitted if isinstance(fitted, KernelMachine) else _adopted(fitted, X)
     model = estimator._model
+    if (model.support < 0).any():
+        raise InputError(
+            "the model's centres are not training rows, so it has no dual point to audit"
+        )
     data = Dataset(estimator._partitioned(X), model.kernels[0], given)
     if model.training_shape is not None and data.size != model.training_shape[0]:
         raise InputError(
@@ -150,7 +157,7 @@ def _adopted(peer: Any, X: Rows) -> KernelMachine:
     name = next((name for name in _PEERS if isinstance(peer, getattr(peers, name))), None)
     if name is None:
         raise InputError(
-            f"audit takes a fitted {', '.join(_PEERS)} or dualgap estimator, got {type(peer).__name__}"
+            f"audit takes a fitted {', '.join(_PEERS)}, LinearSVC or dualgap estimator, got {type(peer).__name__}"
         )
     check_is_fitted(peer)
     estimator = getattr(svm, name)()

@@ -8,13 +8,12 @@ value here is plain NumPy's, and the lower bound is the dual at the seed under t
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import cached_property, cp
 from dualgap.checking.plain import PlainGram
 from dualgap.core.dataset import Dataset
 from dualgap.core.goal import Stop

@@ -8,6 +8,7 @@ import click
 from dualgap import __version__
 from dualgap.cli.certify import certify
 from dualgap.cli.check import check
+from dualgap.cli.export import export
 from dualgap.cli.predict import predict
 from dualgap.cli.scale import scale
 from dualgap.cli.train import train
@@ -24,7 +25,7 @@ class _Commands(click.Group):
         said: set[str] = set()
 
         def say_once(message: Any, *_: Any, **__: Any) -> None:
-            if (opening := str(message)[:25]) not in said:
+            if (opening := str(message)[:40]) not in said:
                 said.add(opening)
                 click.echo(f"Warning: {message}", err=True)
 
@@ -37,9 +38,11 @@ class _Commands(click.Group):
                 raise
             except (InputError, SolverError, OSError) as error:
                 raise _Refusal(str(error)) from error
+            except MemoryError as error:
+                raise _Refusal(f"out of memory. {error}") from error
 
 
-@click.group(cls=_Commands, commands=[check, train, predict, scale, certify, tune])
+@click.group(cls=_Commands, commands=[check, train, predict, scale, certify, tune, export])
 @click.version_option(__version__, prog_name="dualgap")
 def main() -> None:
     """Support vector machines as convex programs, each answer with its duality gap."""

@@ -40,10 +40,10 @@ def certify(
     A LIBSVM model file does not record -c, -n, -p or -wi, so give those that it was trained with.
     """
     from dualgap.checking.audit import audit
-    from dualgap.cli.inputs import class_weights, read_for_model
-    from dualgap.files.models import final_step, load
+    from dualgap.cli.inputs import class_weights, load_estimator, read_for_model
+    from dualgap.files.models import final_step
 
-    model = load(model_file)
+    model = load_estimator(model_file)
     machine = final_step(model)
     X, y = read_for_model(data_file, model, table, training=True)
     known, settings = machine.get_params(), options.given(C=C, nu=nu, epsilon=epsilon)

@@ -34,6 +34,7 @@ _BUNDLED_ROWS = 300
 )
 @click.option("--scale", is_flag=True, help="Scale each feature to [-1, 1] first.")
 @options.table_options
+@options.encoding_options
 @options.json_option
 def check(
     file: str | None, formulation: str | None, C: float | None, nu: float | None, epsilon: float | None,
@@ -46,8 +47,9 @@ def check(
     scikit-learn bundles.
     """
     from dualgap import datasets
+    from dualgap._support.inputs import as_rows
     from dualgap.checking.routes import cross_check
-    from dualgap.cli.inputs import FORMULATION_TYPES, make_formulation, read_training
+    from dualgap.cli.inputs import FORMULATION_TYPES, encoder, make_formulation, read_training
     from dualgap.svm import RangeScaler
     from dualgap.svm.base import named_kernel
 
@@ -56,6 +58,8 @@ def check(
         task = FORMULATION_TYPES[formulation or "c-svm"].task
         samples = read_training(file, table, kernel=kernel, task=task)
         source, X, y = file, samples.X, samples.y
+        if step := encoder(samples, table):
+            X = as_rows(step.fit_transform(X))
         if formulation is None:
             continuous = y.dtype.kind == "f" and (y % 1).any() and len(set(y)) > 2
             names = ["epsilon-svr" if continuous else "c-svm"]

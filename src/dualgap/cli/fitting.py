@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from dualgap import svm
 from dualgap._support.progress import bar
 from dualgap.cli import scoring
-from dualgap.cli.inputs import as_input
+from dualgap.cli.inputs import as_input, renumber
 from dualgap.errors import InputError
 from dualgap.files import libsvm_model
 from dualgap.files.data import Samples
@@ -32,7 +32,9 @@ _ESTIMATORS: dict[str, Any] = {
 }
 
 
-def build(formulation: str, settings: dict[str, Any], samples: Samples, *, scale: bool) -> Any:
+def build(
+    formulation: str, settings: dict[str, Any], samples: Samples, encoder: Any, *, scale: bool
+) -> Any:
     if formulation == "one-class" and settings["probability"]:
         raise InputError("the one-class SVM has no probability estimates")
     if scale and settings["kernel"] == "precomputed":
@@ -46,7 +48,10 @@ def build(formulation: str, settings: dict[str, Any], samples: Samples, *, scale
         estimator.nu = (
             None if formulation == "lp-svr" else 0.5 if estimator.nu is None else estimator.nu
         )
-    return make_pipeline(scaler_for(samples.X), estimator) if scale else estimator
+    steps = [] if encoder is None else [encoder]
+    if scale:
+        steps.append(scaler_for(clone(encoder).fit_transform(samples.X) if steps else samples.X))
+    return make_pipeline(*steps, estimator) if steps else estimator
 
 
 def fit(model: Any, samples: Samples, *, measure_noise: bool = False) -> None:
@@ -58,6 +63,8 @@ def fit(model: Any, samples: Samples, *, measure_noise: bool = False) -> None:
         machine._measure_noise(
             model[:-1].transform(X) if isinstance(model, Pipeline) else X, samples.y
         )
+    if samples.serials is not None:
+        renumber(machine, samples.serials[machine._model.support])
     if (labelling := machine._model.labelling) is not None:
         # LIBSVM lists classes, and so breaks ties, in order of appearance, but puts +1 before −1.
         priority = np.argsort(np.unique(samples.y, return_index=True)[1])

@@ -13,11 +13,11 @@ from sklearn.pipeline import Pipeline
 
 from dualgap import formulations
 from dualgap._support.arrays import Rows
-from dualgap._support.inputs import require_memory
+from dualgap._support.resources import require_memory
 from dualgap.core.formulation import Formulation
 from dualgap.errors import InputError
 from dualgap.files.data import Samples, read_data
-from dualgap.files.models import final_step
+from dualgap.files.models import final_step, load
 from dualgap.kernels import Precomputed
 from dualgap.machines.model import with_width
 
@@ -44,21 +44,62 @@ def make_formulation(name: str, parameters: dict[str, float]) -> Formulation:
 
 def _kernel_values(samples: Samples, path: str, *, square: bool) -> Samples:
     """LIBSVM rows read `0:serial 1:K(x, x₁) ...`; in training the serial says which row x is."""
-    if not sparse.issparse(samples.X):
-        return samples
     count, width = samples.X.shape
+    if not sparse.issparse(samples.X):
+        if square and count != width:
+            raise InputError(
+                f"{path}: a precomputed kernel must be square, but has {count} rows of {width} values"
+            )
+        return samples
     require_memory(
         16.0 * count * width, f"{count:,} x {width:,} kernel values", "check the indices"
     )
     table = with_width(samples.X, max(width, count + 1) if square else width).toarray()
-    if square and not np.array_equal(np.sort(table[:, 0]), np.arange(1, count + 1)):
-        raise InputError(
-            f"{path}: each row of a precomputed kernel begins 0:serial, with the serials 1 to {count} once each"
-        )
     if not square:
         return replace(samples, X=table[:, 1:])
     order = np.argsort(table[:, 0])
-    return replace(samples, X=table[order, 1 : count + 1], y=samples.y[order])
+    serials = table[order, 0].astype(np.int64)
+    if (
+        (serials != table[order, 0]).any()
+        or np.diff(serials, prepend=0).min() < 1
+        or serials[-1] >= table.shape[1]
+    ):
+        raise InputError(
+            f"{path}: each row of a precomputed kernel begins 0:serial, "
+            f"with serials from 1 to {table.shape[1] - 1} once each"
+        )
+    some = None if serials[-1] == count else serials - 1
+    return replace(samples, X=table[order][:, serials], y=samples.y[order], serials=some)
+
+
+def encoder(samples: Samples, table: dict[str, Any]) -> Any:
+    """The step that makes numbers of a table, if it needs one."""
+    if sparse.issparse(samples.X) or not (samples.text or table["impute"]):
+        return None
+    from dualgap.svm.encoding import encoder_for
+
+    for n in samples.text:
+        if len(set(samples.X[:, n])) > max(0.9 * len(samples.X), 20):
+            name = samples.features[n] if samples.features else n + 1
+            message = (
+                f"column {name!r} has another text in nearly every row; leave it out with --ignore"
+            )
+            click.echo(f"Warning: {message}", err=True)
+    return encoder_for(samples.X.shape[1], samples.text, impute=table["impute"])
+
+
+def _report_unseen(samples: Samples, known: dict[int, set[str]]) -> None:
+    for n, seen in known.items():
+        if new := [cell for cell in samples.X[:, n] if isinstance(cell, str) and cell not in seen]:
+            name, shown = (
+                samples.features[n] if samples.features else n + 1,
+                list(dict.fromkeys(new)),
+            )
+            click.echo(
+                f"Warning: column {name!r} has categories that the model has not seen, in {len(new)} of "
+                f"{len(samples.X)} rows: {', '.join(map(repr, shown[:5]))}{', ...' * (len(shown) > 5)}",
+                err=True,
+            )
 
 
 def read_training(
@@ -90,11 +131,23 @@ def as_input(samples: Samples) -> Any:
     )
 
 
+def load_estimator(path: str) -> Any:
+    model = load(path)
+    if not hasattr(final_step(model), "_model"):
+        raise InputError(
+            f"{path} holds a Solution, for use in Python; the commands take an estimator"
+        )
+    return model
+
+
 def read_for_model(
     path: str, model: Any, table: dict[str, Any], *, training: bool = False
 ) -> tuple[Any, Any]:
     """X and y, with the columns that the model was trained on. y is None if a table has no labels."""
-    machine = final_step(model)
+    from dualgap.svm.encoding import imputes, known_texts
+
+    machine, known = final_step(model), known_texts(model)
+    table = table | {"encode": False, "impute": imputes(model), "categorical": list(known)}
     names = getattr(model, "feature_names_in_", None)
     width = getattr(model, "n_features_in_", None)
     precomputed = isinstance(machine._model.kernels[0], Precomputed)
@@ -115,15 +168,25 @@ def read_for_model(
             raise InputError(
                 f"{path} has {samples.X.shape[1]} feature columns, but the model has {expected}"
             )
+        _report_unseen(samples, known)
         return samples.X, samples.y
+    _report_unseen(samples, known)
     if precomputed:
         samples = _kernel_values(samples, path, square=training)
+    if samples.serials is not None:
+        renumber(machine, np.searchsorted(samples.serials, machine._model.support))
     X = samples.X
     if sparse.issparse(X) and width is not None and X.shape[1] != width:
         X = _other_width(X, model, width)
     if names is not None and X.shape[1] == len(names):
         X = pd.DataFrame(X.toarray() if sparse.issparse(X) else X, columns=names)
     return X, samples.y
+
+
+def renumber(machine: Any, support: Any) -> None:
+    """Give a precomputed kernel's support vectors other serials."""
+    vars(machine).pop("n_features_in_", None)
+    machine._adopt(replace(machine._model, support=support, centres=support, training_shape=None))
 
 
 def _other_width(X: Rows, model: Any, width: int) -> Rows:
@@ -137,7 +200,7 @@ def _other_width(X: Rows, model: Any, width: int) -> Rows:
 
 
 def class_weights(flags: Sequence[str], labels: Any) -> dict[Any, float] | None:
-    classes, weights = np.unique(labels), {}
+    classes, weights = np.unique(labels), dict[Any, float]()
     for flag in flags:
         label, _, weight = flag.rpartition("=")
         try:
@@ -147,7 +210,7 @@ def class_weights(flags: Sequence[str], labels: Any) -> dict[Any, float] | None:
                 f"a class weight is written -wLABEL W or --weight LABEL=W, got {flag!r}"
             ) from None
         if key in classes.tolist():
-            weights[key] = value
+            weights[key] = weights.get(key, 1.0) * value  # as in LIBSVM
         else:
             click.echo(f"Warning: the class {label}, given a weight, is not in the data", err=True)
     return weights or None

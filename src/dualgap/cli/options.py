@@ -78,6 +78,20 @@ table_options = together(
         help="A table's decimal mark, where it is ambiguous.",
     ),
 )
+encoding_options = together(
+    click.option("--encode", is_flag=True, help="One-hot encode a table's text columns."),
+    click.option(
+        "--categorical",
+        metavar="COLUMN",
+        multiple=True,
+        help="One-hot encode this column, even if it holds numbers.",
+    ),
+    click.option(
+        "--impute", is_flag=True, help="Fill missing cells with the median, or the commonest text."
+    ),
+)
+#: The names of `table_options` and `encoding_options`.
+TABLE_SETTINGS = ("target", "ignore", "decimal", "encode", "categorical", "impute")
 kernel_options = together(
     click.option(
         "-t",

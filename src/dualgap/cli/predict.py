@@ -46,12 +46,12 @@ def predict(
 
     from dualgap._support.storage import check_writable, write_text
     from dualgap.cli import scoring
-    from dualgap.cli.inputs import read_for_model
-    from dualgap.files.models import final_step, load
+    from dualgap.cli.inputs import load_estimator, read_for_model
+    from dualgap.files.models import final_step
 
     check_writable(output_file)
     options.check_distinct(output_file, test_file, model_file)
-    model = load(model_file)
+    model = load_estimator(model_file)
     X, y = read_for_model(test_file, model, table)
     fitted, said = final_step(model)._model, []
     labelling = fitted.labelling

@@ -71,6 +71,7 @@ from dualgap.errors import InputError
     help="[default: libsvm where that loses nothing but the certificate]",
 )
 @options.table_options
+@options.encoding_options
 def train(
     training_file: str, model_file: str | None, formulation: str, weights: tuple[str, ...],
     folds: int | None, quiet: bool, scale: bool, file_format: str | None, **settings: Any,
@@ -88,7 +89,7 @@ def train(
             raise InputError("--checkpoint is for one fit, and does not go with -v")
         if Path(settings["checkpoint"]).resolve() == Path(model_file).resolve():
             raise InputError("the checkpoint and the model need a file each")
-    table = {name: settings.pop(name) for name in ("target", "ignore", "decimal")}
+    table = {name: settings.pop(name) for name in options.TABLE_SETTINGS}
     task = inputs.FORMULATION_TYPES[formulation].task
     samples = inputs.read_training(
         training_file, table, kernel=settings["kernel"], task=task, quiet=quiet
@@ -100,7 +101,9 @@ def train(
         "gamma": settings["gamma"] or "auto",
         "verbose": options.on_terminal() and not quiet,
     }
-    model = fitting.build(formulation, settings, samples, scale=scale)
+    model = fitting.build(
+        formulation, settings, samples, inputs.encoder(samples, table), scale=scale
+    )
     if folds is not None:
         click.echo(
             fitting.cross_validate(

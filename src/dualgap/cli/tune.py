@@ -91,6 +91,7 @@ def _search(formulation: str, lists: dict[str, Any], settings: dict[str, Any]) -
 )
 @click.option("-j", "--jobs", "n_jobs", type=int, help="The most threads.  [default: all cores]")
 @options.table_options
+@options.encoding_options
 def tune(
     training_file: str, test_file: str | None, formulation: str, kernel: tuple[str, ...], weights: tuple[str, ...],
     folds: int, seed: int, model_file: str | None, plot_file: str | None, **settings: Any,
@@ -123,7 +124,7 @@ def tune(
     for output in (model_file, plot_file):
         check_writable(output)
         options.check_distinct(output, training_file, test_file or training_file)
-    table = {key: settings.pop(key) for key in ("target", "ignore", "decimal")}
+    table = {key: settings.pop(key) for key in options.TABLE_SETTINGS}
     samples = inputs.read_training(training_file, table, task=task)
     if test_file:  # a fault in it should show before the search, not after
         read_data(
@@ -133,6 +134,8 @@ def tune(
             target=samples.target,
             features=samples.features,
             labelled=None,
+            impute=table["impute"],
+            categorical=samples.text,
         )
     if task == "classification":
         inputs.check_labels(samples, training_file)
@@ -144,6 +147,7 @@ def tune(
     )
     lists = {key: settings.pop(key) for key in ("C", "nu", "epsilon")}
     settings |= {"kernel": list(kernel) or "rbf", "cv": cv, "verbose": options.on_terminal()}
+    settings["preprocess"] = inputs.encoder(samples, table)
     search = _search(formulation, lists, settings).fit(inputs.as_input(samples), samples.y)
 
     model = search.best_estimator_

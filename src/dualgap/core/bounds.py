@@ -6,12 +6,12 @@ No solver's internal state enters here.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Mask, PerMachine, column, dot, largest, peak
+from dualgap._support.lazy import cached_property
 from dualgap.core.certificate import Certificate
 from dualgap.core.instance import Instance
 from dualgap.derivation.findings import Findings, findings, support_of
@@ -89,7 +89,7 @@ def assess(instance: Instance, answer: Answer, sample: int | None = None) -> Ass
     risk, b, own = instance.risk, answer.intercept, answer.beta
     found = findings(risk, answer.coef, b, answer.dual_point, answer.witness, answer.landmarks)
     qp = instance.box_qp if instance.quadratic else None
-    kkt = np.nan if qp is None else qp.violation(own, found.outputs, b)
+    kkt = np.nan if qp is None or not qp.groups else qp.violation(own, found.outputs, b)
     own = own * (risk.curvature[0] if risk.ridged and answer.dual_point is None else 1.0)
     moved = 0.0 if answer.witness else _relative_move(own.ravel(), found.point.ravel())
     figures = found.primal, found.dual, moved, kkt, found.rounding

@@ -41,6 +41,13 @@ class Certificate:
     standard_error: float = 0.0
     checked: bool = True
 
+    @classmethod
+    def _of_nothing(cls, definiteness: Definiteness) -> "Certificate":
+        """For a machine that there was no time to train."""
+        return cls(
+            np.inf, -np.inf, 0.0, np.inf, 0.0, definiteness, definiteness != Definiteness.INDEFINITE
+        )
+
     @property
     def gap(self) -> float:
         return self.primal - self.dual

@@ -5,9 +5,11 @@ import json
 import math
 import threading
 import time
+import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -20,7 +22,7 @@ from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.storage import atomic_write, check_writable
 from dualgap.core.formulation import Formulation
 from dualgap.core.instance import Instance
-from dualgap.errors import InputError
+from dualgap.errors import DualgapWarning, InputError
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.kernels import Kernel
 from dualgap.partitions import evaluate
@@ -182,11 +184,20 @@ class Checkpoint:
             if time.monotonic() >= self._due:
                 self._write()
 
+    @contextmanager
+    def _or_warn(self) -> Iterator[None]:
+        """A fit is worth more than its checkpoint."""
+        try:
+            yield
+        except (OSError, InputError) as error:
+            message = f"the checkpoint {self._path} could not be written ({error}); the fit goes on"
+            warnings.warn(message, DualgapWarning, stacklevel=1)
+
     def _write(self) -> None:
         began, (rows, values) = time.monotonic(), zip(*self._saved.values(), strict=True)
         notes = [self._slots[number].notes for number in self._saved]
         manifest = {"format": FORMAT, "version": VERSION, "problem": self._identity}
-        with atomic_write(self._path) as file:
+        with self._or_warn(), atomic_write(self._path) as file:
             np.savez(
                 file,
                 manifest=np.frombuffer(json.dumps(manifest).encode(), np.uint8),

@@ -58,6 +58,9 @@ class Constrained(Formulation):
     def numeric(self) -> Self:
         return type(self)(self.base.numeric(), self.rule)
 
+    def _parameters(self) -> dict[str, Any]:
+        return self.base._parameters()
+
     def with_parameters(self, **values: Any) -> Self:
         return type(self)(self.base.with_parameters(**values), self.rule)
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Rows, largest
 from dualgap._support.inputs import LARGEST_VALUE, as_column
-from dualgap._support.lazy import Client
+from dualgap._support.lazy import Client, cached_property
+from dualgap._support.scales import scaling_advice
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
 from dualgap.gram.general import StoredGram, is_semidefinite
@@ -63,12 +63,17 @@ class Dataset:
         remote.rows = ClusterRows.of_local(self.rows, client)
         return remote
 
+    @property
+    def advice(self) -> str:
+        """A clause that ends a failure's message, if the features are unscaled."""
+        return "" if is_precomputed(self.kernel) else scaling_advice(self.rows)
+
     @cached_property
     def gram(self) -> Gram:
         apart = isinstance(self.rows, PartitionedRows)
         gram = PartitionedGram(self.kernel, self.rows) if apart else self.kernel.gram(self.rows)
         if not largest(gram.diagonal) < LARGEST_VALUE:
-            raise InputError("kernel values exceed 1e100 and would overflow: scale the features")
+            raise InputError(f"kernel values exceed 1e100 and would overflow{self.advice}")
         return gram
 
     @cached_property

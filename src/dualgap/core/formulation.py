@@ -97,9 +97,9 @@ class Formulation(ABC):
             raise InputError(f"the rule must be a function, such as lambda f: f >= 0; got {rule!r}")
         return Constrained(self, rule)
 
-    def with_parameters(self, **values: Any) -> Self:
-        """A copy in which the parameters named have these `values`."""
-        fields: list[str] = (
+    def _parameters(self) -> dict[str, Any]:
+        """Its fields, its attributes, and the numbers that its class sets."""
+        fields = (
             [each.name for each in dataclasses.fields(self)]
             if dataclasses.is_dataclass(self)
             else []
@@ -110,19 +110,21 @@ class Formulation(ABC):
             for name, value in names.items()
             if isinstance(value, int | float)
         }
-        known = [
-            *fields,
-            *sorted(
-                n
-                for n in {*vars(self), *plain} - {*fields, *vars(Formulation), "quadratic"}
-                if n[0] != "_"
-            ),
-        ]
+        more = {*vars(self), *plain} - {*fields, *vars(Formulation), "quadratic"}
+        return {name: getattr(self, name) for name in [*fields, *sorted(more)] if name[0] != "_"}
+
+    def with_parameters(self, **values: Any) -> Self:
+        """A copy with other parameters.
+
+        Args:
+            **values: The new values, by name.
+        """
+        known, fields = self._parameters(), vars(type(self)).get("__dataclass_fields__", ())
         if unknown := set(values) - set(known):
             raise InputError(
                 f"{self} has no parameter {unknown.pop()!r}; it has {', '.join(known) or 'none'}"
             )
-        if fields and "__dataclass_fields__" in vars(type(self)) and set(values) <= set(fields):
+        if fields and set(values) <= set(fields):
             return dataclasses.replace(self, **values)  # type: ignore[type-var]
         other = copy.copy(self)
         vars(other).update(values)

@@ -1,5 +1,6 @@
 """The one rule by which a certificate is good enough, and what to say when it is not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -56,8 +57,10 @@ class Goal:
         enough = np.where(np.isnan(violation), DEFAULT_GAP, DEFAULT_GAP * tol)
         return width <= np.where(stationary, WIDEST_GAP, enough) * unit
 
-    def complaint(self, certificate: Certificate, stop: Stop) -> str | None:
-        """What the user should be warned of, if anything."""
+    def complaint(
+        self, certificate: Certificate, stop: Stop, advice: Callable[[], str] = str
+    ) -> str | None:
+        """What the user should be warned of, if anything. `advice` has a clause on the data, or none."""
         caveat = certificate.caveat
         if self.met_by(certificate):
             return caveat
@@ -76,6 +79,5 @@ class Goal:
             reason = f"{Stop.ROUNDING} (the floor is {certificate.rounding_floor:.0e})"
         elif stop in (Stop.ITERATIONS, Stop.TIME):
             reason += f". Raise {'max_time' if stop == Stop.TIME else 'max_iter'}"
-        if "Raise" not in reason and certificate.rounding_floor > 1e-10:
-            reason += ". Scaling the features, or a smaller C, makes the problem better conditioned"
+        reason += advice()
         return f"not converged: {shortfall}; {reason}" + (f". Also, {caveat}" if caveat else "")

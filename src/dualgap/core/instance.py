@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import math
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
 from dualgap._support.inputs import as_classes, as_matrix, as_weights
-from dualgap._support.lazy import Matrix, cp
+from dualgap._support.lazy import Matrix, cached_property, cp
 from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import (
     Formulation,

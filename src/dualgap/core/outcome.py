@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dualgap._support.arrays import Floats
-from dualgap._support.inputs import require_memory
+from dualgap._support.resources import require_memory
 from dualgap.core.bounds import Assessment
 from dualgap.core.certificate import Certificate
 from dualgap.core.checkpoint import Slot
@@ -42,7 +42,8 @@ class Outcome:
         """What the user should be warned of."""
         if self.task.formulation.zero_optimum and self.certificate.vanishes:
             return f"the optimum is zero to rounding: {self.task.formulation.zero_optimum}"
-        return self.task.goal.complaint(self.certificate, self.answer.stop)
+        data = self.task.instance.data
+        return self.task.goal.complaint(self.certificate, self.answer.stop, lambda: data.advice)
 
     def solution(self) -> Solution:
         instance, answer, found = self.task.instance, self.answer, self.assessment
@@ -86,9 +87,9 @@ def run_together(
     if reason := solver.refusal(first):
         raise InputError(f'solver "{solver.name}" cannot solve {first.formulation}: {reason}')
     what = f'solver "{solver.name}" on {first.size:,} rows'
-    require_memory(
-        solver.bytes_needed(first), what, "the default solver never stores the Gram matrix"
-    )
+    leaner = first.quadratic and solver.name not in ("smo", "linear", "cg", "newton", "subspace")
+    advice = "the default solver never stores the Gram matrix" if leaner and first.convex else ""
+    require_memory(solver.bytes_needed(first), what, advice)
     tasks = [
         Task(instance, goal, None if start is None else start[instance.kept], observer, slot)
         for instance, start, slot in zip(instances, starts, slots, strict=True)
@@ -103,7 +104,7 @@ def _judged(task: Task, solver: Solver, answer: Answer) -> Outcome:
             f"{solver.name} must return an Answer with {task.instance.size} coefficients"
         )
     if not (np.isfinite(answer.coef).all() and np.isfinite(answer.intercept).all()):
-        raise SolverError(f"{solver.name} returned NaN or infinity; scale the features")
+        raise SolverError(f"{solver.name} returned NaN or infinity{task.instance.data.advice}")
     if task.out_of_time and answer.stop in (Stop.ITERATIONS, Stop.INACCURATE):
         answer = replace(answer, stop=Stop.TIME)
     return Outcome(task, solver.name, *_sparsest(task, answer), task.seconds)

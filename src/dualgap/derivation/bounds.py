@@ -7,12 +7,12 @@ one is weak duality in the cone program, whatever reduction found the multiplier
 from __future__ import annotations
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Mask, dot, largest
+from dualgap._support.lazy import cached_property
 from dualgap.derivation import cone
 from dualgap.derivation.reduction import Reduction, onto_equalities
 from dualgap.derivation.risk import Risk, Witness

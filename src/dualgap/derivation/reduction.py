@@ -7,13 +7,13 @@ few multipliers each, and solving them for one leaves boxes. Those of shared var
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, largest
+from dualgap._support.lazy import cached_property
 from dualgap.derivation.risk import Risk
 
 

@@ -11,7 +11,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, dot, largest
-from dualgap._support.lazy import cp
+from dualgap._support.lazy import cached_property, cp
 from dualgap.derivation.gradient import Gradient
 from dualgap.derivation.reading import Reading
 from dualgap.gram import Gram

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, Rows
-from dualgap._support.inputs import as_rows, require_memory
+from dualgap._support.inputs import as_rows
+from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
 from dualgap.core.bounds import assess

@@ -40,6 +40,8 @@ def virtual_examples(
     A transform maps rows to as many rows with the same labels.
     """
     support = fitted.support_ if hasattr(fitted, "support_") else fitted.support
+    if hasattr(fitted, "_model") and fitted._model.dual_points is not None:
+        support = np.unique(fitted._model.dual_points.indices)  # `support_` has the landmarks
     rows, labels = as_rows(X, objects=True), np.asarray(y)
     trained_on = fitted.shape_fit_[0] if hasattr(fitted, "support_") else len(fitted.coef)
     if not trained_on == rows.shape[0] == len(labels):

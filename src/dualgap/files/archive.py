@@ -1,25 +1,33 @@
 """dualgap's model file: a zip of one JSON manifest and NumPy arrays. See docs/files.md."""
 
 import dataclasses
+import importlib
 import json
 import math
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+from sklearn.compose import make_column_selector
 
 from dualgap import __version__, formulations, kernels, solvers, strings, svm
+from dualgap._support.resources import require_memory
 from dualgap._support.storage import PathLike
 from dualgap.core.certificate import Certificate
-from dualgap.errors import InputError
+from dualgap.core.formulation import Formulation
+from dualgap.core.solution import Solution
+from dualgap.core.task import Step
+from dualgap.errors import InputError, TooLargeError
+from dualgap.files.described import Described
 from dualgap.gram import Definiteness
+from dualgap.gram.expansion import Expansion
 from dualgap.machines.labelling import Labelling
-from dualgap.machines.model import Model
+from dualgap.machines.model import Compression, Model
 
 FORMAT, VERSION = "dualgap-model", 3
 _MANIFEST = "model.json"
@@ -27,8 +35,12 @@ _MANIFEST = "model.json"
 # Only these are ever constructed from a file. Their names and fields are part of the format.
 _RECORDS: dict[str, Any] = {
     "Model": Model,
+    "Compression": Compression,
     "Labelling": Labelling,
     "Certificate": Certificate,
+    "Solution": Solution,
+    "Expansion": Expansion,
+    "Described": Described,
     **{
         f"kernels.{name}": getattr(kernels, name)
         for name in kernels.__all__
@@ -41,14 +53,33 @@ _RECORDS: dict[str, Any] = {
         if dataclasses.is_dataclass(getattr(module, name)) and name != "Answer"
     },
 }
+_TRANSFORMERS = {
+    "compose": ["ColumnTransformer"],
+    "decomposition": ["PCA", "TruncatedSVD"],
+    "feature_selection": ["VarianceThreshold"],
+    "impute": ["KNNImputer", "MissingIndicator", "SimpleImputer"],
+    "pipeline": ["Pipeline"],
+    "preprocessing": [
+        "Binarizer", "FunctionTransformer", "KBinsDiscretizer", "MaxAbsScaler", "MinMaxScaler",
+        "Normalizer", "OneHotEncoder", "OrdinalEncoder", "PolynomialFeatures", "PowerTransformer",
+        "QuantileTransformer", "RobustScaler", "StandardScaler", "TargetEncoder",
+    ],
+}  # fmt: skip
 _ESTIMATORS: dict[str, Any] = {
     **{name: getattr(svm, name) for name in svm.__all__},
     **{
-        kind.__name__: kind
-        for kind in (Pipeline, MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler)
+        name: getattr(importlib.import_module(f"sklearn.{module}"), name)
+        for module, names in _TRANSFORMERS.items()
+        for name in names
     },
 }
 _NAMES = {kind: name for name, kind in (_RECORDS | _ESTIMATORS).items()}
+# What a transformer may name as a type. `np.dtype` would take "number" for float64.
+_NUMPY_TYPES = (np.number, np.floating, np.integer, *np.sctypeDict.values())
+_TYPES: dict[str, type] = {
+    **{kind.__name__: kind for kind in (*_NUMPY_TYPES, bool, int, float, str, object)},
+    "bool_": np.bool_,
+}
 
 
 def _encode(value: Any, arrays: list[Any]) -> Any:
@@ -65,10 +96,24 @@ def _encode(value: Any, arrays: list[Any]) -> Any:
         return {"float": str(value)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, Step):
+        return {"step": _encode(list(value), arrays)}
+    if isinstance(value, slice):
+        return {"slice": _encode([value.start, value.stop, value.step], arrays)}
+    if isinstance(value, np.dtype):
+        return {"dtype": value.str}
+    if isinstance(value, type) and value in _TYPES.values():
+        return {"type": next(name for name, kind in _TYPES.items() if kind is value)}
+    if isinstance(value, make_column_selector):
+        return {"selector": fields(vars(value).items())}
+    if value is pd.NA:
+        return {"missing": "NA"}
+    if isinstance(value, pd.Index | pd.Series):
+        value = value.to_numpy()
     if isinstance(value, list | tuple | range):
         items = [_encode(item, arrays) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
-    if isinstance(value, dict):
+    if isinstance(value, Mapping):
         return {
             "dict": [[_encode(key, arrays), _encode(item, arrays)] for key, item in value.items()]
         }
@@ -86,22 +131,19 @@ def _encode(value: Any, arrays: list[Any]) -> Any:
     if name in _RECORDS:
         stored = ((f.name, getattr(value, f.name)) for f in dataclasses.fields(value) if f.init)
         return {"record": name, "fields": fields(stored)}
+    if isinstance(value, Formulation):
+        return _encode(Described.of(value), arrays)
     if name in _ESTIMATORS:
-        learned = (
-            (k, v)
-            for k, v in vars(value).items()
-            if k == "_fitted" or (k.endswith("_") and k[0] != "_")
-        )
+        params = value.get_params(deep=False)
+        learned = (item for item in vars(value).items() if item[0] not in params)
         return {
             "estimator": name,
-            "params": fields(
-                item for item in value.get_params(deep=False).items() if item[0] != "client"
-            ),
-            "fitted": fields(learned),
+            "params": fields(item for item in params.items() if item[0] != "client"),
+            "fitted": fields(item for item in learned if item[0][0] == "_" or item[0][-1] == "_"),
         }
     raise InputError(
         f"{value!r} cannot be saved: a model file holds no code, so it takes only dualgap's own "
-        "kernels, formulations and estimators, and scikit-learn's scalers. Use pickle for this model"
+        "kernels and estimators, and scikit-learn's usual transformers. Use pickle for this model"
     )
 
 
@@ -118,6 +160,18 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
             return float(text)
         case {"tuple": items}:
             return tuple(_decode(items, archive))
+        case {"step": items}:
+            return Step(*_decode(items, archive))
+        case {"slice": items}:
+            return slice(*_decode(items, archive))
+        case {"dtype": text}:
+            return np.dtype(text)
+        case {"type": name}:
+            return _TYPES[name]
+        case {"selector": stored}:
+            return make_column_selector(**fields(stored))
+        case {"missing": "NA"}:
+            return pd.NA
         case {"dict": pairs}:
             return dict(_decode(pairs, archive))
         case {"objects": items}:
@@ -164,6 +218,10 @@ def write(estimator: Any, file: BinaryIO) -> None:
 def read(path: PathLike) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
+            expanded = sum(member.file_size for member in archive.infolist())
+            require_memory(
+                expanded + 20 * archive.getinfo(_MANIFEST).file_size, f"expanding {path}"
+            )
             if damaged := archive.testzip():
                 raise ValueError(f"the checksum of {damaged} is wrong")
             manifest = json.loads(archive.read(_MANIFEST))
@@ -171,7 +229,10 @@ def read(path: PathLike) -> Any:
                 raise ValueError("it has another format's manifest")
             if manifest["version"] <= VERSION:
                 return _decode(manifest["model"], archive)
+    except TooLargeError:
+        raise
     except (
+        MemoryError,
         zipfile.BadZipFile,
         zlib.error,
         EOFError,

@@ -25,6 +25,10 @@ class Samples:
     y: Any
     features: list[str] | None = None
     target: str | None = None
+    #: The features that hold text. If there are any, X is an array of objects.
+    text: tuple[int, ...] = ()
+    #: For some of the rows of a precomputed kernel: which they are, from 0.
+    serials: Any = None
 
 
 def _is_table(path: PathLike, text: str) -> bool:
@@ -43,6 +47,9 @@ def read_data(
     features: Sequence[str] | None = None,
     labelled: bool | None = True,
     precomputed: bool = False,
+    encode: bool = False,
+    impute: bool = False,
+    categorical: Sequence[str | int] = (),
 ) -> Samples:
     """Read LIBSVM text or a CSV/TSV table, plain or compressed.
 
@@ -54,12 +61,32 @@ def read_data(
         features: Take exactly these columns, by name and in this order.
         labelled: Whether a table has labels. None means that it does if `target` is there.
         precomputed: The rows are kernel values, which LIBSVM text precedes with `0:serial`.
+        encode: Keep the columns that hold text, as text.
+        impute: Keep missing cells, as NaN.
+        categorical: Columns to keep as text whatever they hold: named as `target` is, or by their
+            place among the features.
     """
     text = read_text(path)
     if _is_table(path, text):
         table = read_table(text, str(path), target, decimal)
-        return _from_table(table, target, ignore, features, labelled)
-    if ignore or (target is not None and labelled):
+        chosen, label = _columns(table, target, ignore, features, labelled)
+        if impute and label is None and labelled is None:  # each row is owed its prediction
+            table = read_table(text, str(path), target, decimal, gaps=True)
+        named = {
+            _column(table, each) if isinstance(each, str) else chosen[each % len(chosen)]
+            for each in categorical
+        }
+        texts = [n for n in chosen if n in named or (encode and table.is_text(n))]
+        return Samples(
+            np.column_stack(
+                [(table.texts if n in texts else table.numbers)(n, gaps=impute) for n in chosen]
+            ),
+            None if label is None else table.labels(label),
+            [table.names[n] for n in chosen] if table.named else None,
+            None if label is None else table.names[label],
+            tuple(map(chosen.index, texts)),
+        )
+    if ignore or categorical or (target is not None and labelled):
         raise InputError(f"{path} is LIBSVM text, which has no columns to name")
     rows, labels = libsvm_data.parse(text, str(path), first_index=0 if precomputed else 1)
     if not len(labels):
@@ -99,13 +126,14 @@ def _label_column(table: Table, target: str | None, candidates: list[int]) -> in
     return usual[0] if usual else candidates[-1]
 
 
-def _from_table(
+def _columns(
     table: Table,
     target: str | None,
     ignore: Sequence[str],
     features: Sequence[str] | None,
     labelled: bool | None,
-) -> Samples:
+) -> tuple[list[int], int | None]:
+    """The features' columns, and the label's."""
     ignored = {_column(table, name) for name in ignore}
     candidates = [n for n in range(len(table.names)) if n not in ignored]
     label = None
@@ -130,9 +158,4 @@ def _from_table(
         raise InputError(
             f"{table.source} has no feature columns; separate columns with commas, semicolons or tabs"
         )
-    return Samples(
-        np.column_stack([table.numbers(n) for n in chosen]),
-        None if label is None else table.labels(label),
-        [table.names[n] for n in chosen] if table.named else None,
-        None if label is None else table.names[label],
-    )
+    return chosen, label

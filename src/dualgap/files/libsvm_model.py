@@ -11,9 +11,10 @@ from dualgap._support.arrays import Floats, Indices
 from dualgap.errors import InputError
 from dualgap.files import libsvm_data
 from dualgap.kernels import RBF, Linear, Polynomial, Precomputed, Sigmoid
+from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Model
-from dualgap.machines.pair_layout import PairLayout, from_pair_layout
-from dualgap.svm.base import KernelMachine
+from dualgap.machines.pair_layout import PairLayout, by_class, from_pair_layout
+from dualgap.svm.base import KernelMachine, with_model
 
 TYPES: dict[str, Any] = {
     "c_svc": svm.SVC,
@@ -41,6 +42,8 @@ def obstacle(estimator: Any) -> str | None:
         return f"the kernel {model.kernels[0]}"
     if any(kernel != model.kernels[0] for kernel in model.kernels):
         return "a kernel for each machine"
+    if model.labelling is None and len(model.kernels) > 1:
+        return "several outputs"
     if model.labelling is not None:
         labels = model.labelling.classes
         if model.labelling.rule != "vote":
@@ -57,7 +60,7 @@ def _line(key: str, values: Any) -> str:
 def to_text(estimator: Any) -> str:
     if reason := obstacle(estimator):
         raise InputError(f"a LIBSVM model file cannot hold {reason}; use dualgap's own format")
-    model, kernel = estimator._model, estimator._model.kernels[0]
+    model, kernel = by_class(estimator._model), estimator._model.kernels[0]
     labelling = model.labelling
     # Other formulations predict just as a C-SVM or an ε-SVR does.
     kind = {kind: name for name, kind in TYPES.items()}.get(
@@ -86,7 +89,9 @@ def to_text(estimator: Any) -> str:
         if labelling.sigmoids is not None:
             lines.append(_line("probA", labelling.sigmoids[machines, 0]))
             lines.append(_line("probB", (layout.sign * labelling.sigmoids[:, 1])[machines]))
-        lines.append(_line("nr_sv", estimator.n_support_[labelling.priority]))
+        lines.append(
+            _line("nr_sv", np.bincount(rank[labelling.support_class], minlength=len(rank)))
+        )
     if isinstance(kernel, Precomputed):
         vectors = [f"0:{row + 1} " for row in model.support[order]]
     else:
@@ -125,7 +130,7 @@ class _Header:
 
     def numbers(self, key: str, count: int) -> Floats:
         where, words = self._words(key)
-        return _numbers(words, count, f"{where}: {key} needs")
+        return _numbers(words, count, f"{where}: {key} needs", infinite=key == "rho")
 
     def whole(self, key: str, count: int = 1) -> Indices:
         values = self.numbers(key, count)
@@ -134,21 +139,32 @@ class _Header:
         return values.astype(np.int64)
 
 
-def _numbers(words: list[str], count: int, complaint: str) -> Floats:
+def _numbers(words: list[str], count: int, complaint: str, infinite: bool = False) -> Floats:
     try:
         values = np.array(words, np.float64)
     except ValueError:
         values = np.array([np.nan])
-    if len(values) != count or not np.isfinite(values).all():
+    if len(values) != count or not (np.isfinite(values) | (infinite & np.isinf(values))).all():
         raise InputError(f"{complaint} {count} finite number{'s' * (count != 1)}")
     return values
+
+
+def _always(label: Indices) -> Model:
+    """What `svm-train` makes of data with one class."""
+    first, none = np.zeros(1, np.int64), np.zeros(0, np.int64)
+    labelling = Labelling(
+        label, np.ones((1, 1), np.int8), "winner", first == 0, first, none, np.ones(1)
+    )
+    return Model(
+        [Linear()], none, np.zeros((0, 1)), sparse.csr_array((1, 0)), np.ones(1), None, labelling
+    )
 
 
 def from_text(text: str, source: str) -> Any:
     lines = [line.strip() for line in text.split("\n")]
     if not text.lstrip().startswith("svm_type"):
         raise InputError(f"{source} is neither a dualgap model nor a LIBSVM model")
-    if "SV" not in lines or not text.endswith(("\n", " ")):
+    if "SV" not in lines or not text.endswith("\n"):
         raise InputError(f"{source} is damaged: it is cut short")
     start = lines.index("SV") + 1
     header = _Header(lines[: start - 1], source)
@@ -157,8 +173,12 @@ def from_text(text: str, source: str) -> Any:
     if "degree" in settings:
         settings["degree"] = header.whole("degree").item()
     kernel, classes = kernel_kind(**settings), header.whole("nr_class").item()
-    if classes < 2:
-        raise InputError(f"{source} has only one class, so there is nothing to predict")
+    name = "poly" if kernel_kind is Polynomial else _KERNEL_NAMES[kernel_kind]
+    estimator = kind(kernel=name, **settings)
+    if classes < 1 or (classes == 1 and kind not in (svm.SVC, svm.NuSVC)):
+        raise InputError(f"{source} is damaged: nr_class is {classes}")
+    if classes == 1:
+        return with_model(estimator, _always(header.whole("label")))
 
     body = [line.split(None, classes - 1) for line in lines[start:]]
     packed = np.array([
@@ -181,8 +201,6 @@ def from_text(text: str, source: str) -> Any:
 
     machines = classes * (classes - 1) // 2
     rho = header.numbers("rho", machines)
-    name = "poly" if kernel_kind is Polynomial else _KERNEL_NAMES[kernel_kind]
-    estimator = kind(kernel=name, **settings)
     model = Model([kernel] * machines, support, centres, sparse.csr_array(packed), -rho, None)
     if kind in (svm.SVC, svm.NuSVC):
         counts, labels = header.whole("nr_sv", classes), header.whole("label", classes)

@@ -4,10 +4,11 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from dualgap._support.storage import PathLike, atomic_write, read_text, write_text
+from dualgap._support.storage import PathLike, atomic_write, read_text
+from dualgap.core.solution import Solution
 from dualgap.errors import InputError
-from dualgap.files import archive, libsvm_model
-from dualgap.svm.base import KernelMachine
+from dualgap.files import archive, libsvm_model, onnx
+from dualgap.svm.base import KernelMachine, with_model
 
 
 def final_step(model: Any) -> Any:
@@ -15,30 +16,56 @@ def final_step(model: Any) -> Any:
     return final_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
-def save(model: Any, path: PathLike, *, format: str = "dualgap") -> None:
-    """Write a fitted estimator, or a pipeline of scalers that ends in one, atomically.
+def save(
+    model: Any, path: PathLike, *, format: str = "dualgap", support_vectors: bool = True
+) -> None:
+    """Write a model to a file, whole or not at all.
 
-    `format="libsvm"` writes a file for `svm-predict`, which holds no scaling, names or certificate.
+    Args:
+        model: A `Solution`; or a fitted estimator or search, alone or at the end of a pipeline of
+            scikit-learn's usual scalers, imputers and encoders.
+        path: The file.
+        format: "dualgap"; "libsvm", for `svm-predict`, which holds no other step, names or
+            certificate; or "onnx", which `load` does not read.
+        support_vectors: False keeps only the w of a linear estimator. It predicts the same, and
+            has its certificate, but cannot be audited.
     """
-    if format not in ("dualgap", "libsvm"):
-        raise InputError(f'format must be "dualgap" or "libsvm", got {format!r}')
+    if format not in ("dualgap", "libsvm", "onnx"):
+        raise InputError(f'format must be "dualgap", "libsvm" or "onnx", got {format!r}')
     model = getattr(model, "best_estimator_", model)
     machine = final_step(model)
-    if not isinstance(machine, KernelMachine):
+    if isinstance(model, Solution):
+        if format != "dualgap" or not support_vectors:
+            raise InputError(
+                "a Solution is saved whole, in dualgap's format; for any other, fit an estimator"
+            )
+    elif not isinstance(machine, KernelMachine):
         raise InputError(
-            f"save takes an estimator from dualgap.svm, or a pipeline that ends in one; got {type(machine).__name__}"
+            "save takes a Solution, an estimator from dualgap.svm, or a pipeline that ends in one; "
+            f"got {type(machine).__name__}"
         )
-    if not machine.__sklearn_is_fitted__():
+    elif not machine.__sklearn_is_fitted__():
         raise InputError("the estimator is not fitted yet, so there is nothing to save")
-    if format == "libsvm":
-        write_text(path, libsvm_model.to_text(model))
-    else:
-        with atomic_write(path) as file:
+    model = model if support_vectors else with_model(model, machine._model.as_normals())
+    with atomic_write(path) as file:
+        if format == "dualgap":
             archive.write(model, file)
+        else:
+            file.write(
+                onnx.to_bytes(model) if format == "onnx" else libsvm_model.to_text(model).encode()
+            )
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that `save` or LIBSVM's `svm-train` wrote. No code in the file is ever run."""
+    """Read a model that `save` or LIBSVM's `svm-train` wrote. No code in the file is ever run.
+
+    Args:
+        path: The file.
+
+    Returns:
+        What was saved. A formulation of your own comes back as its description, so the model
+        predicts, but needs the formulation again to be fitted or audited.
+    """
     with open(path, "rb") as file:
         is_archive = file.read(2) == b"PK"
     return archive.read(path) if is_archive else libsvm_model.from_text(read_text(path), str(path))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._support.inputs import require_memory
+from dualgap._support.resources import require_memory
 from dualgap._support.storage import PathLike, read_text, write_text
 from dualgap.errors import InputError
 from dualgap.files.libsvm_data import LARGEST_INDEX

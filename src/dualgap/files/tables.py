@@ -16,6 +16,8 @@ from dualgap.errors import InputError
 _SEPARATORS = "\t;|,"
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+_SPACED = re.compile(r"[-+−]?\d{1,3}([\u00a0\u202f\u2009]\d{3})+([.,]\d+)?")
+_IMPUTE = "; fill it in, delete the row, or train with --impute"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
 
 
@@ -43,11 +45,37 @@ class Table:
             f"{self.source}, line {self.lines[row]}, column {self.names[column]!r}: {problem}"
         )
 
-    def numbers(self, column: int) -> Floats:
+    def is_text(self, column: int) -> bool:
+        """A column that is mostly numbers is not, so that a slip in it is reported."""
+        cells = [cell for cell in self.columns[column] if cell.casefold() not in _MISSING]
+        return 2 * sum(_NUMBER.fullmatch(cell) is None for cell in cells) >= len(cells) > 0
+
+    def texts(self, column: int, *, gaps: bool, what: str = "value") -> Any:
+        """With `gaps`, a missing cell is NaN."""
+        cells, spellings = np.array(self.columns[column], object), dict[str, str]()
+        for row, cell in enumerate(self.columns[column]):
+            key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+            if cell.casefold() in _MISSING - {"-"}:
+                if not gaps:
+                    remedy = _IMPUTE if what == "value" else ""
+                    raise self._error(column, row, f"the {what} is missing ({cell!r}){remedy}")
+                cells[row] = np.nan
+            elif len(key) > 1 and spellings.setdefault(key, cell) != cell:
+                problem = (
+                    f"{cell!r} and {spellings[key]!r} differ only in case or form; spell them alike"
+                )
+                raise self._error(column, row, problem)
+        return cells
+
+    def numbers(self, column: int, *, gaps: bool = False, label: bool = False) -> Floats:
+        """With `gaps`, a missing cell is NaN."""
         cells, mark = self.columns[column], self._decimal_mark(column)
         grouping = "." if mark == "," else ","
         values = np.empty(len(cells))
         for row, cell in enumerate(cells):
+            if gaps and cell.casefold() in _MISSING:
+                values[row] = np.nan
+                continue
             plain = cell
             if grouping in cell and _GROUPED[grouping].fullmatch(cell.partition(mark)[0]):
                 plain = cell.replace(grouping, "")
@@ -56,9 +84,10 @@ class Table:
                     raise ValueError
                 values[row] = float(plain.replace(mark, ".").replace("−", "-"))
             except ValueError:
-                raise self._error(column, row, _why_not_a_number(cell, mark)) from None
-        if not np.isfinite(values).all():
-            raise self._error(column, int(np.isfinite(values).argmin()), "the number is too large")
+                why = _why_not_a_number(cell, mark, label, self.is_text(column))
+                raise self._error(column, row, why) from None
+        if np.isinf(values).any():
+            raise self._error(column, int(np.isinf(values).argmax()), "the number is too large")
         return values
 
     def _decimal_mark(self, column: int) -> str:
@@ -76,39 +105,46 @@ class Table:
         cells = self.columns[column]
         numeric = sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
         if 2 * numeric > len(cells):
-            return self.numbers(column)
-        spellings: dict[str, str] = {}
-        for row, cell in enumerate(cells):
-            if cell.casefold() in _MISSING - {"-"}:
-                raise self._error(column, row, f"the label is missing ({cell!r})")
-            key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
-            if len(key) > 1 and spellings.setdefault(key, cell) != cell:
-                problem = (
-                    f"{cell!r} and {spellings[key]!r} differ only in case or form; spell them alike"
-                )
-                raise self._error(column, row, problem)
-        return np.array(cells)
+            return self.numbers(column, label=True)
+        return self.texts(column, gaps=False, what="label").astype(str)
 
 
-def _why_not_a_number(cell: str, mark: str) -> str:
+def _why_not_a_number(cell: str, mark: str, label: bool, text: bool) -> str:
     if cell.casefold() in _MISSING:
-        return f"the value is missing ({cell!r}); fill it in or delete the row"
+        return (
+            f"the label is missing ({cell!r})"
+            if label
+            else f"the value is missing ({cell!r}){_IMPUTE}"
+        )
     if _NUMBER.fullmatch(cell):
         return f"{cell!r} is not a number with {mark!r} as the decimal mark, as the other cells have it"
+    if not text:
+        return f"{cell[:40]!r} is not a number, as most of the column is; correct it, or name it with --categorical"
     return (
-        f"{cell[:40]!r} is not a number; if this column is the label name it with --target, "
-        "and if it is no feature leave it out with --ignore"
+        f"{cell[:40]!r} is not a number; train with --encode if the column holds categories, "
+        "name it with --target if it is the label, or leave it out with --ignore"
     )
 
 
-def _records(text: str, separator: str, source: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold anything, with their line numbers."""
+def _cleaned(cell: str) -> str:
+    cell = cell.strip()
+    if cell.isascii():
+        return cell
+    return (
+        re.sub(r"\s", "", cell) if _SPACED.fullmatch(cell) else unicodedata.normalize("NFC", cell)
+    )
+
+
+def _records(
+    text: str, separator: str, source: str, gaps: bool = False
+) -> list[tuple[int, list[str]]]:
+    """The rows that hold anything, with their line numbers. With `gaps`, a separator is enough."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
+        rows = [(reader.line_num, [_cleaned(cell) for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{source}, line {reader.line_num}: {error}") from None
-    return [(line, row) for line, row in rows if any(row)]
+    return [(line, row) for line, row in rows if any(row) or (gaps and len(row) > 1)]
 
 
 def _separator(text: str, source: str) -> str:
@@ -155,9 +191,16 @@ def _evident_decimal_mark(columns: list[tuple[str, ...]]) -> str | None:
 
 
 def read_table(
-    text: str, source: str, target: str | None = None, decimal: str | None = None
+    text: str,
+    source: str,
+    target: str | None = None,
+    decimal: str | None = None,
+    gaps: bool = False,
 ) -> Table:
-    """Blank rows and columns, titles above the header and an unnamed index column are passed over."""
+    """Blank rows and columns, titles above the header and an unnamed index column are passed over.
+
+    With `gaps`, a row of empty cells before the last full one is a row whose values are all missing.
+    """
     separator = _separator(text, source)
     records = _records(text, separator, source)
     if not records:
@@ -180,6 +223,10 @@ def read_table(
     if not records:
         raise InputError(f"{source} has a header but no data")
 
+    if gaps:
+        span = range(header_line or records[0][0], records[-1][0])
+        blank = [line for line, row in _records(text, separator, source, True) if not any(row)]
+        records = sorted(records + [(line, [""] * width) for line in blank if line in span])
     columns = list(zip(*(row for _, row in records), strict=True))
     kept = [n for n in range(width) if header[n] or any(columns[n])]
     if named and not header[kept[0]] and header[kept[-1]]:

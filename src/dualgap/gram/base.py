@@ -3,18 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from enum import StrEnum
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Precision
+from dualgap._support.lazy import cached_property
 from dualgap._support.threads import parallel_map
 from dualgap.gram.packed import Packed
 
 TILE_VALUES = 1 << 20
 #: What one term of a product costs in rounding, in ulp, when the kernel value itself is exact.
 SUM_ULP = 2.0
+# From this many multiply-adds in a row of K, half of it is computed and the other half copied.
+_WORTH_MIRRORING = 2e5
 
 
 class Definiteness(StrEnum):
@@ -50,6 +52,8 @@ class Gram(ABC):
     cost: float = 100.0
     #: The typical rounding error of one kernel value, in ulp.
     roughness: float = 1.0
+    #: Whether blocks may be computed on several threads at once.
+    thread_safe: bool = False
     #: How many variables SMO should take at once. A block of 512 stays in the CPU's cache.
     working_set: int = 512
     #: The most free variables among which SMO should look for neighbours.
@@ -113,7 +117,16 @@ class Gram(ABC):
 
     def matrix(self) -> Floats:
         every = np.arange(self.size)
-        return self.block(every, every)
+        if self.size * self.cost < _WORTH_MIRRORING:
+            return self.block(every, every)
+        K = np.empty((self.size, self.size))
+
+        def fill(top: slice) -> None:
+            stripe = self.block(every[top.start :], every[top])
+            K[top.start :, top], K[top, top.stop :] = stripe, stripe[top.stop - top.start :].T
+
+        parallel_map(fill, list(slices(self.size, 128)), threaded=self.thread_safe)
+        return K
 
     @property
     def stored(self) -> Floats:

@@ -1,14 +1,14 @@
 """Long kernel products on a GPU. Working sets' blocks are small, and stay on the CPU."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Precision, Rows
-from dualgap._support.inputs import require_memory
+from dualgap._support.lazy import cached_property
+from dualgap._support.resources import require_memory
 from dualgap.gram.base import SUM_ULP, slices
 from dualgap.gram.native import NativeGram
 from dualgap.gram.tiles import EXP, POWER, Recipe

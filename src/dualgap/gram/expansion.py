@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import WIDE_BYTES, element, fma, full_wide, load_wide, store
+from dualgap._support.lazy import cached_property
 from dualgap._support.threads import parallel_map
 from dualgap.errors import InputError
 from dualgap.gram.base import slices
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 # Kernel values held at once by each thread; small enough to be read back from the cache.
 _SHARED_VALUES = 1 << 19
+# Hashed features are too many to give each a place in w.
+_WIDEST_NORMAL = 1 << 22
 _LANES = WIDE_BYTES // 8
 
 Reduction = Callable[[Floats], Floats]
@@ -69,10 +72,11 @@ class Expansion:
     @cached_property
     def _normals(self) -> Any:
         """For the linear kernel: each machine's w, as a column."""
-        if not (self.weights.shape[1] and isinstance(self._basis, LinearGram)):
+        basis, width = self._basis, math.prod(self.row_shape)
+        if not (self.weights.shape[1] and isinstance(basis, LinearGram)) or width > _WIDEST_NORMAL:
             return None
-        if len(self.intercepts) == 1:
-            return self._basis.normal(self.weights[0])[:, None]
+        if len(self.intercepts) == 1 and basis.features.width == width:  # no column was packed away
+            return basis.normal(self.weights[0])[:, None]
         return (self.weights @ self.centres).T
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """Operators for stored matrices, Python callables and combinations of kernels."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, Rows
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import element
+from dualgap._support.lazy import cached_property
 from dualgap._support.threads import outside_python
 from dualgap.gram.base import SUM_ULP, TILE_VALUES, Gram, slices
 

@@ -1,7 +1,6 @@
 """The linear kernel needs no kernel values: K v = X (Xᵀv)."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, Rows, largest
 from dualgap._support.compiled.jit import compiled, summing_helper
 from dualgap._support.compiled.simd import element
+from dualgap._support.lazy import cached_property
 from dualgap._support.threads import parallel_map
 from dualgap.gram.base import Features, slices
 from dualgap.gram.native import NativeGram

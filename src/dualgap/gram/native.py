@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Precision, Rows
 from dualgap._support.compiled.simd import WIDE_BYTES
+from dualgap._support.lazy import cached_property
 from dualgap._support.threads import outside_python, parallel_map, thread_count
 from dualgap.gram.base import SUM_ULP, Gram, slices
 from dualgap.gram.packed import Layout, Packed
@@ -31,6 +31,8 @@ _NO_BLOCK: dict[Precision, Floats] = {
 
 
 class NativeGram(Gram):
+    thread_safe = True
+
     def __init__(self, recipe: Recipe, rows: Rows) -> None:
         self._recipe = recipe
         self._layout = Layout(rows, recipe)

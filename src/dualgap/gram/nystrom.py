@@ -1,13 +1,13 @@
 """Low-rank views of a Gram matrix, through some of its rows: the landmarks."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from dualgap._support.arrays import Floats, Indices, largest
+from dualgap._support.lazy import cached_property
 from dualgap._support.threads import blas_limit, parallel_map, raise_if_cancelled
 from dualgap.gram.base import Gram, slices
 

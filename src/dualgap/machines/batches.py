@@ -1,5 +1,6 @@
 """Trains a classifier's small machines as stacks, a few classes at a time."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -39,17 +40,27 @@ def train_in_batches(
     formulation: Formulation, trainer: Trainer, data: Dataset, labelling: Labelling,
     row_class: Indices, weights: Floats, seed: int | None,
 ) -> tuple[Model, Mask, Floats] | None:  # fmt: skip
-    """The model, which of its machines are finished, and, given a `seed`, their sigmoids.
+    """The model, which of its machines need no more work (or have no time for it), and, given a `seed`, their sigmoids.
 
     None if some ν is infeasible.
     """
     costs = weights * labelling.class_weight[row_class]
     weighted = np.flatnonzero(costs)
+    deadline = time.monotonic() + (
+        np.inf if trainer.goal.max_time is None else trainer.goal.max_time
+    )
     fold = np.full(data.size, -1)
     if seed is not None:
         fold[weighted] = fold_numbers(row_class[weighted], FOLDS, seed)
 
     def train(machines: Indices) -> _Batch | None:
+        if time.monotonic() > deadline:
+            zeros, counts = np.zeros(len(machines)), np.zeros(len(machines), np.int64)
+            nothing = [Certificate._of_nothing(data.definiteness)] * len(machines)
+            return _Batch(
+                counts[:0], zeros[:0], counts, zeros, zeros + 1, counts, counts, zeros == 0,
+                np.zeros((len(machines), 2)), nothing,
+            )  # fmt: skip
         code = labelling.sides[machines].toarray()
         rows = weighted[code.any(axis=0)[row_class[weighted]]]
         gram = data.gram if len(rows) == data.size else data.gram.subset(rows)
@@ -99,7 +110,8 @@ def train_in_batches(
         [data.kernel] * len(order), support, data.kernel.centres(data.rows, support),
         sparse.csr_array(entries, (len(order), len(support)))[order], joined("intercepts")[order],
         data.rows.shape, certificate=worst([certificates[n] for n in order.tolist()]),
-        converged=bool(solved.all()), iterations=joined("steps")[order],
+        converged=bool(solved.all()) and all(each.primal < np.inf for each in certificates),
+        iterations=joined("steps")[order],
         margins=joined("margins")[order], bounded=joined("bounded")[order],
     )  # fmt: skip
     return model, solved, joined("sigmoids")[order]

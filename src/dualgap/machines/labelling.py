@@ -1,7 +1,6 @@
 """From the machines' values to classes."""
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask
 from dualgap._support.compiled.jit import compiled
+from dualgap._support.lazy import cached_property
 from dualgap.machines.probability import couple
 
 _LEAST_PROBABILITY = 1e-7

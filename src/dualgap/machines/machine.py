@@ -43,6 +43,19 @@ class Machine:
         return cls(kernel, np.zeros(0, np.int64), np.zeros(0), value)
 
     @classmethod
+    def untrained(cls, data: Dataset) -> "Machine":
+        nothing, complaint = (
+            Certificate._of_nothing(data.definiteness),
+            "max_time ran out before training began",
+        )
+        return replace(
+            cls.constant(data.kernel, 0.0),
+            certificate=nothing,
+            converged=False,
+            complaint=complaint,
+        )
+
+    @classmethod
     def of(cls, outcome: Outcome) -> "Machine":
         instance, answer = outcome.task.instance, outcome.answer
         margin = float(outcome.assessment.margin)

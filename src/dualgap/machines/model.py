@@ -11,7 +11,7 @@ from dualgap.core.certificate import Certificate
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.gram.expansion import Expansion, Reduction
-from dualgap.kernels import Kernel, Precomputed
+from dualgap.kernels import Kernel, Linear, Precomputed
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
 
@@ -36,6 +36,39 @@ def pooled_support(rows: Indices, size: int, row_class: Indices | None) -> tuple
 def _entries(matrix: Any, row: int) -> tuple[Indices, Floats]:
     stored = slice(*matrix.indptr[row : row + 2])
     return matrix.indices[stored], matrix.data[stored]
+
+
+@dataclass(frozen=True, eq=False)
+class Compression:
+    """What `compress` changed. With several machines, a single figure is for the worst.
+
+    Attributes:
+        before: How many centres the original had.
+        after: How many are left.
+        distance: ‖w − w̃‖, the greatest of `distances`.
+        distances: ‖w − w̃‖ for each machine, from the kernel and not from samples.
+        norms: ‖w‖ for each machine.
+        bound: No decision value changes by more, at any x whose k(x, x) is within those of X: for
+            an RBF kernel, at any x. Elsewhere the bound is `distance` × √k(x, x).
+        change: The largest change in a decision value on X.
+        rms_change: The root mean square of those changes.
+    """
+
+    before: int
+    after: int
+    distance: float
+    distances: Floats
+    norms: Floats
+    bound: float
+    change: float
+    rms_change: float
+
+    def __repr__(self) -> str:
+        return (
+            f"{self.before:,} centres became {self.after:,}. ‖w − w̃‖ = {self.distance:.3g} of "
+            f"‖w‖ = {self.norms[self.distances.argmax()]:.3g}, so f changes by at most {self.bound:.3g}; "
+            f"on X it changes by at most {self.change:.3g} (root mean square {self.rms_change:.3g})"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +99,7 @@ class Model:
     bounded: Indices | None = None
     noise_scale: float | None = None
     dual_points: Any = None
+    compression: Compression | None = None
     _prepared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -116,6 +150,37 @@ class Model:
     def for_prediction(self) -> "Model":
         """Without the record of training, which can be far larger than the centres."""
         return replace(self, certificate=None, dual_points=None, labelling=None)
+
+    def recentred(
+        self,
+        centres: Rows,
+        weights: Any,
+        support: Indices | None = None,
+        *,
+        machines: Indices | None = None,
+    ) -> "Model":
+        """These `machines`, or all, on other centres, and without the record of training.
+
+        `support` is −1, by default, for a centre that is no training row.
+        """
+        chosen = np.arange(len(self.kernels)) if machines is None else machines
+        weights, labelling = sparse.csr_array(weights), self.labelling if machines is None else None
+        support = np.full(centres.shape[0], -1) if support is None else support
+        if labelling:  # a centre goes with the class that it pulls for most
+            pulls = (labelling.sides.T @ weights).toarray()
+            labelling = replace(labelling, support_class=pulls.argmax(axis=0))
+        kernels = [self.kernels[n] for n in chosen]
+        return Model(
+            kernels, support, centres, weights, self.intercepts[chosen], self.training_shape,
+            labelling, converged=self.converged, noise_scale=self.noise_scale,
+        )  # fmt: skip
+
+    def as_normals(self) -> "Model":
+        """For the linear kernel: the same functions, with each machine's w as its one centre."""
+        if not all(isinstance(kernel, Linear) for kernel in self.kernels):
+            raise InputError(f"only a linear model has a w to keep, and this has {self.kernels[0]}")
+        model = self.recentred(self.weights @ self.centres, sparse.eye_array(len(self.kernels)))
+        return replace(model, certificate=self.certificate)
 
     def _fit_widths(self, rows: Rows) -> tuple[Rows, tuple[int, ...]]:
         """A feature that one side lacks is zero there."""

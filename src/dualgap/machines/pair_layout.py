@@ -52,6 +52,37 @@ class PairLayout:
         return sparse.csr_array((values, (machine, vector)), (len(self.sign), packed.shape[1]))
 
 
+def _owners(labelling: Labelling, weights: Any) -> tuple[Any, Indices]:
+    """The coefficients, and for each a class of its machine's pair: its centre's, if that is one."""
+    entries = weights.tocoo()
+    own, (positive, negative) = labelling.support_class[entries.col], labelling.pairs
+    return entries, np.where(own == negative[entries.row], own, positive[entries.row])
+
+
+def fits_pairs(labelling: Labelling, weights: Any) -> bool:
+    """Whether each centre serves only the machines of its own class, as the layout needs."""
+    entries, owners = _owners(labelling, weights)
+    return np.array_equal(owners, labelling.support_class[entries.col])
+
+
+def by_class(model: Model) -> Model:
+    """The same one-against-one model, with a centre repeated for each class that needs it."""
+    labelling, count = model.labelling, len(model.support)
+    if labelling is None or fits_pairs(labelling, model.weights):
+        return model
+    entries, owners = _owners(labelling, model.weights)
+    keys, columns = np.unique(owners * count + entries.col, return_inverse=True)
+    return replace(
+        model,
+        support=model.support[keys % count],
+        centres=model.centres[keys % count],
+        weights=sparse.csr_array(
+            (entries.data, (entries.row, columns)), (entries.shape[0], len(keys))
+        ),
+        labelling=replace(labelling, support_class=keys // count),
+    )
+
+
 def from_pair_layout(
     packed: Model, labels: Any, counts: Indices, sigmoids: Floats | None = None
 ) -> Model:

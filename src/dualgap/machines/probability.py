@@ -90,9 +90,9 @@ def _couple(beats: Floats, first: Indices, second: Indices, p: Floats) -> None:
         for i in range(count):
             Q[i, i] = 0.0
         for m in range(first.size):
-            i, j, r = np.uint64(first[m]), np.uint64(second[m]), beats[row, m]
-            Q[i, j] = Q[j, i] = -r * (1 - r)
-            Q[i, i], Q[j, j] = Q[i, i] + (1 - r) * (1 - r), Q[j, j] + r * r
+            a, b, r = np.uint64(first[m]), np.uint64(second[m]), beats[row, m]
+            Q[a, b] = Q[b, a] = -r * (1 - r)
+            Q[a, a], Q[b, b] = Q[a, a] + (1 - r) * (1 - r), Q[b, b] + r * r
         _settle(Q, p[row], Qp)
 
 

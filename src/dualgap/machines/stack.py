@@ -23,7 +23,7 @@ from dualgap.solvers.smo.stack import StackOutputs, solve_stack
 _LARGEST_MACHINE, _LARGEST_ALONE = 1300, 500
 # The rows in a run of classes: two runs' block of K stays in the CPU's cache.
 _RUN_ROWS = 400
-# Machines this small are solved in a stack sooner than they could be told that time is up.
+# A batch of machines this small is soon done, so the clock is read only between batches.
 _UNTIMED_ROWS = 200
 
 
@@ -63,7 +63,7 @@ def stackable(
     values = (3 * rows + 2 * _RUN_ROWS) ** 2 if in_runs else np.inf
     return bool(
         all(each is None for each in asked)
-        and (goal.max_time is None or (rows <= _UNTIMED_ROWS and machines > 100))
+        and (goal.max_time is None or (in_runs and rows <= _UNTIMED_ROWS and machines > 100))
         and (goal.tol or 0) >= 1e-6
         and labelling.present.all()
         and rows <= (_LARGEST_ALONE if machines == 1 else _LARGEST_MACHINE)

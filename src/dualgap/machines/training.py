@@ -179,6 +179,8 @@ class _Timetable:
 def _train_one(
     solver: Solver, goal: Goal, start: Floats | None, slot: Slot | None, instance: Instance
 ) -> Machine:
+    if goal.max_time == 0 and start is None:  # even a certificate for β = 0 would take time
+        return Machine.untrained(instance.data)
     return Machine.of(run(instance, solver, goal, start, None, slot))
 
 

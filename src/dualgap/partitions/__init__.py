@@ -23,6 +23,8 @@ def partitioned(X: Rows, kernel: Any, client: Client | None, memory_mb: float) -
 
     Anything else is returned as it is, to be checked and held in memory.
     """
+    if getattr(client, "status", None) == "closed":  # a model outlives the `with` block of its fit
+        client = None
     mapped = client is None and isinstance(X, np.memmap) and 8 * X.size > memory_mb * 2**20
     if not (mapped or (client is not None and is_dask_array(X))):
         return X

@@ -1,11 +1,12 @@
 """The Gram operator of rows in parts: the shorter side is fetched, and sent to the longer."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Precision, Rows
+from dualgap._support.lazy import cached_property
 from dualgap.gram.base import Gram, slices
 from dualgap.gram.expansion import Expansion
 from dualgap.gram.native import NativeGram

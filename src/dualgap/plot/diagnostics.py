@@ -99,6 +99,33 @@ def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Axes | None = 
     return ax
 
 
+def influence(
+    found: Any, row: int = 0, *, count: int = 10, labels: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The training rows that most move one prediction, as bars.
+
+    Args:
+        found: What `dualgap.analysis.sensitivity` returned.
+        row: Which of its new rows.
+        count: How many training rows to show.
+        labels: Something to show beside each training row's number, such as y.
+        ax: Where to draw; by default in a new figure.
+    """
+    ax, pulls = axes(ax), found.influence(row).head(count)
+    names = [
+        f"{n}" if labels is None else f"{n}: {literal(np.asarray(labels)[n])}" for n in pulls.index
+    ]
+    ax.barh(names, pulls, color=np.where(pulls > 0, COLOURS[1], COLOURS[0]))
+    ax.axvline(0, color="black", linewidth=0.6)
+    value = np.ravel(found.values[row])[0]
+    ax.set(
+        xlabel=f"change in f = {value:.3g} for twice the weight, to first order",
+        ylabel="training row",
+    )
+    ax.set_ylim(len(pulls) - 0.5, -0.5)
+    return ax
+
+
 def path(found: Any, *, ax: Axes | None = None) -> Axes:
     """Support vectors and objective along a `dualgap.selection.path`."""
     return found.plot(ax)

@@ -6,14 +6,14 @@ The model is y ~ N(b, σ²(K + diag(1/Cs))), with a flat prior on b. See docs/se
 import math
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, optimize
 
 from dualgap._support.arrays import Floats, Rows
-from dualgap._support.inputs import require_memory
+from dualgap._support.lazy import cached_property
+from dualgap._support.resources import require_memory
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
@@ -60,7 +60,7 @@ class Evidence:
             self._factor = np.linalg.cholesky(covariance)
         except np.linalg.LinAlgError:
             raise InputError(
-                "1/C is lost in the rounding of K: lower C or scale the features"
+                f"1/C is lost in the rounding of K: lower C{instance.data.advice}"
             ) from None
         centred = instance.y - instance.y.mean()
         self._to_ones, to_targets = linalg.cho_solve(

@@ -17,6 +17,7 @@ from dualgap.machines.gathering import gather
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine, unpacked
 from dualgap.machines.stack import Stack, stackable
+from dualgap.svm.base import with_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,10 +84,13 @@ class Scoring:
         if self.scorer is not None:
             model = gather(machines, data, fold.row_class if labelling else None)
             if labelling:
+                sigmoids = _sigmoids(estimator, data, fold, machines, self.weights)
+                support_class = fold.row_class[model.support]
                 model = replace(
-                    model, labelling=replace(labelling, support_class=fold.row_class[model.support])
+                    model,
+                    labelling=replace(labelling, support_class=support_class, sigmoids=sigmoids),
                 )
-            scores = self.scorer(estimator._holding(model), data, fold.test)
+            scores = self.scorer(with_model(estimator, model), data, fold.test)
         elif labelling:
             scores = {"score": np.average(labelling.predict(values) == y, weights=weights)}
         else:
@@ -102,6 +106,21 @@ class Scoring:
         )
         complaint = next((machine.complaint for machine in machines if machine.complaint), None)
         return Trial(scores, seconds, gap, errors, complaint)
+
+
+def _sigmoids(
+    estimator: Any, data: Dataset, fold: Fold, machines: list[Machine], weights: Floats
+) -> Floats | None:
+    assert fold.labelling is not None
+    sigmoids = np.tile([-1.0, 0.0], (fold.labelling.code.shape[1], 1))
+    if not estimator._calibrates:
+        return sigmoids if estimator._formulation().log_odds else None
+    posed = estimator._instances(data, fold.labelling, fold.row_class, fold.costs)
+    instances = {n: each for n, each in enumerate(posed) if isinstance(each, Instance)}
+    sigmoids[list(instances)] = estimator._sigmoids(
+        estimator._trainer(), instances, machines, weights
+    )
+    return sigmoids
 
 
 def stacks(estimators: list[Any], data: Dataset, fold: Fold) -> bool:

@@ -1,13 +1,14 @@
 """Cross-validates a list of candidates, doing once whatever they have in common."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import Indices
-from dualgap._support.lazy import Client
+from dualgap._support.arrays import Indices, Rows
+from dualgap._support.lazy import Client, cached_property
 from dualgap._support.progress import bar
 from dualgap._support.threads import parallel_map, thread_count
 from dualgap.core.dataset import Dataset
@@ -17,7 +18,6 @@ from dualgap.kernels import Kernel
 from dualgap.partitions import cluster
 from dualgap.selection.folds import Fold, Scoring, Trial, along, stacks
 from dualgap.selection.sharing import SharedRows
-from dualgap.svm.scaling import scaler_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,8 @@ class CrossValidation:
     data: Dataset
     scoring: Scoring
     splits: list[tuple[Indices, Indices]]
-    scale: bool
+    #: Gives the steps before the SVM, fitted on some of the rows, and all the rows after them.
+    prepare: Callable[[Indices], tuple[list[Any], Rows]] | None
     progress: bool
     client: Client | None = None
 
@@ -38,8 +39,8 @@ class CrossValidation:
         folds = [self._fold(candidates[valid[0]], *split) for split in self.splits]
         numbers = list(range(len(folds)))
         with bar("search", len(valid) * len(folds), show=self.progress, unit=" fits") as display:
-            # Scaling is fitted inside each fold, so then no two folds have the same rows.
-            for sharing in [[n] for n in numbers] if self.scale else [numbers]:
+            # Preprocessing is fitted inside each fold, so then no two folds have the same rows.
+            for sharing in [[n] for n in numbers] if self.prepare else [numbers]:
                 self._run_on_same_rows(
                     {n: candidates[n] for n in valid},
                     {n: folds[n] for n in sharing},
@@ -62,12 +63,8 @@ class CrossValidation:
         display: Any,
     ) -> None:
         data, first_fold = self.data, next(iter(folds.values()))
-        if self.scale:
-            data = Dataset(
-                scaler_for(data.rows).fit(data.rows[first_fold.train]).transform(data.rows),
-                None,
-                data.given,
-            )
+        if self.prepare:
+            data = Dataset(self.prepare(first_fold.train)[1], None, data.given)
         example = next(iter(candidates.values()))
         lanes = thread_count() if self.client is None else cluster.slots(self.client)
         sharers = thread_count() if self.client is None else 1

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
-from dualgap._support.inputs import require_memory
 from dualgap._support.progress import bar
+from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible, parallel_map
 from dualgap.core.dataset import Given
 from dualgap.core.formulation import Formulation

@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from dualgap._support.arrays import Floats, Rows, dot
-from dualgap._support.inputs import require_memory
 from dualgap._support.lazy import cp
+from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
 from dualgap.core.bounds import assess
@@ -114,7 +114,7 @@ class _Problem:
         problem = cp.Problem(cp.Maximize(plain.objective.expr - bound), plain.constraints + cones)
         if not general.run(problem, solver.upper(), 1e-11):
             raise SolverError(
-                f"{solver} returned no point (status: {problem.status}); scale the features"
+                f"{solver} returned no point (status: {problem.status}){self.parts[0].data.advice}"
             )
         weights = _on_simplex(np.array([np.ravel(cone.dual_value)[0] for cone in cones]))
         # Multipliers are less accurate than the value, so the model is solved afresh at them.

@@ -6,12 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn import exceptions
+from scipy import sparse
+from sklearn import clone, config_context, exceptions
 from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import ParameterGrid, check_cv
 from sklearn.pipeline import make_pipeline
-from sklearn.utils import ClassifierTags, RegressorTags
+from sklearn.utils import ClassifierTags, RegressorTags, _safe_indexing, check_X_y
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -20,6 +21,7 @@ from dualgap._support.inputs import as_weights
 from dualgap._support.lazy import Axes, Client
 from dualgap._support.threads import thread_limit
 from dualgap.core.dataset import Dataset, Given
+from dualgap.core.formulation import columns_of
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.partitions import is_precomputed
 from dualgap.partitions.cluster import check_client
@@ -27,7 +29,7 @@ from dualgap.selection.folds import Scoring, Trial
 from dualgap.selection.grid import CrossValidation
 from dualgap.selection.results import heat_map, tabulate
 from dualgap.solvers.choice import SolverLike
-from dualgap.svm.base import FitWarning
+from dualgap.svm.base import FitWarning, as_sklearn
 from dualgap.svm.client import WithClient
 from dualgap.svm.scaling import scaler_for
 
@@ -53,6 +55,12 @@ _PASSED_ON = (
 
 class SettingFailedWarning(DualgapWarning, exceptions.FitFailedWarning):  # type: ignore[misc]
     """A setting could not be fitted. Its score is NaN, and the search went on."""
+
+
+def _takes_weights(scorer: Any) -> bool:
+    """A plain function without such a parameter scores each row alike, as in `GridSearchCV`."""
+    taken = columns_of(scorer, 0)
+    return taken is None or "sample_weight" in taken
 
 
 def _is_list(values: Any) -> bool:
@@ -83,6 +91,7 @@ class Search(WithClient):
     rank: int | None = None
     max_time: float | None = None
     client: Client | None = None
+    preprocess: Any = None
 
     _kind: ClassVar[Any]
 
@@ -109,6 +118,8 @@ class Search(WithClient):
             {name: listed(getattr(self, name))[0] for name in ("kernel", "degree", "coef0")}
         )
         vars(estimator).update(self._own_parameters(setting))
+        if self.scoring is not None and getattr(self, "probability", False):
+            estimator.probability = True  # the scorer may ask for them
         return estimator
 
     def _axes(self, y: Any) -> dict[str, list[Any] | None]:
@@ -145,7 +156,11 @@ class Search(WithClient):
         example = self._estimator({})
         example._trainer()
         check_client(self.client)
-        if not example._takes_anything(X):
+        raw = sparse.csr_array(X) if sparse.issparse(X) else X
+        if self.preprocess is not None:
+            validate_data(self, X, skip_check_array=True)
+            X, y = check_X_y(clone(self.preprocess).fit_transform(X, y), y, accept_sparse="csr")
+        elif not example._takes_anything(X):
             X, y = validate_data(
                 self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=not is_classifier(self)
             )
@@ -179,17 +194,29 @@ class Search(WithClient):
             None if self.scoring is None else check_scoring(example, self.scoring),
         )
 
+        weighs = sample_weight is not None and scorer is not None and _takes_weights(scorer)
+
         def score(estimator: Any, own: Dataset, rows: Indices) -> dict[str, float]:
-            extra = {} if sample_weight is None else {"sample_weight": weights[rows]}
-            scores = scorer(estimator, own.rows[rows], y[rows], **extra)  # type: ignore[misc]
+            extra = {"sample_weight": weights[rows]} if weighs else {}
+            with config_context(enable_metadata_routing=False):
+                scores = scorer(estimator, own.rows[rows], y[rows], **extra)  # type: ignore[misc]
             return scores if isinstance(scores, dict) else {"score": scores}
+
+        def prepare(train: Indices) -> tuple[list[Any], Rows]:
+            steps, rows = [], raw
+            for step in [self.preprocess] * (self.preprocess is not None) + [
+                scaler_for(data.rows)
+            ] * bool(scale):
+                steps.append(clone(step).fit(_safe_indexing(rows, train), y[train]))
+                rows = steps[-1].transform(rows)
+            return steps, rows
 
         scoring = Scoring(y, weights, score if scorer else None)
         return CrossValidation(
             data,
             scoring,
             [(every[a], every[b]) for a, b in splits],
-            bool(scale),
+            prepare if scale or self.preprocess is not None else None,
             bool(self.verbose),
             self.client,
         )
@@ -232,15 +259,11 @@ class Search(WithClient):
             best.client = self.client
             if hasattr(self, "probability"):
                 best.probability = self.probability
-            model = (
-                make_pipeline(scaler_for(validation.data.rows), best) if validation.scale else best
-            )
-            step = f"{model.steps[-1][0]}__" if validation.scale else ""
-            columns = {
-                step + name: each
-                for name, each in {"sample_weight": sample_weight, **given}.items()
-            }
-            self.best_estimator_ = model.fit(X, validation.scoring.y, **columns)
+            # Step by step, because how a pipeline passes on weights depends on a global setting.
+            every = np.arange(validation.data.size)
+            steps, rows = validation.prepare(every) if validation.prepare else ([], X)
+            best.fit(rows, validation.scoring.y, sample_weight, **given)
+            self.best_estimator_ = make_pipeline(*steps, best) if steps else best
         return self
 
     @property
@@ -314,8 +337,12 @@ class Search(WithClient):
 
     def score(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """By `scoring`, as in `GridSearchCV`."""
-        extra = {} if sample_weight is None else {"sample_weight": sample_weight}
-        scores = check_scoring(self._best, self.scoring)(self._best, X, y, **extra)
+        scorer = check_scoring(self._best, self.scoring)
+        weighs = sample_weight is not None and _takes_weights(scorer)
+        with config_context(enable_metadata_routing=False):
+            scores = scorer(
+                self._best, X, y, **({"sample_weight": sample_weight} if weighs else {})
+            )
         return scores[self._metric] if isinstance(scores, dict) else scores
 
     @available_if(lambda self: is_classifier(self))  # type: ignore[untyped-decorator]
@@ -339,6 +366,10 @@ class Search(WithClient):
     def certificate_(self) -> Any:
         """The refitted model's. Each setting's worst gap is in `cv_results_["max_gap"]`."""
         return (self._best[-1] if hasattr(self._best, "steps") else self._best).certificate_
+
+    def as_sklearn(self) -> Any:
+        """The refitted model, as scikit-learn's own estimators, which predict without dualgap."""
+        return as_sklearn(self._best)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """A heat map of the search, with a star on the best setting."""

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from dualgap._support.arrays import Floats, Rows, dot
-from dualgap._support.inputs import check_number, require_memory
+from dualgap._support.inputs import check_number
+from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import Goal
 from dualgap.core.outcome import run

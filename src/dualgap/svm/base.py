@@ -4,7 +4,7 @@ import copy
 import warnings
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -34,7 +34,7 @@ from dualgap.kernels import (
     as_kernel,
 )
 from dualgap.machines.machine import Machine
-from dualgap.machines.model import Model
+from dualgap.machines.model import Compression, Model
 from dualgap.machines.training import Trainer
 from dualgap.partitions import PartitionedRows, evaluate, is_precomputed, partitioned
 from dualgap.partitions.cluster import check_client
@@ -46,10 +46,45 @@ from dualgap.svm.client import WithClient
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed", "laplacian")
 # "deprecated" is scikit-learn's default for `probability`, so its `get_params()` can be passed on.
 _FLAGS = ("shrinking", "warm_start", "probability", "break_ties")
+_WORTH_STORING = 150
 
 
 class FitWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
     """Caught by filters written for either library."""
+
+
+def as_sklearn(model: Any) -> Any:
+    """A copy of a fitted estimator or pipeline, with scikit-learn's steps in the place of ours."""
+    if hasattr(model, "steps"):
+        return type(model)([(name, as_sklearn(step)) for name, step in model.steps])
+    return model.as_sklearn() if hasattr(model, "as_sklearn") else copy.deepcopy(model)
+
+
+def machine_and_rows(fitted: Any, *tables: Rows) -> tuple["KernelMachine", list[Rows]]:
+    """The SVM that ends a search or a pipeline, and each table as it would reach that."""
+    fitted = getattr(fitted, "best_estimator_", fitted)
+    if hasattr(fitted, "steps"):
+        rows = [fitted[:-1].transform(X) for X in tables] if len(fitted) > 1 else tables
+        return machine_and_rows(fitted[-1], *rows)
+    if not isinstance(fitted, KernelMachine):
+        raise InputError(
+            f"expected a fitted estimator from dualgap.svm, got {type(fitted).__name__}"
+        )
+    for X in tables:
+        if hasattr(X, "columns"):
+            validate_data(fitted, X, skip_check_array=True, reset=False)
+    return fitted, list(tables)
+
+
+def with_model(fitted: Any, model: Model) -> Any:
+    """A copy of an estimator, a pipeline or a search's best, whose SVM holds `model`."""
+    other = copy.copy(getattr(fitted, "best_estimator_", fitted))
+    if hasattr(other, "steps"):
+        name, last = other.steps[-1]
+        other.steps = [*copy.deepcopy(other.steps[:-1]), (name, with_model(last, model))]
+    else:
+        other._adopt(model)
+    return other
 
 
 def _variance(rows: Rows) -> float:
@@ -169,12 +204,21 @@ class KernelMachine(WithClient):
         data = Dataset(rows, self._kernel(rows), given)
         if message := advice(data):
             warnings.warn(message, DataWarning, stacklevel=3)
-        return data, y
+        return self._stored_if_costly(data), y
+
+    def _stored_if_costly(self, data: Dataset) -> Dataset:
+        """On wide rows half a pass, to store K, is quicker than the several that SMO would make."""
+        plain = all(each is None for each in (self.solver, self.rank, self.client, self.max_time))
+        if plain and data.size > 1000 and 8 * data.size**2 <= self.cache_size * 2**20:
+            gram = data.gram
+            if gram.thread_safe and gram.cost > _WORTH_STORING and gram.features is None:
+                return data.storing(gram.matrix())
+        return data
 
     def _previous(self, data: Dataset, machines: int) -> Model | None:
         """The last fit, if it is to be started from and has the same rows and machines."""
         model: Model | None = getattr(self, "_fitted", None) if self.warm_start else None
-        if model is None or model.training_shape is None:
+        if model is None or model.training_shape is None or (model.support < 0).any():
             return None
         return (
             model
@@ -207,6 +251,20 @@ class KernelMachine(WithClient):
         with thread_limit(self.n_jobs):
             return evaluate(partial(model.values, then=then), X)
 
+    def as_sklearn(self) -> Any:
+        """A fitted estimator of scikit-learn's that predicts the same, and needs no dualgap.
+
+        It is an `SVC`, `SVR` or `OneClassSVM`; or several, in a `OneVsRestClassifier` or a
+        `MultiOutputRegressor`. Raises `InputError`, with the reason, if there is none.
+        """
+        from dualgap.machines.exporting import to_sklearn
+
+        peer = to_sklearn(self._model, self._formulation().task == "novelty")
+        if hasattr(self, "feature_names_in_"):
+            for each in (peer, *getattr(peer, "estimators_", ())):
+                each.feature_names_in_ = self.feature_names_in_
+        return peer
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
@@ -227,12 +285,6 @@ class KernelMachine(WithClient):
     def _adopt(self, model: Model) -> None:
         self._fitted = model
 
-    def _holding(self, model: Model) -> Self:
-        """A copy of this estimator, fitted with `model`."""
-        fitted = copy.copy(self)
-        fitted._adopt(model)
-        return fitted
-
     def _like_input(self, matrix: Any) -> Any:
         """Sparse after a sparse fit, as in scikit-learn."""
         if sparse.issparse(self._model.centres):
@@ -246,6 +298,11 @@ class KernelMachine(WithClient):
         None for a model read from a LIBSVM file: use `dualgap.audit`.
         """
         return self._model.certificate
+
+    @property
+    def compression_(self) -> Compression | None:
+        """What `dualgap.analysis.compress` changed, if it made this model."""
+        return self._model.compression
 
     @property
     def support_(self) -> Indices:

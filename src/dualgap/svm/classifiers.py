@@ -28,7 +28,7 @@ from dualgap.machines.gathering import gather
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model
-from dualgap.machines.pair_layout import PairLayout
+from dualgap.machines.pair_layout import PairLayout, fits_pairs
 from dualgap.machines.probability import fit_sigmoids
 from dualgap.machines.stack import stackable
 from dualgap.machines.training import Trainer
@@ -102,7 +102,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             ):
                 start, solved, sigmoids = stacked, _, _ = found
         if stacked and solved.all():
-            return stacked, sigmoids, []
+            return stacked, sigmoids, [] if stacked.converged else [Machine.untrained(data)]
         costs, rest = weights * labelling.class_weight[row_class], np.flatnonzero(~solved).tolist()
         posed = dict(
             zip(rest, self._instances(data, labelling, row_class, costs, rest), strict=False)
@@ -291,7 +291,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         `decision_function_shape="ovo"`, each machine's value.
         """
         labels = self._labels
-        if len(labels.classes) > 2:
+        if len(labels.classes) != 2:
             return (
                 self._values(X)
                 if self.decision_function_shape == "ovo"
@@ -344,7 +344,11 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     @property
     def dual_coef_(self) -> Any:
         """In LIBSVM's layout for one against one; otherwise a row for each machine."""
-        if self._labels.rule != "vote" or len(self.classes_) == 2:
+        if (
+            self._labels.rule != "vote"
+            or len(self.classes_) == 2
+            or not fits_pairs(self._labels, self._model.weights)
+        ):
             return super().dual_coef_
         layout = PairLayout(self._labels, np.arange(len(self.classes_)))
         return self._like_input(layout.pack(self._model.weights))

@@ -1,6 +1,7 @@
 """Lets an estimator with a Dask client be cloned, copied and pickled."""
 
 import copy
+import dataclasses
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
@@ -15,6 +16,11 @@ class WithClient(BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An earlier release's pickle lacks the later parameters, which get their defaults."""
+        defaults = {each.name: each.default for each in dataclasses.fields(self)}
+        super().__setstate__(defaults | state)
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))

@@ -6,25 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualgap._support.arrays import Floats, Rows
-from dualgap._support.inputs import as_rows, require_memory
+from dualgap._support.inputs import as_rows
+from dualgap._support.resources import require_memory
+from dualgap._support.scales import column_ranges
 from dualgap.errors import InputError
-
-
-def column_ranges(rows: Rows) -> tuple[Floats, Floats]:
-    """Each feature's least and greatest value, counting the zeros that sparse rows leave out."""
-    if not sparse.issparse(rows):
-        return rows.min(axis=0), rows.max(axis=0)
-    require_memory(
-        32.0 * rows.shape[1], f"the ranges of {rows.shape[1]:,} features", "renumber them"
-    )
-    full = np.bincount(rows.indices, minlength=rows.shape[1]) == rows.shape[0]
-    least, greatest = np.where(full, np.inf, 0.0), np.where(full, -np.inf, 0.0)
-    np.minimum.at(least, rows.indices, rows.data)
-    np.maximum.at(greatest, rows.indices, rows.data)
-    return least, greatest
 
 
 class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -64,6 +53,16 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             )
             rows = rows.toarray()
         return self._scaled(rows, every)
+
+    def as_sklearn(self) -> MinMaxScaler:
+        """The same map, as scikit-learn's fitted scaler. That takes dense rows only."""
+        check_is_fitted(self)
+        peer = MinMaxScaler((self.lower, self.upper)).fit([self.data_min_, self.data_max_])
+        varies = self.data_min_ < self.data_max_
+        peer.scale_, peer.min_ = peer.scale_ * varies, peer.min_ * varies
+        if hasattr(self, "feature_names_in_"):
+            peer.feature_names_in_ = self.feature_names_in_
+        return peer
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,13 +25,24 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, context)
+        except Exception:  # a damaged file can raise anything; a fresh index replaces it
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
 
 
 def _dispatcher(function: Function, **options: Any) -> Any:
-    """Left to itself, Numba compiles a callee again for each literal argument that it is given."""
-    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    """The vector loops have no meaning in plain Python, so NUMBA_DISABLE_JIT is passed over.
+
+    Left to itself, Numba compiles a callee again for each literal argument that it is given.
+    """
+    dispatcher = CPUDispatcher(function, targetoptions={"nopython": True, **_OPTIONS, **options})
     typed_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda kinds, named: typed_for(
         tuple(map(numba.types.unliteral, kinds)), named
@@ -58,17 +70,24 @@ def summing_helper(function: Function) -> Function:
     return _dispatcher(function, no_cpython_wrapper=True, _nrt=False, fastmath=flags)
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    announced = False
+class _Compilation(event.Listener):  # type: ignore[misc]
+    """Announces the first of ours, and lets Numba compile its own parts of them."""
+
+    def __init__(self) -> None:
+        self._announced, self._disabled = False, list[int]()
 
     def on_start(self, started: Any) -> None:
-        module = started.data["dispatcher"].py_func.__module__ or ""
-        if not self.announced and module.startswith("dualgap."):
-            self.announced = True
-            print("dualgap: compiling for this CPU; later runs reuse the result", file=sys.stderr)
+        dispatcher = started.data["dispatcher"]
+        self._disabled.append(numba.config.DISABLE_JIT)
+        if (dispatcher.py_func.__module__ or "").startswith("dualgap."):
+            numba.config.DISABLE_JIT = 0
+            if not self._announced:
+                kept = "; later runs reuse the result" * isinstance(dispatcher._cache, _QuickCache)
+                print(f"dualgap: compiling for this CPU{kept}", file=sys.stderr)
+            self._announced = True
 
     def on_end(self, ended: Any) -> None:
-        """Only the start is of interest."""
+        numba.config.DISABLE_JIT = self._disabled.pop()
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _Compilation())

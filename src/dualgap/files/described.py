@@ -1,0 +1,35 @@
+"""What a model file keeps of a formulation whose code it cannot hold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dualgap._support.arrays import Floats
+from dualgap.core.checkpoint import describe
+from dualgap.core.formulation import Formulation, QuadraticFormulation
+from dualgap.errors import InputError
+
+
+@dataclass(frozen=True, repr=False)
+class Described(QuadraticFormulation):
+    """Enough to predict with, and not to solve."""
+
+    description: str
+    task: Any  # type: ignore[misc]
+    labels: Any = "signs"  # type: ignore[misc]
+    log_odds: bool = False  # type: ignore[misc]
+
+    @classmethod
+    def of(cls, own: Formulation) -> "Described":
+        return cls(describe(own), own.task, own.labels, own.log_odds)
+
+    def check_data(self, y: Floats, s: Floats) -> None:
+        self.primal()
+
+    def primal(self, *data: Any, **given: Any) -> Any:
+        raise InputError(
+            f"a model file holds no code, so it has only the description of {self}; "
+            "to fit or audit, give the formulation again, as with set_params(formulation=...)"
+        )
+
+    def __repr__(self) -> str:
+        return self.description

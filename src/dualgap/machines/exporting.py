@@ -1,0 +1,148 @@
+"""A model as scikit-learn's own estimators, which predict without dualgap."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import svm
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputRegressor
+from sklearn.preprocessing import LabelBinarizer
+
+from dualgap.errors import InputError
+from dualgap.kernels import RBF, Linear, OnGPU, Polynomial, Precomputed, Sigmoid
+from dualgap.machines.codes import one_against_one
+from dualgap.machines.labelling import Labelling
+from dualgap.machines.model import Model
+from dualgap.machines.pair_layout import PairLayout, by_class
+
+_KERNEL_NAMES = {
+    Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid", Precomputed: "precomputed",
+}  # fmt: skip
+
+
+def to_sklearn(model: Model, novelty: bool) -> Any:
+    labelling, count = model.labelling, len(model.kernels)
+    if labelling is None and count == 1:
+        return _filled(svm.OneClassSVM if novelty else svm.SVR, model)
+    if labelling and labelling.rule == "vote":
+        return _filled(svm.SVC, model)
+    if labelling is None:
+        whole = MultiOutputRegressor(svm.SVR())
+        whole.estimators_ = [_filled(svm.SVR, _one(model, n)) for n in range(count)]
+    elif labelling.rule == "winner" and labelling.present.all() and count > 1:
+        whole = _one_against_the_rest(model, labelling)
+    else:
+        raise InputError(
+            "scikit-learn's SVMs vote one against one, or take the winner among all the classes; "
+            "they cannot decode a code matrix or ordered levels, nor leave out a class of no weight"
+        )
+    if model.training_shape:
+        whole.n_features_in_ = model.training_shape[1]
+    return whole
+
+
+def _one(model: Model, number: int) -> Model:
+    return model.recentred(
+        model.centres, model.weights[[number]], model.support, machines=np.array([number])
+    )
+
+
+def _one_against_the_rest(model: Model, labelling: Labelling) -> Any:
+    order, two = np.argsort(labelling.code.argmax(axis=0)), np.arange(2)
+    if len(order) == 2:
+        weights, intercepts = model.weights[order], model.intercepts[order]
+        pair = Labelling(
+            labelling.classes,
+            one_against_one(2),
+            "vote",
+            two >= 0,
+            two,
+            0 * model.support,
+            np.ones(2),
+        )
+        difference = replace(
+            _one(model, 0), weights=weights[[1]] - weights[[0]], intercepts=np.diff(intercepts)
+        )
+        return _filled(svm.SVC, replace(difference, labelling=pair))
+    # The members are regressors, because skl2onnx takes a member classifier's score with the wrong sign.
+    whole = OneVsRestClassifier(svm.SVR())
+    whole.label_binarizer_ = LabelBinarizer(sparse_output=True).fit(labelling.classes)
+    whole.classes_ = labelling.classes
+    whole.estimators_ = [_filled(svm.SVR, _one(model, n)) for n in order]
+    for member in whole.estimators_:
+        member.decision_function = member.predict
+    return whole
+
+
+def _filled(kind: Any, model: Model) -> Any:
+    """Fitted on a few made-up rows, so that it has whatever its release needs, and then overwritten."""
+    kernel = model.kernels[0].kernel if isinstance(model.kernels[0], OnGPU) else model.kernels[0]
+    if type(kernel) not in _KERNEL_NAMES:
+        raise InputError(
+            f"scikit-learn's SVMs lack the kernel {kernel}; they have {', '.join(_KERNEL_NAMES.values())}"
+        )
+    if any(each != model.kernels[0] for each in model.kernels):
+        raise InputError("scikit-learn's SVC has one kernel for all its machines")
+    precomputed, is_sparse = isinstance(kernel, Precomputed), sparse.issparse(model.centres)
+    if not len(model.support):  # LIBSVM needs a support vector
+        nothing = (sparse.csr_array if is_sparse else np.asarray)(
+            np.zeros((1, *model.centres.shape[1:]))
+        )
+        model = model.recentred(nothing, np.zeros((len(model.kernels), 1)), np.zeros(1, int))
+    peer = kind(kernel=_KERNEL_NAMES[type(kernel)], **vars(kernel))
+    labelling = model.labelling
+    if labelling and labelling.sigmoids is not None:
+        peer.probability = True
+    with warnings.catch_warnings(action="ignore"):  # of `probability`, which it has deprecated
+        peer.fit(sparse.eye(10, format="csr") if is_sparse else np.eye(10), np.arange(10) % 2)
+
+    order, sign = np.arange(len(model.support)), 1.0
+    if labelling is None:
+        coef, intercepts, counts = model.weights.toarray(), model.intercepts, [len(order), 0]
+    else:
+        model = by_class(model)
+        labelling = model.labelling
+        assert labelling is not None
+        binary = len(labelling.classes) == 2
+        priority, sign = (np.arange(2), -1.0) if binary else (labelling.priority, 1.0)
+        layout, rank = (
+            PairLayout(labelling, priority),
+            np.argsort(priority)[labelling.support_class],
+        )
+        order, machines = np.argsort(rank, kind="stable"), np.argsort(layout.place)
+        coef, intercepts = (
+            layout.pack(model.weights)[:, order],
+            (layout.sign * model.intercepts)[machines],
+        )
+        counts = np.bincount(rank, minlength=len(priority)).tolist()
+        peer.classes_, peer.class_weight_ = (
+            labelling.classes[priority],
+            labelling.class_weight[priority],
+        )
+        if labelling.sigmoids is not None:
+            peer._probA = labelling.sigmoids[machines, 0]
+            peer._probB = (layout.sign * labelling.sigmoids[:, 1])[machines]
+    coef, centres = np.ascontiguousarray(coef), model.centres[order]
+    if is_sparse:  # LIBSVM reads the stored values as a dense table, so the zeros are stored too
+        values, coef = coef.ravel(), sparse.csr_matrix(np.ones(coef.shape))
+        coef.data, centres = (
+            values,
+            sparse.csr_matrix((centres.data, centres.indices, centres.indptr), centres.shape),
+        )
+    width = model.training_shape[1] if model.training_shape else (
+        model.support.max() + 1 if precomputed else centres.shape[1]
+    )  # fmt: skip
+    vars(peer).update(
+        support_=model.support[order].astype(np.int32),
+        support_vectors_=np.empty((0, 0)) if precomputed else centres if is_sparse else np.ascontiguousarray(centres),
+        _n_support=np.array(counts, np.int32), _dual_coef_=coef, dual_coef_=sign * coef,
+        _intercept_=intercepts.copy(), intercept_=sign * intercepts, n_features_in_=width,
+        shape_fit_=model.training_shape or (width if precomputed else len(order), width),
+        fit_status_=int(not model.converged),
+    )  # fmt: skip
+    if kind is svm.OneClassSVM:
+        peer.offset_ = -intercepts
+    return peer
