@@ -1,0 +1,105 @@
+"""Derivatives of a problem's own data, which is all that is ever differenced: no answer is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, spatial
+
+from dualgap._support.arrays import EPSILON, Floats
+from dualgap._support.progress import bar
+from dualgap.errors import InputError
+from dualgap.kernels import Kernel
+
+STEP = 1e-4
+_PROBES, _WORTH_A_BAR = 5, 200
+
+
+def difference(function: Callable[[float], Floats]) -> Floats:
+    """The derivative at 0, to second order; from one side where the other is not allowed."""
+    for side in (1, -1):
+        try:
+            behind = function(-side * STEP)
+        except InputError:
+            near, far = (function(side * step * STEP) for step in (1, 2))
+            return side * (4 * near - far - 3 * function(0.0)) / (2 * STEP)
+        if side == 1:
+            first = behind
+    return (behind - first) / (2 * STEP)
+
+
+def is_number(value: Any) -> bool:
+    return (
+        isinstance(value, Real) and not isinstance(value, bool) and bool(np.isfinite(float(value)))
+    )
+
+
+def kernel_parameters(kernel: Any) -> Iterator[tuple[str, float, Callable[[float], Kernel]]]:
+    """Each real parameter's name and value, and the kernel at another value. A tuple's name repeats."""
+    for field in fields(kernel) if is_dataclass(kernel) else ():
+        name, value = field.name, getattr(kernel, field.name)
+
+        def put(new: Any, name: str = name) -> Kernel:
+            return replace(kernel, **{name: new})
+
+        if isinstance(value, Kernel):
+            prefix = "" if name == "kernel" else f"{name}__"
+            for inner, number, build in kernel_parameters(value):
+                yield prefix + inner, number, lambda new, put=put, build=build: put(build(new))  # type: ignore[misc]
+        elif isinstance(value, tuple) and all(map(is_number, value)):
+            for n, number in enumerate(value):
+                yield (
+                    name,
+                    number,
+                    lambda new, put=put, v=value, n=n: put((*v[:n], new, *v[n + 1 :])),
+                )  # type: ignore[misc]
+        elif is_number(value) and field.type not in (int, "int"):
+            yield name, value, put
+
+
+class Jacobian(NamedTuple):
+    """The matrix `local` + `shared` 1ᵀ."""
+
+    local: sparse.csr_array
+    shared: Floats
+
+    def after(self, gradients: Floats) -> Floats:
+        """gradientsᵀ J, for columns of gradients."""
+        return (self.local.T @ gradients + self.shared @ gradients).T
+
+
+def jacobian(terms: Callable[[Floats], Floats], values: Floats, units: Floats) -> Jacobian:
+    """Of `terms` at `values`, which have one entry for each row and may move by a part of `units`.
+
+    Most terms depend on one row, and on the sum over all. A few random changes of sum zero then
+    show which row that is. If some term is of neither kind, every row is changed in turn.
+    """
+
+    def along(direction: Floats) -> Floats:
+        return difference(lambda step: terms(values + step * direction))
+
+    count, here = len(values), np.abs(terms(values))
+    if count > 2 * _PROBES:
+        codes = np.random.default_rng(0).uniform(-1, 1, (count, _PROBES))
+        codes -= units @ codes / units.sum()
+        replies = np.column_stack([along(units * code) for code in codes.T])
+        noise = 1e3 * EPSILON / STEP * (here + here.mean())
+        lengths, norms = np.linalg.norm(replies, axis=1), np.linalg.norm(codes, axis=1)
+        moved, directions = np.flatnonzero(lengths > noise), codes / norms[:, None]
+        tree = spatial.KDTree(np.vstack([directions, -directions]))
+        distances, nearest = tree.query(replies[moved] / lengths[moved, None])
+        if (distances < 1e-5 + (noise / np.maximum(lengths, noise))[moved]).all():
+            rows = nearest % count
+            slopes = np.where(nearest < count, 1, -1) * lengths[moved] / (norms * units)[rows]
+            local = sparse.csr_array((slopes, (moved, rows)), (len(here), count))
+            return Jacobian(local, (along(units) - local @ units) / units.sum())
+    columns = []
+    with bar("derivatives", count, show=count > _WORTH_A_BAR, unit=" rows") as display:
+        for row in range(count):
+            columns.append(
+                sparse.csr_array(along(units * (np.arange(count) == row))[None] / units[row])
+            )
+            display.update()
+    return Jacobian(sparse.vstack(columns).T.tocsr(), np.zeros(len(here)))

@@ -1,0 +1,318 @@
+"""Estimators that descend a smooth cross-validated loss (Keerthi, Sindhwani and Chapelle, 2007)."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import optimize, sparse, special
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from dualgap import svm
+from dualgap._support.arrays import Floats, Indices, Labels, Rows
+from dualgap._support.inputs import as_weights, check_count, check_number
+from dualgap._support.progress import bar
+from dualgap._support.resources import require_memory
+from dualgap._support.threads import thread_limit
+from dualgap.analysis.active_set import ActiveSet
+from dualgap.analysis.conditions import conditions_of, point_of
+from dualgap.core.certificate import Certificate
+from dualgap.core.dataset import Dataset
+from dualgap.core.goal import Goal
+from dualgap.core.instance import Instance
+from dualgap.core.outcome import run
+from dualgap.errors import InputError
+from dualgap.gram.base import TILE_VALUES, slices
+from dualgap.kernels import ARD, RBF
+from dualgap.solvers.choice import choose
+
+# How far each logarithm may go from its start: log C, log gamma, log ε.
+_REACH = np.array([9.0, 8.0, 5.0])
+_GAP = 1e-7
+
+
+class _Objective:
+    """The held-out loss and its gradient in θ = (log C, log gamma, log ε, log of each feature's weight).
+
+    The kernel is exp(−gamma Σ weightₖ (xₖ − zₖ)²).
+    """
+
+    def __init__(self, example: Any, X: Floats, y: Any, weights: Floats, splits: list[Any]) -> None:
+        self._example, self._X, self._y, self._splits = example, X - X.mean(axis=0), y, splits
+        self._weights, self._starts, self.fits = weights, dict[Any, Any](), 0
+
+    def _machines(
+        self, data: Dataset, train: Indices, test: Indices
+    ) -> list[tuple[Instance, Indices, Floats]]:
+        """Each problem of a fold, with the held-out rows that it is judged on and their targets."""
+        example, weights = self._example, self._weights * np.isin(np.arange(data.size), train)
+        if not is_classifier(example):
+            return [
+                (
+                    Instance.from_user(example._formulation(), data, self._y, weights),
+                    test,
+                    self._y[test],
+                )
+            ]
+        labelling, row_class, _ = example._labelling(self._y, weights)
+        posed, sides = (
+            example._instances(data, labelling, row_class, weights),
+            labelling.code[row_class[test]].T,
+        )
+        return [
+            (each, test[side != 0], side[side != 0])
+            for each, side in zip(posed, sides, strict=True)
+            if isinstance(each, Instance) and side.any()
+        ]
+
+    def __call__(self, theta: Floats) -> tuple[float, Floats]:
+        (C, gamma, epsilon), example = np.exp(theta[:3]), self._example
+        rows = self._X * np.sqrt(gamma * np.exp(theta[3:]))
+        data, fitted = Dataset(rows, RBF(1.0)), []
+        vars(example).update(C=C, **({} if is_classifier(example) else {"epsilon": epsilon}))
+        for fold, split in enumerate(self._splits):
+            self.fits += 1
+            for number, (instance, test, targets) in enumerate(self._machines(data, *split)):
+                earlier, start = self._starts.get((fold, number), (C, None))
+                start = None if start is None else start * C / earlier
+                outcome = run(instance, choose(None, instance), Goal(gap=_GAP), start)
+                answer, used = outcome.answer, np.flatnonzero(outcome.answer.coef)
+                self._starts[fold, number] = C, instance.on_all_rows(answer.coef)
+                f = (
+                    data.gram.product(test, instance.kept[used], answer.coef[used])
+                    + answer.intercept
+                )
+                fitted.append((outcome, test, targets, f))
+        tests, targets, values = (
+            np.concatenate(each) for each in list(zip(*fitted, strict=True))[1:]
+        )
+        loss, slopes = (_log_loss if is_classifier(example) else _log_error)(
+            values, targets, self._weights[tests]
+        )
+        parts = np.split(slopes, np.cumsum([len(each[1]) for each in fitted]))
+        return loss, sum(
+            _gradient(*each[:2], part, epsilon) for each, part in zip(fitted, parts, strict=False)
+        )
+
+
+def _gradient(outcome: Any, test: Indices, slopes: Floats, epsilon: float) -> Floats:
+    """Of Σ slopes f(test rows), by every parameter at once: one transposed solve."""
+    instance, (u, g) = outcome.task.instance, point_of(outcome)
+    own, data, kept = conditions_of(instance), instance.data, instance.kept
+    assert g is not None
+    active, by_coef = ActiveSet(own, u, g), data.gram.product(kept, test, slopes)[:, None]
+    by_u = own.intercepts.T * slopes.sum()
+    by_residual, by_g = active.adjoint(by_coef, by_u)
+    by_bounds = own.W.T @ (by_coef + own.outputs(by_g)) + by_u + own.S.T @ by_residual
+    by_C = by_bounds[:, 0] @ active.bounds(own)  # the bounds are proportional to C
+    by_epsilon = epsilon * by_residual[:-1, 0] @ np.sign(own.lower + own.upper)[:-1]
+    # ∂K[i, j] / ∂ log weightₖ = −K[i, j] (xᵢₖ − xⱼₖ)², summed with the factors left[i] β[j].
+    free, used = np.flatnonzero(by_g), np.flatnonzero(coef := outcome.answer.coef)
+    at, left = np.append(test, kept[free]), np.append(slopes, by_g[free, 0])
+    Z, by_features = data.rows[kept[used]], np.zeros(data.rows.shape[1])
+    for part in slices(len(at) * bool(len(used)), TILE_VALUES // max(len(used), 1)):
+        X, both = (
+            data.rows[at[part]],
+            left[part, None] * data.gram.block(at[part], kept[used]) * coef[used],
+        )
+        by_features -= (
+            both.sum(axis=1) @ X**2 + both.sum(axis=0) @ Z**2 - 2 * (X * (both @ Z)).sum(axis=0)
+        )
+    return np.append(
+        [by_C, by_features.sum(), by_epsilon * (instance.formulation.task == "regression")],
+        by_features,
+    )
+
+
+def _log_loss(f: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
+    """The log of the logistic loss at its best slope, which makes it blind to the scale of f.
+
+    Labels are softened as Platt's are, so that separable data has a best slope too.
+    """
+    share, doubt, margins = weights / weights.sum(), 1 / (len(f) + 2), y * f / (f.std() or 1.0)
+
+    def loss(log_slope: float) -> float:
+        z = np.exp(log_slope) * margins
+        return share @ (np.logaddexp(0, -z) + doubt * z)
+
+    best = optimize.minimize_scalar(loss, bounds=(-6, 6), method="bounded", options={"xatol": 1e-9})
+    slope = np.exp(best.x)
+    slopes = share * y * (doubt - special.expit(-slope * margins)) * slope / (f.std() or 1.0)
+    return np.log(best.fun), slopes / best.fun
+
+
+def _log_error(f: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
+    """The log of the mean squared error."""
+    total = weights @ (f - y) ** 2 + 1e-300
+    return np.log(total / weights.sum()), 2 * weights * (f - y) / total
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class _GradientSearch(BaseEstimator):  # type: ignore[misc]
+    """
+    Args:
+        per_feature: Whether to go on from one gamma to a length scale for each feature.
+        cv: The folds, as in scikit-learn.
+        max_evaluations: The most cross-validations for one gamma. Length scales get twice as many more.
+        penalty: How strongly the logarithms of the length scales are held together, as a Gaussian
+            prior's precision. At 0 they are free, and overfit the folds sooner.
+        n_jobs: The most threads; by default all cores.
+        verbose: Show progress.
+
+    Attributes:
+        best_estimator_: The model with the best parameters, fitted on all the rows.
+        best_params_: Its `C`, its `epsilon`, and `gamma` or `length_scales`.
+        best_loss_: The cross-validated loss there. It is optimistic, since it was minimised.
+        relevance_: Each feature's standard deviation over its length scale.
+        n_fits_: How many models were fitted on folds.
+    """
+
+    per_feature: bool = True
+    cv: Any = 5
+    max_evaluations: int = 15
+    penalty: float = 0.25
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def fit(
+        self,
+        X: Rows,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Descend the loss, and then fit the best parameters on all the rows.
+
+        Args:
+            X: The rows. Sparse ones are made dense.
+            y: Their labels or targets.
+            sample_weight: The weights of their losses, in training and when held out.
+            groups: For a `cv` that needs them.
+        """
+        check_count("max_evaluations", self.max_evaluations, least=1)
+        check_number("penalty", self.penalty, closed="[")
+        regression = not is_classifier(self)
+        X, y = validate_data(
+            self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=regression
+        )
+        require_memory(
+            32.0 * X.shape[0] * X.shape[1], f"{X.shape[0]:,} x {X.shape[1]:,} dense values"
+        )
+        rows, weights = X.toarray() if sparse.issparse(X) else X, as_weights(sample_weight, len(y))
+        example = svm.SVR() if regression else svm.SVC()
+        if not regression:
+            example._labelling(y, weights)
+        splits = list(check_cv(self.cv, y, classifier=not regression).split(X, y, groups))
+        if not splits:
+            raise InputError("cv gave no folds")
+        # With a scale for each feature, their units should not matter even at the start.
+        spreads = (
+            rows.std(axis=0)
+            if self.per_feature
+            else np.full(X.shape[1], np.sqrt(rows.var(axis=0).mean()))
+        )
+        unit = (y.std() or 1.0) if regression else 1.0
+        spreads = np.where(spreads > 0, spreads, 1.0)
+        theta = np.log(np.append([2 * unit, 1 / X.shape[1], unit / 10], spreads**-2))
+        objective = _Objective(example, rows, y, weights, splits)
+        with thread_limit(self.n_jobs):
+            loss, theta = self._descend(objective, theta, 3, self.max_evaluations, 0.0)
+            if self.per_feature and X.shape[1] > 1:
+                prior = self.penalty / np.count_nonzero(weights)
+                loss, theta = self._descend(
+                    objective, theta, len(theta), 2 * self.max_evaluations, prior
+                )
+            (C, gamma, epsilon), scales = (
+                np.exp(theta[:3]).tolist(),
+                (2 * np.exp(theta[1] + theta[3:])) ** -0.5,
+            )
+            own = {"C": C, "epsilon": epsilon} if regression else {"C": C}
+            gamma = float(0.5 / scales[0] ** 2)
+            kernel = {"kernel": ARD(tuple(scales))} if self.per_feature else {"gamma": gamma}
+            self.best_estimator_ = type(example)(**own, **kernel).fit(X, y, sample_weight)
+        self.best_params_ = own | ({"length_scales": scales} if self.per_feature else kernel)
+        self.best_loss_, self.relevance_, self.n_fits_ = (
+            float(np.exp(loss)),
+            rows.std(axis=0) / scales,
+            objective.fits,
+        )
+        return self
+
+    def _descend(
+        self, objective: _Objective, start: Floats, moving: int, budget: int, prior: float
+    ) -> tuple[float, Floats]:
+        """The best loss and θ of at most `budget` evaluations, with the first `moving` of θ free."""
+        seen = list[tuple[float, float, Floats]]()
+
+        def evaluate(step: Floats) -> tuple[float, Floats]:
+            if len(seen) == budget:
+                raise StopIteration
+            theta = start + np.append(step, np.zeros(len(start) - moving))
+            loss, gradient = objective(theta)
+            apart = np.append(np.zeros(3), step[3:])
+            seen.append((loss + prior * apart @ apart / 2, loss, theta))
+            display.update()
+            # L-BFGS-B's first step is the gradient itself, so that is given a length of one.
+            first.append(float(np.linalg.norm(gradient[:moving])) or 1.0)
+            return seen[-1][0] / first[0], (gradient[:moving] + prior * apart) / first[0]
+
+        reach, first = np.append(_REACH, np.full(moving - 3, 10.0)), list[float]()
+        with (
+            bar("descent", budget, show=self.verbose, unit=" evaluations") as display,
+            suppress(StopIteration),
+        ):
+            optimize.minimize(
+                evaluate, np.zeros(moving), jac=True, method="L-BFGS-B", bounds=np.column_stack([-reach, reach]),
+                options={"ftol": 1e-5, "gtol": 1e-3},
+            )  # fmt: skip
+        return min(seen, key=lambda each: each[0])[1:]
+
+    def _rows(self, X: Rows) -> Rows:
+        check_is_fitted(self)
+        return validate_data(self, X, accept_sparse="csr", reset=False)
+
+    def predict(self, X: Rows) -> Labels:
+        """The best estimator's predictions for the rows `X`."""
+        rows = self._rows(X)
+        return self.best_estimator_.predict(rows)
+
+    @property
+    def certificate_(self) -> Certificate:
+        """That of the final fit. The search itself is not convex, and has none."""
+        return self.best_estimator_.certificate_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
+    """An RBF `SVC` whose C and length scales descend the held-out logistic loss.
+
+    With more than two classes, the one-against-one machines share their parameters.
+
+    Examples:
+        >>> import numpy as np
+        >>> X = np.random.default_rng(0).normal(size=(150, 4))
+        >>> model = GradientSVC().fit(X, X[:, 2] ** 2 > 0.5)
+        >>> int(model.relevance_.argmax())
+        2
+    """
+
+    def decision_function(self, X: Rows) -> Floats:
+        """The best estimator's decision values for the rows `X`."""
+        rows = self._rows(X)
+        return self.best_estimator_.decision_function(rows)
+
+    @property
+    def classes_(self) -> Labels:
+        """The labels, in sorted order."""
+        return self.best_estimator_.classes_
+
+
+class GradientSVR(RegressorMixin, _GradientSearch):  # type: ignore[misc]
+    """An RBF `SVR` whose C, ε and length scales descend the held-out squared error."""
