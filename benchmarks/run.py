@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 from statistics import geometric_mean
 
+import analysis
 import click
 import derived
 import large
@@ -239,6 +240,7 @@ PARTS = {
     "linear": shapes.linear_part,
     "classes": shapes.classes_part,
     "wide": shapes.wide_part,
+    "analysis": analysis.analysis_part,
     "gpu": shapes.gpu_part,
     "small": small_part,
     "scaling": scaling_part,

@@ -66,6 +66,19 @@ def test_a_tenth_of_the_centres_draws_the_same_board():
     assert (small.predict(new) == model.predict(new)).mean() > 0.99
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_model_too_small_for_w_keeps_the_labels_and_the_zeros(kernel, classes):
+    rows = sparse.random_array((600, 40), density=0.15, format="csr", rng=0)
+    model = svm.SVC(kernel=kernel, gamma=0.3, C=10).fit(
+        rows, rows[:, :9].sum(axis=1).argsort().argsort() * classes // 600
+    )
+    small, chosen = (compress(model, rows, size=20, max_iter=n) for n in (None, 0))
+    changed = [np.mean(each.predict(rows) != model.predict(rows)) for each in (small, chosen)]
+    assert changed[0] < changed[1]
+    assert small.support_vectors_.nnz == chosen.support_vectors_.nnz
+
+
 @pytest.mark.parametrize("tolerance", [1e-9, 0.05, 1.0])
 def test_a_tolerance_holds_far_from_the_data_too(tolerance):
     model, far = svm.SVR(gamma=0.1).fit(X, TARGET), 3 * sample(rows=2000, seed=3)[0]

@@ -5,22 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize, sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Rows, largest
 from dualgap._support.inputs import check_count, check_number
 from dualgap._support.resources import require_memory
+from dualgap.analysis.centres import RIDGE, can_move, nearer_labels, nearer_w, project
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, slices
-from dualgap.kernels import ARD, RBF, Kernel, Linear, OnGPU, Polynomial, Precomputed
+from dualgap.kernels import Kernel, Linear, OnGPU, Precomputed
 from dualgap.machines.model import Compression, Model
 from dualgap.svm.base import machine_and_rows, with_model
 
-# A small ridge on the new coefficients keeps centres from meeting, and their weights from cancelling.
-_RIDGE = 1e-8
 _CANDIDATES, _BISECTIONS = 4000, 5
-# Moved centres are dense, which would cost very sparse rows more than fewer centres save.
-_SPARSEST = 0.01
+# The share of the labels on X that may change before those, and not w, become the aim.
+_CHANGED_LABELS = 0.005
+_LABELLED_ROWS, _LABELLED_VALUES = 20_000, 5 * 10**6
 
 
 def compress(
@@ -29,19 +28,21 @@ def compress(
     *,
     size: int | None = None,
     tolerance: float | None = None,
-    max_iter: int = 150,
+    max_iter: int | None = None,
 ) -> Any:
     """A copy of a fitted estimator with fewer centres, chosen to keep ‖w − w̃‖ small.
 
     Centres are picked among the support vectors. In an RBF, ARD or polynomial kernel they are then
-    moved. All machines share them, and keep their intercepts.
+    moved. All machines share them, and keep their intercepts. If a classifier of this `size` still
+    changes over 0.5% of its labels on X, it is fitted to its own values there, at some cost in ‖w − w̃‖.
 
     Args:
         model: A fitted estimator, alone or ending a pipeline. Of a search, its best estimator.
-        X: Rows on which to measure the change, such as the training rows.
+        X: Rows like those to be predicted, such as the training rows.
         size: The most centres.
         tolerance: In place of `size`, the most that `compression_.bound` may be.
-        max_iter: The most steps of L-BFGS that move the centres. With 0 they stay.
+        max_iter: The most steps of each L-BFGS run that moves the centres. With 0 they stay. The
+            default is 20 to 400, by their cost.
 
     Returns:
         An estimator of the same kind. Its `compression_` says what changed, and its `certificate_`
@@ -56,7 +57,7 @@ def compress(
     """
     if (size is None) == (tolerance is None):
         raise InputError("give either size or tolerance")
-    check_count("max_iter", max_iter, least=0)
+    check_count("max_iter", max_iter or 0, least=0)
     check_count("size", size, least=1) if tolerance is None else check_number(
         "tolerance", tolerance
     )
@@ -74,19 +75,15 @@ def compress(
     return with_model(model, replace(small, compression=report))
 
 
-def _dense(rows: Rows) -> Floats:
-    return rows.toarray() if sparse.issparse(rows) else rows
-
-
 class _Reduction:
-    def __init__(self, whole: Model, rows: Rows, steps: int) -> None:
+    def __init__(self, whole: Model, rows: Rows, steps: int | None) -> None:
         kernel = whole.kernels[0]
         if any(each != kernel for each in whole.kernels) or isinstance(kernel, Precomputed):
             raise InputError(
                 "compress needs one kernel for all machines, and not a precomputed one"
             )
         self._kernel: Kernel = kernel.kernel if isinstance(kernel, OnGPU) else kernel
-        self._whole, self._steps, self._coef = whole, steps, whole.weights
+        self._whole, self._rows, self._steps, self._coef = whole, rows, steps, whole.weights
         self._outputs = self._expand(whole.centres, whole.centres, whole.weights)
         squares = np.asarray(whole.weights.multiply(self._outputs.T).sum(axis=1)).ravel()
         verdict = whole.certificate.definiteness if whole.certificate else kernel.definiteness
@@ -129,7 +126,17 @@ class _Reduction:
             )
         if isinstance(self._kernel, Linear) and size >= len(whole.kernels):
             return replace(whole.as_normals(), certificate=None)
-        return self._on(self._greedy(size, max(_CANDIDATES, 3 * size), 0.0))
+        small = self._on(self._greedy(size, max(_CANDIDATES, 3 * size), 0.0))
+        if whole.labelling is None or self._steps == 0:
+            return small
+        most = min(_LABELLED_ROWS, _LABELLED_VALUES // len(whole.kernels))
+        rows = self._rows[np.sort(np.random.default_rng(0).permutation(self._rows.shape[0])[:most])]
+        before, after = (
+            each.values(rows, whole.labelling.merits).argmax(axis=1) for each in (whole, small)
+        )
+        if np.count_nonzero(before != after) <= _CHANGED_LABELS * len(before):
+            return small
+        return nearer_labels(self._kernel, small, whole, rows, self._steps)
 
     def to_tolerance(self, tolerance: float) -> Model:
         count = len(self._whole.support)
@@ -160,7 +167,7 @@ class _Reduction:
         gram, every = self._kernel.gram(self._whole.centres[pool]), np.arange(len(pool))
         factor, chosen = np.empty((size, len(pool))), list[int]()
         left, residual, squares = gram.diagonal.copy(), self._outputs[pool], self.norms**2
-        floor = _RIDGE * largest(left) + 1e-300
+        floor = RIDGE * largest(left) + 1e-300
         for n in range(size):
             gains = (
                 np.einsum("ij,ij->i", residual, residual) / np.maximum(left, floor) * (left > floor)
@@ -179,76 +186,12 @@ class _Reduction:
 
     @property
     def _moves(self) -> bool:
-        centres = self._whole.centres
-        smooth = (
-            type(self._kernel) in (RBF, ARD, Polynomial) and getattr(self._kernel, "degree", 1) > 0
-        )
-        full = not sparse.issparse(centres) or centres.nnz > _SPARSEST * np.prod(centres.shape)
-        return bool(smooth and full and self._steps)
-
-    def _project(self, centres: Rows, outputs: Floats) -> tuple[Floats, Floats]:
-        """The best coefficients on these centres, and their Gram matrix."""
-        K = self._kernel.matrix(centres, centres)
-        ridged = K + (_RIDGE * K.diagonal().mean() + 1e-300) * np.eye(len(K))
-        return linalg.cho_solve(linalg.cho_factor(ridged, check_finite=False), outputs), K
+        return self._steps != 0 and can_move(self._kernel, self._whole.centres)
 
     def _on(self, chosen: Indices, move: bool = True) -> Model:
-        whole, support = self._whole, None
-        if move and self._moves:
-            centres = self._moved(_dense(whole.centres[chosen]))
-            centres = sparse.csr_array(centres) if sparse.issparse(whole.centres) else centres
-        else:
-            centres, support = whole.centres[chosen], whole.support[chosen]
-        coef = self._project(centres, self._expand(centres, whole.centres, self._coef))[0]
-        return whole.recentred(centres, coef.T, support)
-
-    def _moved(self, start: Floats) -> Floats:
-        """L-BFGS on the centres, with the best coefficients at each step (variable projection)."""
-        kernel, old = self._kernel, _dense(self._whole.centres)
-        require_memory(24.0 * len(start) * len(old), f"moving {len(start):,} centres")
-        if isinstance(kernel, Polynomial):
-            unit, lowered = (
-                np.sqrt(np.mean(old**2)) or 1.0,
-                replace(kernel, degree=kernel.degree - 1),
-            )
-        else:
-            unit = (
-                np.array(kernel.length_scales)
-                if isinstance(kernel, ARD)
-                else (2 * kernel.gamma or 1.0) ** -0.5
-            )  # type: ignore[attr-defined]
-        basis, total = kernel.basis(old), self.norms @ self.norms or 1.0
-
-        def pull(Z: Floats, others: Floats, K: Floats, own: Floats, theirs: Any) -> Floats:
-            """The gradient by Z of Σ own[i]ᵀ theirs[j] k(Z[i], others[j]). It overwrites K."""
-            if isinstance(kernel, Polynomial):
-                K = kernel.degree * kernel.gamma * lowered.matrix(Z, others)
-            if own.shape[1] == 1:
-                weights = _dense(theirs)[0]
-                sums, moments = (
-                    own * (K @ weights)[:, None],
-                    own * (K @ (weights[:, None] * others)),
-                )
-            else:
-                K *= own @ theirs
-                sums, moments = K.sum(axis=1, keepdims=True), K @ others
-            return moments if isinstance(kernel, Polynomial) else (moments - sums * Z) / unit**2
-
-        def loss(flat: Floats) -> tuple[float, Floats]:
-            Z = start + flat.reshape(start.shape) * unit
-            cross = basis.against(Z)
-            outputs = (
-                cross @ self._coef.toarray().T
-                if self._coef.shape[0] == 1
-                else (self._coef @ cross.T).T
-            )
-            coef, K = self._project(Z, outputs)
-            left = max(total - np.vdot(coef, outputs), 16 * EPSILON * total)
-            gradient = 2 * (pull(Z, Z, K, coef, coef.T) - pull(Z, old, cross, coef, self._coef))
-            return math.log(left), (gradient * unit).ravel() / left
-
-        options = {"maxiter": self._steps, "maxfun": 2 * self._steps, "ftol": 1e-5, "gtol": 0}
-        found = optimize.minimize(
-            loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
-        )
-        return start + found.x.reshape(start.shape) * unit
+        whole, kernel = self._whole, self._kernel
+        centres, moves = whole.centres[chosen], move and self._moves
+        if moves:
+            centres = nearer_w(kernel, centres, whole, self.norms @ self.norms, self._steps)
+        coef = project(kernel, centres, self._expand(centres, whole.centres, self._coef))[0]
+        return whole.recentred(centres, coef.T, None if moves else whole.support[chosen])

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,16 +16,21 @@ from dualgap._support.lazy import cached_property
 from dualgap._support.resources import require_memory
 from dualgap.analysis.active_set import TIE, ActiveSet
 from dualgap.analysis.conditions import conditions_of, is_boxed
-from dualgap.analysis.jacobians import Jacobian, difference, is_number, jacobian, kernel_parameters
+from dualgap.analysis.jacobians import (
+    Jacobian,
+    difference,
+    is_number,
+    jacobian,
+    kernel_parameters,
+    shifted,
+)
 from dualgap.analysis.optimum import Optimum, optimum_of
 from dualgap.core.dataset import Given
 from dualgap.core.instance import Instance
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.kernels import Kernel
-
-if TYPE_CHECKING:
-    from dualgap.selection import LeaveOneOut
+from dualgap.selection import LeaveOneOut
 
 
 def sensitivity(
@@ -250,9 +255,9 @@ class Sensitivity:
                 prefix = "formulation__" * any(name == each[0] for each in of_kernel)
                 found = self._change_in_values(*self._follow(change)), self._value_gradient @ change
                 yield prefix + name, unit, found
-        for name, value, build in of_kernel:
+        for name, path, value in of_kernel:
             unit = abs(value) or 1e-2
-            yield name, unit, self._by_kernel(lambda step: build(value + step * unit))  # noqa: B023
+            yield name, unit, self._by_kernel(partial(shifted, instance.data.kernel, path, unit))
 
     def _by_row(self, name: str) -> tuple[Callable[[Floats], Floats], Floats, Floats]:
         """`_terms` as a function of the weights or the targets; those; and their units."""
@@ -346,14 +351,8 @@ class Sensitivity:
         Returns:
             The same record as `dualgap.selection.leave_one_out`, for this C.
         """
-        from dualgap.selection import LeaveOneOut
-
         instance, own = self._instance, self._active.conditions
-        if (
-            not is_boxed(instance)
-            or instance.formulation.task == "novelty"
-            or instance.box_qp.totals.any()
-        ):  # type: ignore[union-attr]
+        if not is_boxed(instance) or own.constant[own.sense > 0].any():  # the ν forms have totals
             raise InputError(
                 "the estimate of leave-one-out is for the C-SVM, the ε-SVR and the LS-SVM"
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,7 +12,6 @@ from scipy import sparse, spatial
 from dualgap._support.arrays import EPSILON, Floats
 from dualgap._support.progress import bar
 from dualgap.errors import InputError
-from dualgap.kernels import Kernel
 
 STEP = 1e-4
 _PROBES, _WORTH_A_BAR = 5, 200
@@ -36,27 +36,34 @@ def is_number(value: Any) -> bool:
     )
 
 
-def kernel_parameters(kernel: Any) -> Iterator[tuple[str, float, Callable[[float], Kernel]]]:
-    """Each real parameter's name and value, and the kernel at another value. A tuple's name repeats."""
-    for field in fields(kernel) if is_dataclass(kernel) else ():
-        name, value = field.name, getattr(kernel, field.name)
+Path = tuple[str | int, ...]
 
-        def put(new: Any, name: str = name) -> Kernel:
-            return replace(kernel, **{name: new})
 
-        if isinstance(value, Kernel):
-            prefix = "" if name == "kernel" else f"{name}__"
-            for inner, number, build in kernel_parameters(value):
-                yield prefix + inner, number, lambda new, put=put, build=build: put(build(new))  # type: ignore[misc]
-        elif isinstance(value, tuple) and all(map(is_number, value)):
-            for n, number in enumerate(value):
-                yield (
-                    name,
-                    number,
-                    lambda new, put=put, v=value, n=n: put((*v[:n], new, *v[n + 1 :])),
-                )  # type: ignore[misc]
-        elif is_number(value) and field.type not in (int, "int"):
-            yield name, value, put
+def kernel_parameters(kernel: Any, path: Path = ()) -> Iterator[tuple[str, Path, float]]:
+    """Each real parameter's name, place and value. The entries of a tuple share a name."""
+    if isinstance(kernel, tuple):
+        for n, value in enumerate(kernel):
+            yield from kernel_parameters(value, (*path, n))
+    elif is_dataclass(kernel):
+        for field in fields(kernel):
+            if field.type not in (int, "int"):
+                yield from kernel_parameters(getattr(kernel, field.name), (*path, field.name))
+    elif is_number(kernel):
+        yield (
+            "__".join(key for key in path if isinstance(key, str) and key != "kernel"),
+            path,
+            kernel,
+        )
+
+
+def shifted(kernel: Any, path: Path, unit: float, step: float) -> Any:
+    """The kernel with the parameter at `path` moved by `step` units."""
+    if not path:
+        return kernel + step * unit
+    key, inner = path[0], partial(shifted, path=path[1:], unit=unit, step=step)
+    if isinstance(key, int):
+        return (*kernel[:key], inner(kernel[key]), *kernel[key + 1 :])
+    return replace(kernel, **{key: inner(getattr(kernel, key))})
 
 
 class Jacobian(NamedTuple):

@@ -42,18 +42,18 @@ def optimum_of(
         )
     else:
         estimator, (X, at) = machine_and_rows(fitted, X, at)
-        model, claim = estimator._model, estimator.certificate_
+        model = estimator._model
         if len(model.kernels) > 1:
             raise InputError(
                 f"sensitivity takes one machine, and this model has {len(model.kernels)}"
             )
-        if claim is None or model.training_shape is None or (model.support < 0).any():
+        if model.certificate is None or model.training_shape is None or (model.support < 0).any():
             raise InputError(
                 "the model has no record of its training, so there is no optimum to differentiate"
             )
         formulation, kernel, machine = estimator._formulation(), model.kernels[0], model.machine(0)
         start, normalised = machine.on_all_rows(model.training_shape[0]), machine.margin != 1
-        by_class = model.labelling
+        by_class, claim = model.labelling, model.certificate
     data = Dataset(X, kernel, given)
     if data.size != len(start):
         raise InputError(f"the model was fitted on {len(start)} rows, but X has {data.size}")

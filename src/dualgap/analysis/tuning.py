@@ -93,9 +93,10 @@ class _Objective:
             values, targets, self._weights[tests]
         )
         parts = np.split(slopes, np.cumsum([len(each[1]) for each in fitted]))
-        return loss, sum(
+        gradients = [
             _gradient(*each[:2], part, epsilon) for each, part in zip(fitted, parts, strict=False)
-        )
+        ]
+        return loss, np.sum(gradients, axis=0)
 
 
 def _gradient(outcome: Any, test: Indices, slopes: Floats, epsilon: float) -> Floats:
@@ -253,7 +254,7 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
             theta = start + np.append(step, np.zeros(len(start) - moving))
             loss, gradient = objective(theta)
             apart = np.append(np.zeros(3), step[3:])
-            seen.append((loss + prior * apart @ apart / 2, loss, theta))
+            seen.append((loss + prior * float(apart @ apart) / 2, loss, theta))
             display.update()
             # L-BFGS-B's first step is the gradient itself, so that is given a length of one.
             first.append(float(np.linalg.norm(gradient[:moving])) or 1.0)
@@ -280,7 +281,7 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         return self.best_estimator_.predict(rows)
 
     @property
-    def certificate_(self) -> Certificate:
+    def certificate_(self) -> Certificate | None:
         """That of the final fit. The search itself is not convex, and has none."""
         return self.best_estimator_.certificate_
 

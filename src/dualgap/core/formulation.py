@@ -99,7 +99,7 @@ class Formulation(ABC):
 
     def _parameters(self) -> dict[str, Any]:
         """Its fields, its attributes, and the numbers that its class sets."""
-        fields = (
+        fields: list[str] = (
             [each.name for each in dataclasses.fields(self)]
             if dataclasses.is_dataclass(self)
             else []

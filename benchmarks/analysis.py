@@ -1,0 +1,60 @@
+"""The part of the benchmark on `dualgap.analysis`: derivatives beside a fit, and compression."""
+
+import time
+
+import click
+import numpy as np
+from measure import best_time, isolated
+
+from dualgap import svm
+from dualgap.analysis import compress, sensitivity
+
+
+def _split(workload):
+    """A quarter of the rows are held out."""
+    order = np.random.default_rng(0).permutation(len(workload.y))
+    return [(workload.X[at], workload.y[at]) for at in np.split(order, [3 * len(order) // 4])]
+
+
+def _compressed(workload, share):
+    (X, y), (new, labels) = _split(workload)
+    model = svm.SVC(**workload.params).fit(X, y)
+    began = time.perf_counter()
+    small = compress(model, X, size=len(model.support_) // share)
+    seconds, report = time.perf_counter() - began, small.compression_
+    before, after = (best_time(lambda each=each: each.predict(new), 1.0) for each in (model, small))
+    return {
+        "data": workload.name, "centres": report.before, "kept": report.after, "s": seconds,
+        "accuracy %": 100 * model.score(new, labels),
+        "points lost": 100 * (model.score(new, labels) - small.score(new, labels)),
+        "‖w − w̃‖ / ‖w‖": report.distance / report.norms[0], "predict ×": before / after,
+    }  # fmt: skip
+
+
+def _differentiated(workload):
+    model, X, y = svm.SVC(**workload.params), workload.X, workload.y
+    fit = best_time(lambda: model.fit(X, y))
+    parameters = best_time(lambda: sensitivity(model, X, y, at=X[:100]))
+    weights = best_time(lambda: sensitivity(model, X, y, at=X[:100]).weights)
+    return {
+        "data": workload.name, "fit s": fit, "parameters, in fits": parameters / fit,
+        "with 100 rows of weights": weights / fit,
+    }  # fmt: skip
+
+
+def analysis_part(folder, out):
+    from workloads import Workload, main_workloads, read
+
+    sets = {each.name: each for each in main_workloads(folder)}
+    first = next(iter(sets))
+    jobs = [(first, 10), (first, 50)]
+    if folder:
+        sets["svmguide1"] = Workload(
+            "svmguide1", "SVC", *read(folder, "svmguide1", True), {"C": 2, "gamma": 2}
+        )
+        jobs += [(name, 10) for name in ("w8a", "svmguide1", "skin", "letter-halves")]
+    table = []
+    for name, share in jobs:
+        table.append(isolated(_compressed, sets[name], share))
+        click.echo(f"  {table[-1]}", err=True)
+    return [[isolated(_differentiated, sets[first])], table]
