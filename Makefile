@@ -3,13 +3,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: check test lint lab docs lock
+.PHONY: check test lint lab notebooks docs lock
 
 check: $(VENV)/installed
 	$(BIN)/dualgap check
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check
@@ -19,6 +19,11 @@ lint: $(VENV)/installed
 
 lab: $(VENV)/installed
 	$(BIN)/jupyter lab notebooks
+
+# Twice, so that no notice of compilation is stored.
+notebooks: $(VENV)/installed
+	for pass in 1 2; do COURSE_STILLS=1 $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb || exit; done
 
 docs: $(VENV)/installed
 	$(BIN)/mkdocs build --strict

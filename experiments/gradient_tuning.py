@@ -1,5 +1,6 @@
 """Tuning by gradient, beside the grid and the evidence; as given, and with 20 features of noise.
 
+The noise is real columns, shuffled.
 The evidence is the LS-SVM's. A fit is one model on one fold, or for the evidence one factorisation.
 The optimism of a choice is its test error less its cross-validated error on the folds that made it.
 """
@@ -63,7 +64,7 @@ def noise_share(model, X, y):
 
 
 NOISE, studies = 20, []
-experiment = Experiment(__doc__, rows=500, repeats=5)
+experiment = Experiment(__doc__, rows=1000, repeats=5)
 measures = {
     "fits": lambda model, X, y: model.n_fits_,
     "optimism": lambda model, X, y: error(model.predict(X), y) - getattr(model, "seen_", np.nan),
@@ -78,7 +79,7 @@ for name, (X, y) in experiment.data().items():
         "evidence, each feature": EvidenceRegressor() if numeric else EvidenceClassifier(),
     }
     y = y if numeric else y == np.unique(y)[0]
-    noisy = np.hstack([X, experiment.random.normal(size=(len(y), NOISE))])
+    noisy = np.hstack([X, experiment.random.permuted(X[:, np.arange(NOISE) % X.shape[1]], axis=0)])
     studies += [
         experiment.compare(methods, {name: (X, y)}, measures=measures),
         experiment.compare(

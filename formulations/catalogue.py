@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dualgap._support.arrays import Floats, Labels, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations.modelling import check_parameter, linear_model, named, ordered_pairs
@@ -30,8 +31,9 @@ class _Penalised(QuadraticFormulation):
         return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.C * risk), named(**rules))
 
 
+@documented
 class SquaredHinge(_Penalised):
-    """The L2-loss SVM (Cortes and Vapnik, 1995). `C` weighs the losses."""
+    """The L2-loss SVM (Cortes and Vapnik, 1995)."""
 
     task = "classification"
 
@@ -40,8 +42,9 @@ class SquaredHinge(_Penalised):
         return self._problem(w, s @ cp.square(cp.pos(1 - cp.multiply(y, f))), model=model)
 
 
+@documented
 class Logistic(_Penalised):
-    """Kernel logistic regression (Zhu and Hastie, 2005): f is the log-odds. `C` weighs the losses."""
+    """Kernel logistic regression (Zhu and Hastie, 2005): f is the log-odds."""
 
     task = "classification"
     log_odds = True
@@ -51,9 +54,14 @@ class Logistic(_Penalised):
         return self._problem(w, s @ cp.logistic(-cp.multiply(y, f)), model=model)
 
 
+@documented
 @dataclass(frozen=True)
 class Quantile(_Penalised):
-    """Regression of the quantile `tau` (Takeuchi, Le, Sears and Smola, 2006). `C` weighs the losses."""
+    """Quantile regression, by the pinball loss (Takeuchi, Le, Sears and Smola, 2006).
+
+    Args:
+        tau: The share of the targets that should lie below f, between 0 and 1.
+    """
 
     tau: Parameter = 0.5
     task = "regression"
@@ -64,9 +72,14 @@ class Quantile(_Penalised):
         return self._problem(w, s @ pinball, model=model)
 
 
+@documented
 @dataclass(frozen=True)
 class Huber(_Penalised):
-    """Regression with a loss that is linear beyond `delta` (Huber, 1964). `C` weighs the losses."""
+    """Regression with a loss that is squared near zero and linear beyond (Huber, 1964).
+
+    Args:
+        delta: The size of residual at which it becomes linear.
+    """
 
     delta: Parameter = 1.0
     task = "regression"
@@ -76,10 +89,14 @@ class Huber(_Penalised):
         return self._problem(w, s @ cp.huber(y - f, self.delta) / 2, model=model)
 
 
+@documented
 @dataclass(frozen=True)
 class FairSVM(_Penalised):
-    """The C-SVM whose f has a covariance of at most `limit` with the given column `sensitive`
-    (Zafar, Valera, Gomez Rodriguez and Gummadi, 2017).
+    """The C-SVM, with little covariance between f and the given column `sensitive` (Zafar, Valera,
+    Gomez Rodriguez and Gummadi, 2017).
+
+    Args:
+        limit: The largest size that the covariance may have.
     """
 
     limit: Parameter = 0.05
@@ -92,10 +109,15 @@ class FairSVM(_Penalised):
         return self._problem(w, s @ cp.pos(1 - cp.multiply(y, f)), model=model, fair=fair)
 
 
+@documented
 @dataclass(frozen=True)
 class SVMPlus(_Penalised):
     """Learning with privileged information (Vapnik and Vashist, 2009). The slack is a second model,
-    in `kernel` on the given rows `privileged`, with its norm weighed by `gamma`.
+    on the given rows `privileged`.
+
+    Args:
+        gamma: The weight of the second model's squared norm.
+        kernel: The second model's kernel; by default linear.
     """
 
     gamma: Parameter = 1.0
@@ -110,9 +132,10 @@ class SVMPlus(_Penalised):
         return cp.Problem(cp.Minimize(value), rules)
 
 
+@documented
 class Ordinal(_Penalised):
     """Ordinal regression with a hinge at every threshold (Chu and Keerthi, 2007). It predicts one of
-    the labels, in their sorted order. `C` weighs the losses.
+    the labels, in their sorted order.
     """
 
     task = "classification"
@@ -126,9 +149,10 @@ class Ordinal(_Penalised):
         return self._problem(w, risk, model=model)
 
 
+@documented
 class Ranking(_Penalised):
     """The ranking SVM (Joachims, 2002), on pairs with the same value in the given column `query`.
-    It predicts a score. `C` weighs the losses.
+    It predicts a score.
     """
 
     task = "regression"
@@ -139,8 +163,9 @@ class Ranking(_Penalised):
         return self._problem(w, (s[i] * s[j]) @ cp.pos(1 - f[i] + f[j]), model=model)
 
 
+@documented
 class CrammerSinger(_Penalised):
-    """One machine for all classes (Crammer and Singer, 2001). `C` weighs the losses."""
+    """One machine for all classes (Crammer and Singer, 2001)."""
 
     task = "classification"
     labels = "classes"
@@ -152,10 +177,13 @@ class CrammerSinger(_Penalised):
         return self._problem(w, s @ loss, model=model)
 
 
+@documented
 @dataclass(frozen=True)
 class RobustSVM(_Penalised):
-    """The C-SVM for rows that may each be off by `radius` in feature space (Xu, Caramanis and
-    Mannor, 2009).
+    """The C-SVM for rows that may each be a little off (Xu, Caramanis and Mannor, 2009).
+
+    Args:
+        radius: How far off, in feature space.
     """
 
     radius: Parameter = 0.05

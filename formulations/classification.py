@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualgap._support.arrays import Floats, PerMachine, column, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation, is_parameter
 from dualgap.errors import InfeasibleError, InputError
@@ -31,9 +32,15 @@ def signed_box(y: Floats, cap: Floats) -> tuple[Floats, Floats]:
     return np.minimum(end, 0.0), np.maximum(end, 0.0)
 
 
+@documented
 @dataclass(frozen=True, repr=False)
 class CSVM(QuadraticFormulation):
-    """minimise ½‖w‖² + C Σ s (1 − y f)₊. `C=inf` is the hard margin; `intercept=False` has b = 0."""
+    """The soft-margin classifier: minimise ½‖w‖² + C Σ s (1 − y f)₊.
+
+    Args:
+        C: The price of slack. `inf` gives the hard margin.
+        intercept: Whether there is an intercept. Without one, b = 0.
+    """
 
     C: Parameter = 1.0
     intercept: bool = True
@@ -56,6 +63,7 @@ class CSVM(QuadraticFormulation):
 
     @property
     def hard(self) -> bool:
+        """Whether this is the hard margin."""
         return not is_parameter(self.C) and math.inf == self.C
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
@@ -104,6 +112,7 @@ class CSVM(QuadraticFormulation):
             )
 
 
+@documented
 @dataclass(frozen=True)
 class NuSVM(QuadraticFormulation):
     """minimise ½‖w‖² − νSρ + Σ s (ρ − y f)₊ over ρ ≥ 0, where S = Σ s."""

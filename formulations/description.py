@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_number
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
@@ -15,6 +16,7 @@ from dualgap.formulations.modelling import intercept_of, linear_model, named, po
 from dualgap.problems import BoxQP, rebalance
 
 
+@documented
 @dataclass(frozen=True)
 class SVDD(QuadraticFormulation):
     """Support vector data description: a sphere that leaves at most a share ν outside.
@@ -62,6 +64,7 @@ class SVDD(QuadraticFormulation):
         return rebalance(beta, 0.0, s, self.nu * s.sum())
 
 
+@documented
 @dataclass(frozen=True)
 class SparseMixture(QuadraticFormulation):
     """Mixture weights β on the simplex that maximise yᵀβ − ½βᵀKβ.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
@@ -50,6 +51,7 @@ class _LeastSquares(QuadraticFormulation):
         return rebalance(beta, -np.inf, np.inf)
 
 
+@documented
 class LSSVM(_LeastSquares):
     """minimise ½‖w‖² + ½C Σ s (y − f)², for labels y = ±1."""
 
@@ -57,6 +59,7 @@ class LSSVM(_LeastSquares):
     latex = typeset.LEAST_SQUARES
 
 
+@documented
 class LSSVR(_LeastSquares):
     """minimise ½‖w‖² + ½C Σ s (y − f)²"""
 

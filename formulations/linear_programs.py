@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import LinearFormulation
 from dualgap.formulations import typeset
@@ -29,6 +30,7 @@ def unit_correlations(K: Matrix, u: cp.Expression) -> list[cp.Constraint]:
     return named(model=K @ u == g, ceiling=g <= 1, floor=g >= -1)
 
 
+@documented
 @dataclass(frozen=True)
 class LPSVR(LinearFormulation):
     """minimise ‖β‖₁ + C Σ s (|y − f| − ε)₊"""
@@ -65,6 +67,7 @@ class LPSVR(LinearFormulation):
         return rebalance(u, -self.C * s, self.C * s)
 
 
+@documented
 @dataclass(frozen=True)
 class NuLPSVR(LinearFormulation):
     """minimise ‖β‖₁ + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""
@@ -107,6 +110,7 @@ class NuLPSVR(LinearFormulation):
         return within_budget(rebalance(u, -self.C * s, self.C * s), self.C * self.nu * s.sum())
 
 
+@documented
 @dataclass(frozen=True)
 class OneNormSVM(LinearFormulation):
     """minimise ‖β‖₁ + C Σ s (1 − y f)₊"""

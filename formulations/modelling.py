@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, PerMachine
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_number
 from dualgap._support.lazy import cp
 from dualgap._support.resources import require_memory
@@ -16,8 +17,14 @@ from dualgap.derivation.models import linear_model as linear_model
 from dualgap.errors import InputError
 
 
+@documented
 def named(**constraints: Any) -> list[cp.Constraint]:
-    """Constraints labelled by their keywords, for printing and for `dualgap.constraints`."""
+    """Constraints with labels, for printing, for `dualgap.constraints` and for
+    `Solution.multipliers`.
+
+    Args:
+        constraints: CVXPY constraints, each labelled by its keyword.
+    """
     return [constraint.set_label(name) for name, constraint in constraints.items()]
 
 

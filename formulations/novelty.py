@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
@@ -21,6 +22,7 @@ from dualgap.formulations.modelling import (
 from dualgap.problems import BoxQP, rebalance
 
 
+@documented
 @dataclass(frozen=True)
 class OneClass(QuadraticFormulation):
     """minimise ½‖w‖² − νSρ + Σ s (−f)₊, where f = wᵀφ(x) − ρ and S = Σ s. The intercept is −ρ."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
@@ -78,6 +79,7 @@ def _two_sided_qp(y: Floats, cap: Floats, epsilon: float, **equalities: Any) -> 
     )
 
 
+@documented
 @dataclass(frozen=True)
 class EpsilonSVR(QuadraticFormulation):
     """minimise ½‖w‖² + C Σ s (|y − f| − ε)₊"""
@@ -116,6 +118,7 @@ class EpsilonSVR(QuadraticFormulation):
         return rebalance(beta, -self.C * s, self.C * s)
 
 
+@documented
 @dataclass(frozen=True)
 class NuSVR(QuadraticFormulation):
     """minimise ½‖w‖² + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, largest
-from dualgap._support.inputs import check_number
+from dualgap._support.docstrings import documented
+from dualgap._support.inputs import check_count
 from dualgap._support.lazy import cp
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
@@ -15,15 +16,20 @@ from dualgap.solvers.base import BoxSolver
 from dualgap.solvers.general import Cvxpy, run
 
 
+@documented
 @dataclass(frozen=True)
 class Chunking(BoxSolver):
-    """Each chunk has at most `size` variables: the worst violators, then free variables."""
+    """Decomposition with Clarabel on each chunk: the worst violators, and then free variables.
+
+    Args:
+        size: The most variables in a chunk; at least 2.
+    """
 
     size: int = 400
     practical_rows = 3000
 
     def __post_init__(self) -> None:
-        check_number("size", self.size, 4, closed="[")
+        check_count("size", self.size, least=2)
 
     @property
     def name(self) -> str:
@@ -39,15 +45,17 @@ class Chunking(BoxSolver):
         qp, random = task.box_qp, np.random.default_rng(0)
         z = qp.start(task.start)
         best_dual, best_gap, rounds, fruitless = -np.inf, np.inf, 0, 0
+        # A small chunk does less in a round, so it is allowed more of them.
+        most, patience = 200 * max(400 // self.size, 1), 5 + len(z) // self.size
         while not task.reached(answer := task.answer(z, iterations=rounds)):
             certificate = task.assess(answer).certificate
             improved = (
-                certificate.dual > best_dual + 1e-10 * abs(certificate.dual)
+                certificate.dual > best_dual + 1e-14 * abs(certificate.dual)
                 or certificate.gap < best_gap / 2
             )
             fruitless = 0 if improved else fruitless + 1
             best_dual, best_gap = max(best_dual, certificate.dual), min(best_gap, certificate.gap)
-            if (exhausted := task.exhausted(rounds, 200)) or fruitless == 5:
+            if (exhausted := task.exhausted(rounds, most)) or fruitless == patience:
                 return replace(answer, stop=Stop.ITERATIONS if exhausted else Stop.STALLED)
             gradient = qp.gradient(z, task.outputs(answer.coef))
             z = _solve_chunk(task, z, gradient, self._choose(qp, z, gradient, random))
@@ -57,14 +65,20 @@ class Chunking(BoxSolver):
     def _choose(
         self, qp: BoxQP, z: Floats, gradient: Floats, random: np.random.Generator
     ) -> Indices:
+        if self.size >= len(z):
+            return np.arange(len(z))
         free = random.permutation(np.flatnonzero((qp.lower < z) & (z < qp.upper)))
         quota = max(self.size // (8 * len(qp.totals)), 1)
-        chosen = []
-        for group in range(len(qp.totals)):
-            for movable, urge in ((z < qp.upper, gradient), (z > qp.lower, -gradient)):
-                candidates = np.flatnonzero(movable & (qp.group == group))
-                chosen.append(candidates[np.argsort(urge[candidates], kind="stable")[:quota]])
-        worst = np.unique(np.concatenate(chosen))
+        pairs, violations = [], []
+        up, down = (freedom > 1e-9 for freedom in qp.mobility(z))  # a trace is no room to move
+        for members in qp.group == np.arange(qp.groups)[:, None]:
+            rising = np.where(members & up, gradient, np.inf)
+            falling = np.where(members & down, -gradient, np.inf)
+            pairs.append([np.argsort(urge, kind="stable")[:quota] for urge in (rising, falling)])
+            violations.append(-falling.min() - rising.min())
+        # The worst group comes first, since a chunk of two has room for only one.
+        ranked = np.array(pairs)[np.argsort(violations)[::-1]].ravel()
+        worst = np.unique(ranked[: self.size])
         others = free[~np.isin(free, worst)]
         return np.concatenate([worst, others[: max(self.size - len(worst), 0)]])
 
@@ -76,22 +90,25 @@ def _solve_chunk(task: Task, z: Floats, gradient: Floats, chunk: Indices) -> Flo
     lower, upper = qp.lower[chunk], qp.upper[chunk]
     groups = qp.group[chunk] == np.unique(qp.group[chunk])[:, None]
 
+    # Steps are measured in units of the chunk's violation, so that the last are as exact as the first.
+    pressed = np.where(reduced > 0, z[chunk] > lower, z[chunk] < upper)
+    unit = float(np.clip(largest(reduced[pressed]), 1e-4, 1.0))
     step = cp.Variable(len(chunk))
     balance = groups.astype(float) @ step == 0
     floored, capped = np.flatnonzero(np.isfinite(lower)), np.flatnonzero(np.isfinite(upper))
     rules = [balance]
     if len(floored):
-        rules.append(step[floored] >= (lower - z[chunk])[floored])
+        rules.append(step[floored] >= (lower - z[chunk])[floored] / unit)
     if len(capped):
-        rules.append(step[capped] <= (upper - z[chunk])[capped])
-    change = cp.quad_form(step, cp.psd_wrap(Q)) / 2 + reduced @ step
+        rules.append(step[capped] <= (upper - z[chunk])[capped] / unit)
+    change = cp.quad_form(step, cp.psd_wrap(Q)) / 2 + reduced / unit @ step
     if not run(cp.Problem(cp.Minimize(change), rules), "CLARABEL", 1e-12):
         return z
 
     # An interior-point answer only approaches its bounds; decomposition needs it on them.
     part = BoxQP(reduced, lower, upper)
-    after = reduced + Q @ step.value + balance.dual_value @ groups
-    moved = np.clip(z[chunk] + step.value, lower, upper)
+    after = reduced + unit * (Q @ step.value + balance.dual_value @ groups)
+    moved = np.clip(z[chunk] + unit * step.value, lower, upper)
     z = z.copy()
     z[chunk] = part.settled(moved, after, max(largest(gradient), largest(qp.linear)))
     return qp.feasible(z)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from dualgap._support.arrays import EPSILON, Floats, dot, largest
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_count
 from dualgap._support.threads import blas_limit, interruptible
 from dualgap.core.goal import Stop
@@ -20,11 +21,14 @@ from dualgap.gram.outputs import summed_error
 _MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_CHECKS = 2000, 200, 3
 
 
+@documented
 @dataclass(frozen=True)
 class CG(Solver):
-    """Conjugate gradients, preconditioned by a randomly pivoted Cholesky factor of K.
+    """Conjugate gradients for the LS-SVM, preconditioned by a randomly pivoted Cholesky factor of
+    K.
 
-    The factor has `rank` rows at most; by default as many as pay, within the memory budget.
+    Args:
+        rank: The factor's greatest rank. None is as high as pays, within the memory budget.
     """
 
     rank: int | None = None

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, largest
+from dualgap._support.docstrings import documented
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import blas_limit, interruptible
 from dualgap.core.goal import Stop
@@ -76,11 +77,13 @@ class Factorisation:
         return response - intercept * self._response_to_ones, float(intercept)
 
 
+@documented
 @dataclass(frozen=True)
 class Direct(Solver):
     """Cholesky for a linear system; otherwise the KKT system on the set that SMO or simplex found.
 
-    `factorisation` lets problems with the same K and ridge share one.
+    Args:
+        factorisation: A factor to reuse, from a problem with the same K and ridge.
     """
 
     factorisation: Factorisation | None = None

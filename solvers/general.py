@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cp
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import DEFAULT_GAP, Stop
@@ -30,8 +31,13 @@ _TIME_LIMITS = {
 }
 
 
+@documented
 def constraints(problem: cp.Problem) -> dict[str, cp.Constraint]:
-    """A problem's labelled constraints by name. Their multipliers are in `.dual_value`."""
+    """A problem's labelled constraints by name. Their multipliers are in `.dual_value`.
+
+    Args:
+        problem: What `program` returned.
+    """
     return {rule.label: rule for rule in problem.constraints if rule.label}
 
 
@@ -99,9 +105,15 @@ def run(
     return all(value is not None and np.isfinite(value).all() for value in values)
 
 
+@documented
 @dataclass(frozen=True)
 class Cvxpy(Solver):
-    """Any solver that CVXPY has installed, on the "primal" or the "dual"."""
+    """A solver of CVXPY's, on the formulation's own statement.
+
+    Args:
+        solver: The name of any that is installed.
+        side: "primal" or "dual".
+    """
 
     solver: str = "clarabel"
     side: str = "dual"

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
+from dualgap._support.docstrings import documented
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import Stop
@@ -143,6 +144,7 @@ def _by_interior_points(task: Task, lp: TubeLP, columns: Indices) -> Answer:
     return answer
 
 
+@documented
 @dataclass(frozen=True)
 class Generation(Solver):
     """Adds the kernel functions and the rows that the present answer violates, until none is."""

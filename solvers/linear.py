@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from dualgap._support.docstrings import documented
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.errors import SolverError
@@ -11,6 +12,7 @@ from dualgap.solvers.smo import SMO
 from dualgap.solvers.smo.coordinates import Coordinates
 
 
+@documented
 @dataclass(frozen=True)
 class Coordinate(SMO):
     """Dual coordinate descent, which keeps w, under SMO's outer loop.

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_count
 from dualgap.core.formulation import written
 from dualgap.core.goal import Stop
@@ -19,12 +20,17 @@ from dualgap.solvers.proximal import ProximalNewton
 _MOST_STEPS, _FRUITLESS_STEPS = 1000, 100
 
 
+@documented
 @dataclass(frozen=True)
 class LowRank(BoxSolver):
     """Newton's method on at most `rank` Nyström features, which are recomputed and never stored.
 
     The answer's `coef` is non-zero only on the landmarks, which `seed` draws. Its certificate is
     for the low-rank problem; `dualgap.audit` gives the one for the exact kernel.
+
+    Args:
+        rank: The most landmarks.
+        seed: Decides which are drawn.
     """
 
     rank: int = 500

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, largest
+from dualgap._support.docstrings import documented
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
@@ -17,8 +18,17 @@ from dualgap.solvers.base import BoxSolver
 PairRule = Literal["second-order", "first-order", "random"]
 
 
+@documented
 class PairStep(NamedTuple):
-    """Variable i rose and variable j fell by `length`, to give `z`. `violation` is from before."""
+    """One step of SMO.
+
+    Attributes:
+        i: The variable that rose.
+        j: The one that fell.
+        length: By how much.
+        violation: The KKT violation before the step.
+        z: The variables after it.
+    """
 
     i: int
     j: int
@@ -27,6 +37,7 @@ class PairStep(NamedTuple):
     z: Floats
 
 
+@documented
 def smo_steps(
     K: Floats, qp: BoxQP, rule: PairRule = "second-order", start: Floats | None = None
 ) -> Iterator[PairStep]:
@@ -34,6 +45,10 @@ def smo_steps(
 
     The variable that most wants to rise is paired with the one that most wants to fall
     ("first-order"), the one that lowers the objective most ("second-order"), or any that helps.
+
+    Args:
+        qp: The problem, such as `CSVM().box_qp(y, s)`.
+        start: Coefficients to start from. None is zero.
     """
     if rule not in ("second-order", "first-order", "random"):
         raise InputError(f'rule must be "second-order", "first-order" or "random", got {rule!r}')
@@ -70,6 +85,7 @@ def smo_steps(
         yield PairStep(i, j, float(length), float(violation), z)
 
 
+@documented
 @dataclass(frozen=True)
 class TextbookSMO(BoxSolver):
     """Runs `smo_steps` until the certificate is good enough, or for 500,000 steps by default."""

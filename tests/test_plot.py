@@ -4,8 +4,10 @@ from matplotlib.contour import ContourSet
 from support import LINEAR, QUADRATIC, sample
 
 from dualgap import InputError, plot, solve
+from dualgap.analysis import sensitivity
 from dualgap.formulations import CSVM, NuSVM, NuSVR
 from dualgap.kernels import RBF
+from dualgap.selection import SVCCV
 from dualgap.svm import SVC
 
 X, y, _ = sample(features=2)
@@ -57,6 +59,30 @@ def test_labels_stay_text_and_wrong_data_are_refused():
         plot.boundary(solve(CSVM(), X, y), X[:9], y[:9])
     with pytest.raises(InputError, match="2 features"):
         plot.regions(SVC(), np.ones((3, 3)), [0, 1, 1])
+
+
+def test_the_default_solver_shows_both_bounds_closing():
+    solution = solve(CSVM(10.0), X, y, kernel=RBF(0.5))
+    upper, lower = (line.get_ydata() for line in plot.convergence(solution).lines[:2])
+    assert len(upper) > 4
+    assert max(lower) <= min(upper)
+    assert len(plot.sparsity([solution, solution]).lines) == 2
+
+
+def test_a_coarse_and_a_fine_grid_share_true_axes_without_holes():
+    search = SVCCV(cv=2).fit(X, y)
+    ax = plot.search(search)
+    assert (ax.get_xscale(), ax.get_yscale()) == ("log", "log")
+    assert not np.ma.is_masked(ax.collections[0].get_array())
+    assert ax.lines[-1].get_xydata().tolist() == [
+        [search.best_params_[name] for name in ("C", "gamma")]
+    ]
+
+
+def test_influence_has_the_largest_bar_on_top():
+    found = sensitivity(solve(CSVM(), X, y), X, y, at=X[:1])
+    widths = [bar.get_width() for bar in plot.influence(found, count=3, labels=y).patches]
+    assert np.abs(widths).tolist() == pytest.approx(np.sort(np.abs(found.weights[0]))[:-4:-1])
 
 
 def test_the_animation_has_a_frame_for_each_step():

@@ -1,13 +1,10 @@
-"""The experiments and notebooks run, and say what the theory says."""
+"""The experiments run, and say what the theory says."""
 
-import re
 import subprocess
 import sys
 
-import nbformat
 import pandas as pd
 import pytest
-from nbclient import NotebookClient
 from support import ROOT, SHARED, needs_shared, sample
 
 
@@ -72,6 +69,19 @@ def test_selection_methods(experiment):
     assert table.fits.max()["leave-one-out"] < table.fits.min()["grid, 5 folds"]
 
 
+def test_gradient_tuning(experiment, tmp_path):
+    X, y, _ = sample(rows=150)
+    pd.DataFrame(X).assign(target=y).to_csv(tmp_path / "mine.csv", index=False)
+    table = experiment("gradient_tuning", "--data", tmp_path / "mine.csv").groupby("formulation")
+    assert 5 * table.fits.max()["gradient, one gamma"] <= table.fits.min()["grid"]
+    assert table.noise_share.mean()["gradient, each feature"] < table.noise_share.mean()["grid"] / 2
+
+
+def test_compression(experiment):
+    errors = experiment("compression", "--rows", "150").groupby("formulation").test_error.mean()
+    assert errors["compressed: 16"] < errors["whole: 0"] + 0.03
+
+
 def test_per_machine(experiment):
     assert experiment("per_machine", "--rows", "150").test_error.max() < 0.3
 
@@ -89,39 +99,3 @@ def test_time_series(experiment):
 @pytest.mark.parametrize("name", ["text", "splice"])
 def test_applications_on_their_data(experiment, name):
     assert experiment(name, "--data", SHARED / "data", "--rows", "500").test_error.min() < 0.1
-
-
-@pytest.mark.parametrize(
-    "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem
-)
-def test_notebook_runs_and_only_solutions_pass_its_checks(path):
-    notebook = nbformat.read(path, 4)
-    assert any(
-        "image/png" in output.get("data", {})
-        for cell in notebook.cells
-        for output in cell.get("outputs", [])
-    )
-    checks = [cell for cell in notebook.cells if "check" in cell.metadata.get("tags", [])]
-    solutions = (path.parent / "solutions" / f"{path.stem}.py").read_text(encoding="utf-8")
-    again = [nbformat.v4.new_code_cell(cell.source) for cell in checks]
-    notebook.cells += [nbformat.v4.new_code_cell(solutions), *again]
-    client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}})
-    client.comm_open_handlers.clear()  # its imitation of output widgets can stall until the timeout
-    client.execute()
-    assert len(checks) >= 2
-    assert {cell.outputs[-1].text for cell in checks} == {"Not yet: the exercise is unanswered.\n"}
-    assert {cell.outputs[-1].text for cell in again} == {"Correct.\n"}
-    # A slider shows its function's error instead of raising it.
-    assert not [o for cell in notebook.cells for o in cell.get("outputs", []) if "ename" in o]
-
-
-@pytest.mark.parametrize(
-    "path", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.stem
-)
-def test_manual_examples_run_and_links_lead_somewhere(path, tmp_path, monkeypatch):
-    text, names = path.read_text(encoding="utf-8"), {}
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (path.parent / target).exists()
-    monkeypatch.chdir(tmp_path)
-    for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
-        exec(example, names)

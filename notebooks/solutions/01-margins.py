@@ -1,11 +1,12 @@
-"""Paste these into 01-margins.ipynb, whose names they use."""
+import cvxpy as cp
+import numpy as np
 
 
 def soft_margin_value(X, y, C):
-    w, b = cp.Variable(X.shape[1]), cp.Variable()
-    hinge = cp.pos(1 - cp.multiply(y, X @ w + b))
-    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(hinge))).solve()
+    w, b, xi = cp.Variable(X.shape[1]), cp.Variable(), cp.Variable(len(y))
+    rules = [cp.multiply(y, X @ w + b) >= 1 - xi, xi >= 0]
+    return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + C * cp.sum(xi)), rules).solve()
 
 
 def width(solution, X):
-    return 2 / np.linalg.norm(solution.coef @ X)
+    return 2 / np.linalg.norm(X.T @ solution.coef)

@@ -1,10 +1,9 @@
-"""Paste these into 03-kernels.ipynb, whose names they use."""
+import numpy as np
 
 
 def quadratic_features(X):
-    a, b = X.T
-    root = np.sqrt(2)
-    return np.column_stack([np.ones(len(X)), root * a, root * b, a * a, root * a * b, b * b])
+    (u, v), root = X.T, np.sqrt(2)
+    return np.column_stack([u**2, v**2, root * u * v, root * u, root * v, np.ones(len(X))])
 
 
 def squared_distances(K):

@@ -1,11 +1,10 @@
-"""Paste these into 04-smo.ipynb, whose names they use."""
-
-
 def pair_step(beta, i, j, K, y, lower, upper):
-    g = K @ beta - y
-    t = (g[j] - g[i]) / (K[i, i] + K[j, j] - 2 * K[i, j])
-    t = min(t, upper[i] - beta[i], beta[j] - lower[j])
-    return beta + t * (np.eye(len(y))[i] - np.eye(len(y))[j])
+    g, new = K @ beta - y, beta.copy()
+    best = (g[j] - g[i]) / (K[i, i] + K[j, j] - 2 * K[i, j])
+    t = min(best, upper[i] - beta[i], beta[j] - lower[j])
+    new[i] += t
+    new[j] -= t
+    return new
 
 
 def violation(beta, K, y, lower, upper):

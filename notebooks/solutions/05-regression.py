@@ -1,4 +1,4 @@
-"""Paste these into 05-regression.ipynb, whose names they use."""
+import numpy as np
 
 
 def chosen_epsilon(solution, X, y):
@@ -6,6 +6,7 @@ def chosen_epsilon(solution, X, y):
 
 
 def pushed_out(solution, y):
+    # A refit does not change: these rows still pull with the force C, so the KKT conditions hold.
     moved = y.copy()
     moved[solution.bounded] += 100 * np.sign(solution.coef[solution.bounded])
     return moved

@@ -1,11 +1,11 @@
-"""Paste these into 06-sparsity.ipynb, whose names they use."""
+import numpy as np
 
 
 def least_squares(K, y, C):
     ones = np.ones((len(y), 1))
-    system = np.block([[np.zeros((1, 1)), ones.T], [ones, K + np.eye(len(y)) / C]])
-    b, *beta = np.linalg.solve(system, np.append(0, y))
-    return np.array(beta), b
+    system = np.block([[K + np.eye(len(y)) / C, ones], [ones.T, 0]])
+    unknowns = np.linalg.solve(system, np.append(y, 0))
+    return unknowns[:-1], unknowns[-1]
 
 
 def coefficients(residuals, C):

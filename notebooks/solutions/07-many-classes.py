@@ -1,4 +1,6 @@
-"""Paste these into 07-many-classes.ipynb, whose names they use."""
+from itertools import combinations
+
+import numpy as np
 
 
 def decode(values, code):
@@ -6,5 +8,5 @@ def decode(values, code):
 
 
 def correctable(code):
-    distances = (code[:, None] != code).sum(axis=2)
-    return (distances[np.triu_indices(len(code), 1)].min() - 1) // 2
+    d = min((a != b).sum() for a, b in combinations(code, 2))
+    return (d - 1) // 2

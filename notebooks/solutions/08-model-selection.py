@@ -1,13 +1,16 @@
-"""Paste these into 08-model-selection.ipynb, whose names they use."""
+import numpy as np
+
+from dualgap import solve
+from dualgap.formulations import LSSVR
 
 
 def brute_force(C, X, y, kernel):
     errors = []
     for i in range(len(y)):
         rest = np.arange(len(y)) != i
-        model = solve(LSSVR(C), X[rest], y[rest], kernel=kernel, solver="direct")
-        errors.append(y[i] - model.predict(X[[i]])[0])
-    return np.mean(np.square(errors))
+        model = solve(LSSVR(C), X[rest], y[rest], kernel=kernel)
+        errors.append((model.predict(X[[i]])[0] - y[i]) ** 2)
+    return np.mean(errors)
 
 
 def simplest_C(results, slack):

@@ -1,17 +1,19 @@
-"""Paste these into 09-your-own-formulation.ipynb, whose names they use."""
+import cvxpy as cp
+import numpy as np
+
+from dualgap.formulations import SquaredHinge, named
+from dualgap.problems import BoxQP
 
 
-class WithSMO(SquaredHinge):
-    def box_qp(self, y, s):
-        return BoxQP(-y, *half_lines(y), ridge=1 / (2 * self.C * s))
-
-
-class Corrected(NuSVR):
+class WithDual(SquaredHinge):
     def dual(self, K, y, s):
-        beta = cp.Variable(len(y), name="beta")
-        rules = named(
-            balance=cp.sum(beta) == 0,
-            cap=cp.abs(beta) <= self.C * s,
-            mass=cp.norm1(beta) <= self.C * self.nu * s.sum(),
-        )
-        return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules)
+        alpha = cp.Variable(len(y), name="alpha")
+        penalty = cp.quad_form(cp.multiply(y, alpha), K) / 2 + (1 / s) @ alpha**2 / (4 * self.C)
+        rules = named(balance=y @ alpha == 0, sign=alpha >= 0)
+        return cp.Problem(cp.Maximize(cp.sum(alpha) - penalty), rules)
+
+
+class WithBox(SquaredHinge):
+    def box_qp(self, y, s):
+        lower, upper = np.where(y > 0, 0, -np.inf), np.where(y > 0, np.inf, 0)
+        return BoxQP(-y, lower, upper, ridge=1 / (2 * self.C * s))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot, largest
+from dualgap._support.docstrings import documented
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
@@ -34,6 +35,7 @@ class _Point:
         return (_Point(self._risk, self.at + length * direction).gradient - self.gradient) / length
 
 
+@documented
 @dataclass(frozen=True)
 class Newton(Subspace):
     """Newton steps by preconditioned conjugate directions. At a kink, "subspace" takes over."""

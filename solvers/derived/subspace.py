@@ -11,6 +11,7 @@ from typing import NoReturn
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot, largest
+from dualgap._support.docstrings import documented
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Solver, Task
@@ -30,6 +31,7 @@ _COMPLETE_SIZE = 2000
 _HOPELESS = 1e6
 
 
+@documented
 @dataclass(frozen=True)
 class Subspace(Solver):
     """For any convex primal. Clarabel solves it on a few functions at a time."""

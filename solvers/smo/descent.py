@@ -168,7 +168,7 @@ class Decomposition:
                 rounds.steps, -objective, violation=live.violation, error=error, guess=estimate
             )
             task.offer(lambda: self._whole.coef(self._merged.split(live.whole_z())))
-            if live.violation <= target:
+            if live.violation <= target or (rounds.tracing and len(step)):
                 return
             if live.violation < milestone / 4:
                 milestone = live.violation

@@ -16,6 +16,7 @@ from dualgap.solvers.smo.pairs import step_pairs
 
 # Up to this many variables are taken all at once.
 _SINGLE_BLOCK = 1024
+_TRACED_STEPS = 500
 _INNER_REDUCTION = 0.2
 _SCATTERED_ROUNDS = 8
 _PADDING = WIDE_BYTES // 4
@@ -52,6 +53,13 @@ class Rounds:
     @property
     def steps_left(self) -> int:
         return self._most_steps - self.steps
+
+    @property
+    def tracing(self) -> bool:
+        """Whether to stop for a certificate whenever the steps have doubled: one round would do all."""
+        goal, instance = self._task.goal, self._task.instance
+        small = self._gram.size <= _SINGLE_BLOCK and self.steps < _TRACED_STEPS
+        return goal.traced and goal.gap is not None and small and instance.trusted
 
     @property
     def exhausted(self) -> bool:
@@ -99,10 +107,11 @@ class Rounds:
             4 * float(np.finfo(precision).eps),
         )
         tolerance = max(wanted, 100 * rounding if whole else _INNER_REDUCTION)
+        most = min(self.steps + 2 if self.tracing else 4 * len(members) + 1000, self.steps_left)
         with outside_python():
             steps, finished = step_pairs(
                 block, gradient, live.violation, z, lower, upper, group, live.groups, tolerance,
-                min(4 * len(members) + 1000, self.steps_left), rounding * self.kernel_size,
+                most, rounding * self.kernel_size,
             )  # fmt: skip
         self.steps += steps
         if 6 * steps < len(members):

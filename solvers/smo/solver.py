@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from dualgap._support.arrays import Floats
+from dualgap._support.docstrings import documented
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.solvers.base import BoxSolver
@@ -11,6 +12,7 @@ from dualgap.solvers.smo.descent import Decomposition
 from dualgap.solvers.smo.driver import minimise
 
 
+@documented
 @dataclass(frozen=True)
 class SMO(BoxSolver):
     """Two-level SMO on the box QP, written or derived, with Newton steps where pairs would crawl."""

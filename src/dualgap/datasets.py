@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import datasets
 
 from dualgap._support.arrays import Floats
+from dualgap._support.docstrings import documented
 from dualgap.svm import RangeScaler
 
 
@@ -33,8 +34,14 @@ def digits() -> tuple[Floats, Any]:
     return X / 16, y
 
 
+@documented
 def for_task(task: str, rows: int | None = None) -> tuple[str, Floats, Any]:
-    """The name, X and y of the set for a formulation's task, or a seeded sample of it."""
+    """The name, X and y of a bundled set that suits a task.
+
+    Args:
+        task: "classification", "regression" or "novelty".
+        rows: The size of a seeded sample. None is all the rows.
+    """
     load = diabetes if task == "regression" else breast_cancer
     X, y = load()
     chosen = np.sort(np.random.default_rng(0).permutation(len(y))[:rows])

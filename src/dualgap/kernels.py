@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Rows, largest
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_rows, check_number
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, Gram, slices
@@ -64,8 +65,14 @@ class _PlainBasis:
         return result
 
 
+@documented
 class Kernel(ABC):
-    """Call a kernel on two sets of rows for the matrix k(aᵢ, bⱼ). A subclass defines `matrix`."""
+    """Call a kernel on two sets of rows for the matrix k(aᵢ, bⱼ). A subclass defines `matrix`.
+
+    Examples:
+        >>> (2 * RBF(gamma=1.0) + Linear())([[1], [2]]).round(3).tolist()
+        [[3.0, 2.736], [2.736, 6.0]]
+    """
 
     #: Whether X may be a list of arbitrary objects, such as strings.
     takes_objects: ClassVar[bool] = False
@@ -87,19 +94,35 @@ class Kernel(ABC):
         return Definiteness.ASSUMED
 
     def rows(self, X: Rows) -> Rows:
+        """X, checked and in the form that `matrix` takes."""
         return as_rows(X, objects=self.takes_objects)
 
     def gram(self, rows: Rows) -> Gram:
+        """The Gram matrix as an operator, which computes blocks and products on demand.
+
+        Args:
+            rows: Checked rows.
+        """
         if rows.shape[0] <= _STORED_ROWS:
             return _symmetric(self.matrix(rows, rows), "the kernel function")
         _symmetric(self.matrix(rows[:500], rows[:500]), "the kernel function")
         return CallableGram(self.matrix, rows)
 
     def centres(self, rows: Rows, chosen: Indices) -> Rows:
-        """What a model must keep of the chosen training rows."""
+        """What a model must keep of the chosen training rows.
+
+        Args:
+            rows: The checked training rows.
+            chosen: The numbers of those that the model uses.
+        """
         return rows[chosen]
 
     def basis(self, centres: Rows) -> Basis:
+        """The functions k(·, c), ready to evaluate on new rows.
+
+        Args:
+            centres: The points c.
+        """
         return _PlainBasis(self, centres)
 
     def __add__(self, other: Any) -> "Kernel":
@@ -153,9 +176,10 @@ class _Compiled(Kernel):
         return self.gram(centres)
 
 
+@documented
 @dataclass(frozen=True)
 class Linear(_Compiled):
-    """xᵀz"""
+    """The inner product xᵀz."""
 
     def _recipe(self) -> Recipe:
         return Recipe(INNER, POWER, 1.0)
@@ -164,9 +188,16 @@ class Linear(_Compiled):
         return LinearGram(rows)
 
 
+@documented
 @dataclass(frozen=True)
 class Polynomial(_Compiled):
-    """(gamma xᵀz + coef0) ** degree"""
+    """The kernel (gamma xᵀz + coef0) ** degree.
+
+    Args:
+        degree: The power, a whole number.
+        gamma: The factor on the inner product.
+        coef0: The constant. A negative one makes the kernel indefinite.
+    """
 
     degree: int = 3
     gamma: float = 1.0
@@ -187,9 +218,14 @@ class Polynomial(_Compiled):
         return Recipe(INNER, POWER, float(self.gamma), float(self.coef0), int(self.degree))
 
 
+@documented
 @dataclass(frozen=True)
 class RBF(_Compiled):
-    """exp(−gamma ‖x − z‖²)"""
+    """The radial basis function exp(−gamma ‖x − z‖²).
+
+    Args:
+        gamma: The factor on the squared distance. A row's influence reaches about 1/√gamma.
+    """
 
     gamma: float = 1.0
 
@@ -200,9 +236,15 @@ class RBF(_Compiled):
         return Recipe(SQUARED, EXP, -float(self.gamma))
 
 
+@documented
 @dataclass(frozen=True)
 class ARD(Kernel):
-    """exp(−½ Σ ((xₖ − zₖ) / length_scales[k])²): an RBF kernel with a length scale for each feature."""
+    """exp(−½ Σ ((xₖ − zₖ) / length_scales[k])²): an RBF kernel with a length scale for each
+    feature.
+
+    Args:
+        length_scales: A positive length for each feature. A long one turns its feature down.
+    """
 
     length_scales: tuple[float, ...]
 
@@ -235,9 +277,14 @@ class ARD(Kernel):
         return RBF(0.5).gram(self._stretched(rows, rows[:1]))
 
 
+@documented
 @dataclass(frozen=True)
 class Laplacian(_Compiled):
-    """exp(−gamma ‖x − z‖₁)"""
+    """The kernel exp(−gamma ‖x − z‖₁).
+
+    Args:
+        gamma: The factor on the Manhattan distance.
+    """
 
     gamma: float = 1.0
 
@@ -248,9 +295,15 @@ class Laplacian(_Compiled):
         return Recipe(MANHATTAN, EXP, -float(self.gamma))
 
 
+@documented
 @dataclass(frozen=True)
 class Sigmoid(_Compiled):
-    """tanh(gamma xᵀz + coef0), which is not positive semidefinite in general."""
+    """tanh(gamma xᵀz + coef0), which is not positive semidefinite in general.
+
+    Args:
+        gamma: The factor on the inner product.
+        coef0: The constant.
+    """
 
     gamma: float = 1.0
     coef0: float = 1.0
@@ -267,6 +320,7 @@ class Sigmoid(_Compiled):
         return Recipe(INNER, TANH, float(self.gamma), float(self.coef0))
 
 
+@documented
 @dataclass(frozen=True)
 class Precomputed(Kernel):
     """X is the Gram matrix. To predict, pass k(new row, training row) for every training row."""
@@ -290,9 +344,14 @@ class Precomputed(Kernel):
         return chosen
 
 
+@documented
 @dataclass(frozen=True)
 class Function(Kernel):
-    """Any `function(A, B)` that returns the matrix k(aᵢ, bⱼ). Callables are wrapped for you."""
+    """Any function as a kernel. A callable given as `kernel=` is wrapped for you.
+
+    Args:
+        function: Takes two sets of rows, or of any objects, and returns the matrix k(aᵢ, bⱼ).
+    """
 
     function: Callable[[Any, Any], Any]
     takes_objects = True
@@ -333,9 +392,10 @@ class _Combination(Kernel):
         return X
 
 
+@documented
 @dataclass(frozen=True)
 class Sum(_Combination):
-    """left + right"""
+    """What `left + right` gives."""
 
     left: Kernel
     right: Kernel
@@ -347,9 +407,10 @@ class Sum(_Combination):
         return SumGram((1.0, self.left.gram(rows)), (1.0, self.right.gram(rows)))
 
 
+@documented
 @dataclass(frozen=True)
 class Product(_Combination):
-    """left * right, entry by entry"""
+    """What `left * right` gives: the product, entry by entry."""
 
     left: Kernel
     right: Kernel
@@ -361,9 +422,15 @@ class Product(_Combination):
         return ProductGram(self.left.gram(rows), self.right.gram(rows))
 
 
+@documented
 @dataclass(frozen=True)
 class Scaled(_Combination):
-    """factor * kernel, for a positive factor"""
+    """What `factor * kernel` gives.
+
+    Args:
+        factor: A positive number.
+        kernel: A kernel.
+    """
 
     factor: float
     kernel: Kernel
@@ -379,6 +446,7 @@ class Scaled(_Combination):
         return SumGram((self.factor, self.kernel.gram(rows)))
 
 
+@documented
 @dataclass(frozen=True)
 class OnGPU(Kernel):
     """A kernel whose long products, in training, are computed on an NVIDIA GPU, in float64.

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, column, dot, peak
 from dualgap._support.compiled.boxes import NEAR_BOUND, conditions, rebalance_groups
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cached_property
 from dualgap.errors import InputError
 
@@ -16,12 +17,19 @@ __all__ = ["BoxQP", "LinearSystem", "TubeLP", "rebalance"]
 NEGLIGIBLE = 1e-4
 
 
+@documented
 def rebalance(
     z: Floats, lower: Floats | float, upper: Floats | float, total: PerMachine = 0.0
 ) -> Floats:
     """A nearby point with lower ≤ z ≤ upper and Σz = total, along the last axis.
 
     Variables inside their bounds take up the difference if they can, so zeros stay zero.
+
+    Args:
+        z: The point to start from.
+        lower: Its lower bounds.
+        upper: Its upper bounds.
+        total: What it must sum to.
     """
     shape = np.broadcast(z, lower, upper).shape
     z, *box = (np.full(shape, each, np.float64) for each in (z, lower, upper))
@@ -43,6 +51,7 @@ def complementarity(
     return dot(step, pull - ridge * step / 2)
 
 
+@documented
 @dataclass(frozen=True, init=False, eq=False)
 class BoxQP:
     """minimise ½ zᵀ(K[row, row] + diag(ridge)) z + linearᵀz
@@ -50,9 +59,19 @@ class BoxQP:
     subject to lower ≤ z ≤ upper, and Σ z = totals[g] over the variables of each group g.
 
     Variables carry their signs: a row's coefficient β is the sum of its variables, of which at
-    most one may be positive and one negative. The intercept is the mean multiplier of the groups.
+    most one may be positive and one negative. The intercept is the mean multiplier of the
+    groups.
     By default there is one variable for each row, and one group that sums to zero. For a stack
     of machines, arrays have further axes in front.
+
+    Args:
+        linear: Each variable's linear cost.
+        lower: Each variable's lower bound.
+        upper: Its upper bound.
+        ridge: What is added to its diagonal entry of K.
+        row: Its training row. None gives each row one variable.
+        group: The number of its group.
+        totals: What each group sums to. With none there is no intercept, and only "smo" applies.
     """
 
     linear: Floats
@@ -87,6 +106,7 @@ class BoxQP:
 
     @property
     def groups(self) -> int:
+        """The number of groups."""
         return self.totals.shape[-1]
 
     @cached_property
@@ -100,12 +120,15 @@ class BoxQP:
         return [np.flatnonzero(self.group == group) for group in range(len(self.totals))]
 
     def coef(self, z: Floats) -> Floats:
+        """Each row's coefficient β: the sum of its variables."""
         return z + 0.0 if isinstance(self._by_row, slice) else np.bincount(self.row, z)
 
     def variables(self, coef: Floats) -> Floats:
+        """The variables nearest to giving these coefficients."""
         return np.minimum(np.maximum(coef[..., self._by_row], self.lower), self.upper)
 
     def feasible(self, z: Floats) -> Floats:
+        """A nearby point that is within the bounds and has the totals."""
         z = np.array(z, np.float64, order="C")
         totals = np.full((*z.shape[:-1], self.groups), self.totals)
         rebalance_groups(*_by_machine(z, self.lower, self.upper, self.group, totals))
@@ -124,6 +147,7 @@ class BoxQP:
         return outputs[..., self._by_row] + self.ridge * z + self.linear
 
     def objective(self, z: Floats, gradient: Floats) -> PerMachine:
+        """The objective at z."""
         return dot(z, gradient + self.linear) / 2
 
     def mobility(self, z: Floats) -> tuple[Floats, Floats]:
@@ -166,27 +190,46 @@ class BoxQP:
         )
 
     def settled(self, z: Floats, reduced: Floats, gradient_scale: float) -> Floats:
-        """Complementary slackness: of a variable's distance to a bound and the reduced gradient that
-        pushes it there, one is zero at the optimum. Each on its own scale, the smaller is taken to be.
+        """Complementary slackness: of a variable's distance to a bound and the reduced gradient
+        that
+        pushes it there, one is zero at the optimum. Each on its own scale, the smaller is taken
+        to be.
+
+        Args:
+            reduced: The gradient, with each group's multiplier added.
+            gradient_scale: The size of a large gradient.
         """
         bound = np.where(reduced > 0, self.lower, self.upper)
         reach = np.minimum(np.abs(reduced) / (gradient_scale or 1.0), NEGLIGIBLE) * peak(z)
         return np.where(np.abs(z - bound) <= reach, bound, z)
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class LinearSystem:
-    """(K + diag(ridge)) β + b = targets, with Σβ = 0."""
+    """(K + diag(ridge)) β + b = targets, with Σβ = 0.
+
+    Args:
+        ridge: What is added to each diagonal entry of K.
+        targets: The right side.
+    """
 
     ridge: Floats
     targets: Floats
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class TubeLP:
     """minimise ‖β‖₁ + Σ cost · (distance of f from [lower − ε, upper + ε]) + tube_price · ε
 
     over β, b and ε ≥ 0, where f = Kβ + b. An infinite `tube_price` holds ε at 0.
+
+    Args:
+        lower: Each row's lower edge, or −∞.
+        upper: Its upper edge, or ∞.
+        cost: Its price for each unit outside.
+        tube_price: The price of each unit of ε.
     """
 
     lower: Floats
@@ -199,7 +242,11 @@ class TubeLP:
             raise InputError("a side of the tube is infinite, and on the wrong side of f")
 
     def violation(self, u: Floats, f: Floats, width: float) -> float:
-        """The KKT violation of u against the sides of a tube of this width, as a box QP's."""
+        """The KKT violation of u against the sides of a tube of this width, as a box QP's.
+
+        Args:
+            width: ε.
+        """
         edges, zero = np.concatenate([self.lower - width, self.upper + width]), 0 * u
         exists = np.isfinite(edges)
         box = exists * np.block([[zero, -self.cost], [self.cost, zero]])

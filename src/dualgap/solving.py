@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_matrix, check_number
 from dualgap._support.lazy import Client, cp
 from dualgap._support.progress import gap_display
@@ -50,6 +51,7 @@ def pose(
     return Instance.from_user(formulation, data, y, sample_weight)
 
 
+@documented
 def solve(
     formulation: Formulation,
     X: Rows,
@@ -91,12 +93,22 @@ def solve(
         memory_mb: The budget for blocks of the Gram matrix.
         n_jobs: The most threads to use; by default all that threadpoolctl allows.
         progress: Show steps and the gap on standard error.
-        max_time: Seconds after which to return the best answer so far. Certifying it takes longer.
+        max_time: Seconds after which to return the best answer so far. Certifying it takes
+            longer.
         checkpoint: A file to save progress in, and to resume from if it exists.
         client: A Dask client, on whose workers the rows are to live.
         given: Side data by name, for a primal that takes them. Each has a row for each row of X.
+
+    Returns:
+        A `Solution`: the model, with its certificate.
+
+    Examples:
+        >>> from dualgap.formulations import CSVM
+        >>> solution = solve(CSVM(C=10), [[0], [4]], ["no", "yes"])
+        >>> solution.predict([[1], [3]]).tolist(), round(float(solution.certificate.primal), 6)
+        (['no', 'yes'], 0.125)
     """
-    goal = Goal(gap, tol, max_iter, memory_mb, max_time)
+    goal = Goal(gap, tol, max_iter, memory_mb, max_time, traced=True)
     with thread_limit(n_jobs), gap_display(progress) as observer:
         instance = pose(formulation, X, y, kernel, sample_weight, client, memory_mb, given)
         start = warm_start._start if isinstance(warm_start, Solution) else warm_start
@@ -111,6 +123,7 @@ def solve(
     return outcome.solution()
 
 
+@documented
 def certify(
     formulation: Formulation,
     X: Rows,
@@ -126,8 +139,18 @@ def certify(
 ) -> Certificate:
     """The certificate of f(x) = Σᵢ coef[i] k(X[i], x) + intercept, wherever it came from.
 
-    An LP's dual point is not its `coef`. If none is given, one is found by solving the LP. A QP's
-    is `coef` unless another is given, such as a low-rank answer's.
+    Args:
+        dual_point: The point behind the lower bound. None is `coef` for a QP; for an LP, one is
+            then found by solving it.
+
+    Returns:
+        A `Certificate`, whose two bounds enclose the optimum.
+
+    Examples:
+        >>> from dualgap.formulations import CSVM
+        >>> found = certify(CSVM(C=10), [[0], [4]], [0, 1], coef=[-0.25, 0.25], intercept=-2)
+        >>> float(found.dual), float(found.primal)  # twice the best model; the optimum is 0.125
+        (0.0, 0.5)
     """
     instance = pose(formulation, X, y, kernel, sample_weight, client, given=given)
     coef, intercepts = as_matrix("coef", coef, instance.data.size), np.ravel(intercept).tolist()
@@ -158,6 +181,7 @@ def certify_instance(
     return assess(instance, Answer(kept, intercept, dual_point=dual_point), sample).certificate
 
 
+@documented
 def program(
     formulation: Formulation,
     X: Rows,
@@ -168,10 +192,22 @@ def program(
     sample_weight: ArrayLike | None = None,
     given: Given = None,
 ) -> cp.Problem:
-    """The "primal" or "dual" as a `cvxpy.Problem` that is yours to print, change and solve.
+    """A formulation's primal or dual on these data, to print, change and solve yourself.
 
-    Variables are in `problem.var_dict`, and constraints in `dualgap.constraints(problem)`.
-    Any `cp.Parameter` in the formulation stays one, except in a derived dual. Rows of weight zero are left out.
+    Any `cp.Parameter` in the formulation stays one, except in a derived dual. Rows of weight
+    zero are left out.
+
+    Args:
+        side: "primal" or "dual".
+
+    Returns:
+        A `cvxpy.Problem`. Its variables are in `.var_dict`, and its constraints in
+            `dualgap.constraints(problem)`.
+
+    Examples:
+        >>> from dualgap.formulations import CSVM
+        >>> round(float(program(CSVM(C=10), [[0], [4]], [0, 1], side="dual").solve("CLARABEL")), 6)
+        0.125
     """
     instance = Instance.from_user(formulation, Dataset(X, kernel, given), y, sample_weight)
     if side == "dual" and not written(formulation, "dual"):

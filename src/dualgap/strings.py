@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_number
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness
@@ -78,9 +79,18 @@ class _StringKernel(Kernel):
         return super().gram(rows) if len(rows) <= 3000 else Linear().gram(self._vectors(rows))
 
 
+@documented
 @dataclass(frozen=True)
 class Spectrum(_StringKernel):
-    """Pairs of equal substrings of length k, anywhere. `normalised` makes k(x, x) = 1."""
+    """Counts pairs of equal substrings, wherever they are (Leslie, Eskin and Noble, 2002).
+
+    Args:
+        k: The length of the substrings.
+
+    Examples:
+        >>> Spectrum(2, normalised=False)(["banana"], ["ananas"]).tolist()
+        [[8.0]]
+    """
 
     k: int = 3
     normalised: bool = True
@@ -90,9 +100,14 @@ class Spectrum(_StringKernel):
         return _counts(*last, len(strings))
 
 
+@documented
 @dataclass(frozen=True)
 class WeightedDegree(_StringKernel):
-    """Equal substrings at equal positions; length d ≤ D has weight 2 (D − d + 1) / (D (D + 1))."""
+    """Equal substrings at equal positions; length d ≤ D has weight 2 (D − d + 1) / (D (D + 1)).
+
+    Args:
+        degree: D, the greatest length.
+    """
 
     degree: int = 3
     normalised: bool = True

@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel, sigmoid_kernel
 from support import LINEAR, QUADRATIC, sample
 
 from dualgap import ConvergenceWarning, solve
-from dualgap.formulations import CSVM, LPSVR, LSSVM
+from dualgap.formulations import CSVM, LPSVR, LSSVM, EpsilonSVR, NuSVM
 from dualgap.kernels import RBF, Sigmoid
 from dualgap.solvers import Chunking, TextbookSMO, smo_steps
 
@@ -79,3 +79,13 @@ def test_an_indefinite_linear_system_is_solved_and_called_stationary():
     np.testing.assert_allclose(
         solution.decision_function(X) + solution.coef / 5, 2 * y - 1, atol=1e-9
     )
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+@pytest.mark.parametrize("formulation", [CSVM(1.0), NuSVM(0.5), EpsilonSVR(0.5)], ids=repr)
+def test_the_smallest_chunks_reach_the_optimum(formulation, size):
+    X, y, _ = sample(formulation.task, rows=30)
+    found, expected = (
+        solve(formulation, X, y, kernel=RBF(0.5), solver=s) for s in (Chunking(size), "clarabel")
+    )
+    assert found.certificate.dual == pytest.approx(expected.certificate.dual, rel=2e-6)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import optimize, sparse
+from scipy.linalg import lapack
 
 from dualgap._support.arrays import EPSILON, Floats, Rows
 from dualgap._support.resources import require_memory
@@ -17,6 +18,7 @@ from dualgap.machines.model import Model
 RIDGE = 1e-8
 # Without `max_iter`, steps are limited by their multiply-adds, so that a run is repeatable.
 _WORK, _STEPS = 1e11, (20, 400)
+_OVERFLOW = 1e3
 _WIDEST, _DENSE_SHARE = 2000, 0.35
 # Beyond the margin a value need only stay beyond it. This weight on its change keeps f near.
 _BEYOND_THE_MARGIN = 0.1
@@ -35,7 +37,7 @@ def project(kernel: Kernel, centres: Rows, outputs: Floats) -> tuple[Floats, Flo
     """The coefficients nearest a w that has these `outputs` at the centres; and their Gram matrix."""
     K = kernel.matrix(centres, centres)
     ridged = K + (RIDGE * K.diagonal().mean() + 1e-300) * np.eye(len(K))
-    return linalg.cho_solve(linalg.cho_factor(ridged, check_finite=False), outputs), K
+    return lapack.dposv(ridged, outputs)[1], K
 
 
 class _Motion:
@@ -100,7 +102,10 @@ class _Motion:
         steps, first = steps or int(np.clip(share * _WORK / self._work, *_STEPS)), list[float]()
 
         def logarithm(point: Floats) -> tuple[float, Floats]:
-            value, gradient = loss(point)
+            with np.errstate(all="ignore"):
+                value, gradient = loss(point)
+            if not (np.isfinite(value) and np.isfinite(gradient).all()):  # a step too far
+                return _OVERFLOW, np.zeros(size)
             first.append(value)
             return math.log(value / first[0]), gradient / value
 

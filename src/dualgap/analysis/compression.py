@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Rows, largest
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_count, check_number
 from dualgap._support.resources import require_memory
 from dualgap.analysis.centres import RIDGE, can_move, nearer_labels, nearer_w, project
@@ -22,6 +23,7 @@ _CHANGED_LABELS = 0.005
 _LABELLED_ROWS, _LABELLED_VALUES = 20_000, 5 * 10**6
 
 
+@documented
 def compress(
     model: Any,
     X: Rows,

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cached_property
 from dualgap._support.resources import require_memory
 from dualgap.analysis.active_set import TIE, ActiveSet
@@ -33,6 +34,7 @@ from dualgap.kernels import Kernel
 from dualgap.selection import LeaveOneOut
 
 
+@documented
 def sensitivity(
     solution: Any,
     X: Rows,
@@ -70,6 +72,7 @@ def sensitivity(
     return Sensitivity(optimum_of(solution, X, y, at, sample_weight, given))
 
 
+@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Derivatives:
     """Those of the optimal value, laid out as in `Sensitivity` but for one number.
@@ -95,6 +98,7 @@ class Derivatives:
         return f"Derivatives(parameters={self.parameters})"
 
 
+@documented
 class Sensitivity:
     """What `sensitivity` returns. A model with several outputs has a second axis for them.
 
@@ -108,8 +112,9 @@ class Sensitivity:
         changing: The training rows that are about to enter or leave the support, or a bound.
     """
 
-    def __init__(self, optimum: Optimum) -> None:
-        self._optimum, self._instance, self._active = optimum, optimum.instance, optimum.active
+    def __init__(self, _optimum: Optimum) -> None:
+        optimum = self._optimum = _optimum
+        self._instance, self._active = optimum.instance, optimum.active
         active, own = self._active, self._active.conditions
         self._coef, self._jacobians = own.coef(active.u), dict[str, Jacobian]()
         self._margin = own.margin @ active.u if optimum.normalised else 1.0

@@ -101,7 +101,8 @@ def jacobian(terms: Callable[[Floats], Floats], values: Floats, units: Floats) -
             rows = nearest % count
             slopes = np.where(nearest < count, 1, -1) * lengths[moved] / (norms * units)[rows]
             local = sparse.csr_array((slopes, (moved, rows)), (len(here), count))
-            return Jacobian(local, (along(units) - local @ units) / units.sum())
+            rest = along(units) - local @ units
+            return Jacobian(local, rest * (np.abs(rest) > noise) / units.sum())
     columns = []
     with bar("derivatives", count, show=count > _WORTH_A_BAR, unit=" rows") as display:
         for row in range(count):

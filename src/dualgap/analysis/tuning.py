@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualgap import svm
 from dualgap._support.arrays import Floats, Indices, Labels, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_weights, check_count, check_number
 from dualgap._support.progress import bar
 from dualgap._support.resources import require_memory
@@ -32,6 +33,8 @@ from dualgap.solvers.choice import choose
 # How far each logarithm may go from its start: log C, log gamma, log ε.
 _REACH = np.array([9.0, 8.0, 5.0])
 _GAP = 1e-7
+# A feature counts as in use once it has a tenth of an equal share of the distance.
+_AUDIBLE = 10.0
 
 
 class _Objective:
@@ -67,6 +70,15 @@ class _Objective:
             for each, side in zip(posed, sides, strict=True)
             if isinstance(each, Instance) and side.any()
         ]
+
+    def nats(self, loss: float) -> tuple[float, float]:
+        """Minus the held-out log-likelihood at this log loss, and its slope."""
+        count = np.count_nonzero(self._weights)
+        return (
+            (count * np.exp(loss),) * 2
+            if is_classifier(self._example)
+            else (count * loss / 2, count / 2)
+        )
 
     def __call__(self, theta: Floats) -> tuple[float, Floats]:
         (C, gamma, epsilon), example = np.exp(theta[:3]), self._example
@@ -109,7 +121,7 @@ def _gradient(outcome: Any, test: Indices, slopes: Floats, epsilon: float) -> Fl
     by_residual, by_g = active.adjoint(by_coef, by_u)
     by_bounds = own.W.T @ (by_coef + own.outputs(by_g)) + by_u + own.S.T @ by_residual
     by_C = by_bounds[:, 0] @ active.bounds(own)  # the bounds are proportional to C
-    by_epsilon = epsilon * by_residual[:-1, 0] @ np.sign(own.lower + own.upper)[:-1]
+    by_epsilon = epsilon * by_residual[:-1, 0] @ np.sign(own.lower[:-1] + own.upper[:-1])
     # ∂K[i, j] / ∂ log weightₖ = −K[i, j] (xᵢₖ − xⱼₖ)², summed with the factors left[i] β[j].
     free, used = np.flatnonzero(by_g), np.flatnonzero(coef := outcome.answer.coef)
     at, left = np.append(test, kept[free]), np.append(slopes, by_g[free, 0])
@@ -145,6 +157,16 @@ def _log_loss(f: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
     return np.log(best.fun), slopes / best.fun
 
 
+def _occam(log_weights: Floats) -> tuple[float, Floats]:
+    """A price in nats for the features in use, and its gradient. It is concave in their shares of
+    the distance, so one that does little for the loss is turned down, and not just left alone.
+    """
+    shares = special.softmax(log_weights) if len(log_weights) else log_weights
+    sizes = _AUDIBLE * len(shares) * shares
+    slopes = sizes / (1 + sizes) / 2
+    return float(np.log1p(sizes).sum() / 2), slopes - shares * slopes.sum()
+
+
 def _log_error(f: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
     """The log of the mean squared error."""
     total = weights @ (f - y) ** 2 + 1e-300
@@ -158,23 +180,22 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         per_feature: Whether to go on from one gamma to a length scale for each feature.
         cv: The folds, as in scikit-learn.
         max_evaluations: The most cross-validations for one gamma. Length scales get twice as many more.
-        penalty: How strongly the logarithms of the length scales are held together, as a Gaussian
-            prior's precision. At 0 they are free, and overfit the folds sooner.
-        n_jobs: The most threads; by default all cores.
-        verbose: Show progress.
+        penalty: The price of each feature in use, in about nats of held-out log-likelihood. At 0
+            the length scales are free, and overfit the folds sooner.
 
     Attributes:
         best_estimator_: The model with the best parameters, fitted on all the rows.
         best_params_: Its `C`, its `epsilon`, and `gamma` or `length_scales`.
         best_loss_: The cross-validated loss there. It is optimistic, since it was minimised.
         relevance_: Each feature's standard deviation over its length scale.
+        certificate_: That of the final fit. The search itself is not convex, and has none.
         n_fits_: How many models were fitted on folds.
     """
 
     per_feature: bool = True
     cv: Any = 5
     max_evaluations: int = 15
-    penalty: float = 0.25
+    penalty: float = 1.5
     n_jobs: int | None = None
     verbose: bool = False
 
@@ -222,9 +243,8 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         with thread_limit(self.n_jobs):
             loss, theta = self._descend(objective, theta, 3, self.max_evaluations, 0.0)
             if self.per_feature and X.shape[1] > 1:
-                prior = self.penalty / np.count_nonzero(weights)
                 loss, theta = self._descend(
-                    objective, theta, len(theta), 2 * self.max_evaluations, prior
+                    objective, theta, len(theta), 2 * self.max_evaluations, self.penalty
                 )
             (C, gamma, epsilon), scales = (
                 np.exp(theta[:3]).tolist(),
@@ -253,12 +273,15 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
                 raise StopIteration
             theta = start + np.append(step, np.zeros(len(start) - moving))
             loss, gradient = objective(theta)
-            apart = np.append(np.zeros(3), step[3:])
-            seen.append((loss + prior * float(apart @ apart) / 2, loss, theta))
+            nats = objective.nats(loss)
+            cost, slopes = _occam(step[3:])
+            gradient[3:moving] += prior * slopes / nats[1]
+            seen.append((nats[0] + prior * cost, loss, theta))
+            gradient = gradient[:moving] * nats[1]
             display.update()
             # L-BFGS-B's first step is the gradient itself, so that is given a length of one.
-            first.append(float(np.linalg.norm(gradient[:moving])) or 1.0)
-            return seen[-1][0] / first[0], (gradient[:moving] + prior * apart) / first[0]
+            first.append(float(np.linalg.norm(gradient)) or 1.0)
+            return seen[-1][0] / first[0], gradient / first[0]
 
         reach, first = np.append(_REACH, np.full(moving - 3, 10.0)), list[float]()
         with (
@@ -291,6 +314,7 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+@documented
 class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
     """An RBF `SVC` whose C and length scales descend the held-out logistic loss.
 
@@ -315,5 +339,6 @@ class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
         return self.best_estimator_.classes_
 
 
+@documented
 class GradientSVR(RegressorMixin, _GradientSearch):  # type: ignore[misc]
     """An RBF `SVR` whose C, ε and length scales descend the held-out squared error."""

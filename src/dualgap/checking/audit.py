@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dualgap import svm
 from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_weights, check_count
 from dualgap.checking.liblinear import audit_liblinear
 from dualgap.core.certificate import Certificate, worst
@@ -34,6 +35,7 @@ from dualgap.svm.classifiers import Classifier
 _PEERS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 
+@documented
 def audit(
     fitted: Any,
     X: Rows,
@@ -45,12 +47,23 @@ def audit(
 ) -> Certificate:
     """How far a fitted SVM is from the optimum on its training data.
 
-    `fitted` is one of scikit-learn's kernel SVMs or one of ours, alone or ending a pipeline or a
-    search. A model read from a LIBSVM file does not record C, nu or epsilon: `set_params` first.
-    For several machines this is the worst certificate, with all of them in `.machines`.
+    Args:
+        fitted: A `Solution`; or one of our SVMs or scikit-learn's, alone or ending a pipeline or
+            a search. A model from a LIBSVM file does not record C, nu or epsilon, so
+            `set_params` first.
+        X: The rows that it was fitted on.
+        sample: For a low-rank answer, which is judged on the exact kernel: estimate the gap from
+            this many rows, in place of (support vectors)² kernel values.
 
-    `fitted` may also be a `Solution`. A low-rank answer is judged on the exact kernel, which takes
-    (support vectors)² kernel values; or, as an estimate, `sample` × support vectors.
+    Returns:
+        A `Certificate`. Of several machines it is the worst, with all of them in `.machines`.
+
+    Examples:
+        >>> from sklearn.svm import SVC
+        >>> from dualgap import datasets
+        >>> X, y = datasets.breast_cancer()
+        >>> bool(audit(SVC().fit(X, y), X, y).relative_gap < 1e-3)
+        True
     """
     if sample is not None:
         check_count("sample", sample, least=10)

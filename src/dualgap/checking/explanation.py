@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows, dot, largest
+from dualgap._support.docstrings import documented
 from dualgap.core.dataset import Given
 from dualgap.core.formulation import Formulation
 from dualgap.core.instance import Instance
@@ -255,6 +256,7 @@ def _reason(instance: Instance, route: str) -> str:
     return " and ".join(reason for reason, holds in found.items() if holds)
 
 
+@documented
 def explain(
     formulation: Formulation, X: Rows, y: ArrayLike | None = None, *, kernel: KernelLike = None,
     sample_weight: ArrayLike | None = None, given: Given = None,
@@ -270,6 +272,10 @@ def explain(
         kernel: The kernel, as for `solve`.
         sample_weight: Each row's weight.
         given: The side data that the primal takes, by name.
+
+    Returns:
+        An explanation that prints as text, and is typeset in a notebook. It has the dual's
+            `objective`, `constraints` and `latex`, and the `route` with its `reason`.
     """
     instance = pose(formulation, X, y, kernel, sample_weight, given=given)
     risk, route = instance.risk, choose(None, instance).name

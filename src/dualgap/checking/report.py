@@ -6,6 +6,7 @@ from enum import StrEnum
 from html import escape
 from typing import Any
 
+from dualgap._support.docstrings import documented
 from dualgap.core.solution import Solution
 
 
@@ -49,9 +50,21 @@ def _known(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+@documented
 @dataclass(frozen=True, repr=False)
 class Report:
-    """`agree` is true if nothing disagrees, and two routes that share no solver are certified."""
+    """What `cross_check` found. It prints as a table.
+
+    Attributes:
+        title: The problem.
+        agree: Whether nothing disagrees, and two routes that share no solver are certified.
+        verdict: That in a sentence, which names any route at fault.
+        routes: A record for each route: its name `route`, its `status`, the bounds `objective`
+            and `dual`, their `gap`, its `distance` in f from the best route, the counts
+            `support`, `free` and `bounded`, `seconds`, a `note`, and whether it is `independent`
+            of SMO.
+        solutions: Each route's `Solution`, by its name.
+    """
 
     title: str
     agree: bool

@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
@@ -46,6 +47,7 @@ LP_ROUTES = (
 )
 
 
+@documented
 def cross_check(
     formulation: Formulation,
     X: Rows,
@@ -59,14 +61,25 @@ def cross_check(
     progress: bool = False,
     given: Given = None,
 ) -> Report:
-    """Solve by independent routes, and report whether they agree to a relative `gap`.
+    """Solve by independent routes, and report whether they agree.
 
-    A dual, box QP or NumPy value that you wrote is held against the bounds derived from your primal.
+    A dual, box QP or NumPy value that you wrote is held against the bounds derived from your
+    primal. Above 2,000 rows the CVXPY routes are seeded with the best answer before them.
 
-    `routes` replaces the usual solvers and `extra` adds to them; both take whatever `solve`
-    takes as `solver`. Above 2,000 rows the CVXPY routes are seeded with the best answer before
-    them. A usual route that would be too slow is skipped by name. One that you
-    name is skipped only if it cannot take the problem or would not fit in memory.
+    Args:
+        routes: Solvers to run in place of the usual ones, each as `solve` takes it. A usual
+            route is skipped if it would be too slow; one that you name, only if it cannot run.
+        extra: Solvers to run as well as the usual ones.
+        gap: The relative gap to which each route must be certified.
+
+    Returns:
+        A `Report`, which prints as a table.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.formulations import CSVM
+        >>> cross_check(CSVM(), *datasets.for_task("classification", rows=50)[1:]).agree
+        True
     """
     goal, instance = Goal(gap), pose(formulation, X, y, kernel, sample_weight, given=given)
     named = [route for each in (routes, extra) for route in _listed(each)]

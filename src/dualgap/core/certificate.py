@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from dualgap._support.arrays import PerMachine
+from dualgap._support.docstrings import documented
 from dualgap.gram import Definiteness
 
 
+@documented
 @dataclass(frozen=True)
 class Certificate:
     """Bounds dual ≤ optimum ≤ primal, computed in float64 from the data and the coefficients.
@@ -50,10 +52,12 @@ class Certificate:
 
     @property
     def gap(self) -> float:
+        """primal − dual: the most by which the model's objective can exceed the optimum."""
         return self.primal - self.dual
 
     @property
     def scale(self) -> float:
+        """The larger size of the two bounds, against which the gap is measured."""
         return np.maximum(abs(self.primal), abs(self.dual))
 
     @property
@@ -86,7 +90,7 @@ class Certificate:
             return "no proof: the hand-written values could not be checked against the primal"
         return None
 
-    def each(self, place: int) -> list["Certificate"]:
+    def _each(self, place: int) -> list["Certificate"]:
         """Where the figures are arrays over a stack: the certificates at one place on its path."""
         figures = self.primal, self.dual, self.infeasibility, self.kkt_violation, self.rounding
         found = []

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Literal, Self
 
 from dualgap._support.arrays import Floats, PerMachine, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, cp
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
@@ -23,6 +24,7 @@ def is_parameter(value: object) -> bool:
     return type(value).__module__.startswith("cvxpy.")
 
 
+@documented
 class Formulation(ABC):
     """A convex program for the model f(x) = Σ βᵢ k(xᵢ, x) + b.
 
@@ -47,18 +49,32 @@ class Formulation(ABC):
 
     @abstractmethod
     def primal(self, F: Matrix, y: Floats, s: Floats, /, *given: Any, **named: Any) -> cp.Problem:
-        """The primal, built on `linear_model`. Further parameters name `given` columns."""
+        """The primal as a CVXPY problem, built on `linear_model`. It is all that you must write.
+
+        Args:
+            y: Each row's target; for a classifier ±1, or a class number.
+            given: A further parameter of your method names a given column.
+            named: So does a keyword.
+        """
 
     def dual(self, K: Matrix, y: Floats, s: Floats, /) -> cp.Problem:
         """The dual. Its constraint "balance" has the intercept as its multiplier."""
         raise NotImplementedError
 
     def primal_value(self, penalty: PerMachine, f: Floats, y: Floats, s: Floats, /) -> PerMachine:
-        """The primal objective in NumPy. `penalty` is ‖w‖² for a QP and ‖β‖₁ for an LP."""
+        """The primal objective in NumPy.
+
+        Args:
+            penalty: ‖w‖² for a QP, and ‖β‖₁ for an LP.
+        """
         raise NotImplementedError
 
     def repair(self, point: Floats, y: Floats, s: Floats, /) -> Floats:
-        """A dual feasible point close to `point`, and `point` itself if that is feasible."""
+        """A dual feasible point close to `point`, and `point` itself if that is feasible.
+
+        Args:
+            point: β for a QP, and u for an LP.
+        """
         raise NotImplementedError
 
     def widths(self, f: Floats, y: Floats, s: Floats) -> dict[str, PerMachine]:
@@ -82,7 +98,12 @@ class Formulation(ABC):
         return False
 
     def check_dual_value(self, dual: float, radius: float) -> None:  # noqa: B027
-        """Raise `InfeasibleError` if this dual value is past belief; radius² is max K[i, i]."""
+        """Raise `InfeasibleError` if a dual value is so large that the dual must be unbounded.
+
+        Args:
+            dual: The value.
+            radius: The root of the largest k(x, x).
+        """
 
     def subject_to(self, rule: Callable[..., Any]) -> Formulation:
         """This formulation with more constraints.
@@ -168,17 +189,37 @@ class Formulation(ABC):
         return True
 
 
+@documented
 class QuadraticFormulation(Formulation):
     """A formulation that penalises ½‖w‖², so that β is also the dual point.
 
     `primal` gets features F with FFᵀ = K. `dual` names its variables "beta"; or "alpha", for
     β = yα; or "alpha" and "alpha_star", for β = α − α*.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import linear_model, named
+        >>> class Median(QuadraticFormulation):
+        ...     task = "regression"
+        ...
+        ...     def primal(self, F, y, s):
+        ...         w, f, model = linear_model(F)
+        ...         value = cp.sum_squares(w) / 2 + s @ cp.abs(y - f)
+        ...         return cp.Problem(cp.Minimize(value), named(model=model))
+        >>> round(solve(Median(), [[0], [0], [0]], [1, 2, 90]).intercept, 6)
+        2.0
     """
 
     quadratic = True
 
     def dual_value(self, beta: Floats, norm2: PerMachine, y: Floats, s: Floats, /) -> PerMachine:
-        """The dual objective in NumPy at a feasible β, with norm2 = βᵀKβ."""
+        """The dual objective in NumPy.
+
+        Args:
+            beta: Feasible coefficients.
+            norm2: βᵀKβ.
+        """
         raise NotImplementedError
 
     def box_qp(self, y: Floats, s: Floats) -> BoxQP | None:
@@ -194,6 +235,7 @@ class QuadraticFormulation(Formulation):
         return intercept
 
 
+@documented
 class LinearFormulation(Formulation):
     """A formulation that penalises ‖β‖₁. Its dual point u is separate, with ‖Ku‖∞ ≤ 1.
 
@@ -203,7 +245,11 @@ class LinearFormulation(Formulation):
     quadratic = False
 
     def dual_value(self, u: Floats, y: Floats, s: Floats, /) -> float:
-        """The dual objective in NumPy at a feasible u."""
+        """The dual objective in NumPy.
+
+        Args:
+            u: A feasible dual point.
+        """
         raise NotImplementedError
 
     def tube_lp(self, y: Floats, s: Floats) -> TubeLP:

@@ -37,6 +37,8 @@ class Goal:
     max_iter: int | None = None
     memory_mb: float = DEFAULT_MEMORY_MB
     max_time: float | None = None
+    #: Whether a small problem is also certified along the way, for its history.
+    traced: bool = False
 
     def __post_init__(self) -> None:
         if self.gap is None and self.tol is None:

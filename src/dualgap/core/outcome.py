@@ -94,7 +94,12 @@ def run_together(
         Task(instance, goal, None if start is None else start[instance.kept], observer, slot)
         for instance, start, slot in zip(instances, starts, slots, strict=True)
     ]
-    answers = solver.together(tasks)
+    try:
+        answers = solver.together(tasks)
+    except np.linalg.LinAlgError as error:
+        raise SolverError(
+            f"{solver.name} met a system that float64 cannot solve ({error}){first.data.advice}"
+        ) from None
     return [_judged(task, solver, answer) for task, answer in zip(tasks, answers, strict=True)]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Client
 from dualgap.core.certificate import Certificate, labelled_lines, labelled_table
 from dualgap.core.formulation import Formulation
@@ -28,17 +29,26 @@ def _values(expansion: Expansion, self_similarity: float, several: bool, X: Rows
     return values
 
 
+@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """The model f(x) = Σᵢ coef[i] k(X[i], x) + intercept, with its certificate.
 
     Attributes:
+        formulation: What was solved.
+        kernel: The kernel k.
+        intercept: The intercept, or one for each output.
+        certificate: The two bounds on the optimum, recomputed from the data.
         coef: One coefficient for each training row, in a column for each output if there are several.
         support: The rows that are support vectors, by complementary slackness.
-        bounded: Those of them at their upper bound; `free` is the rest.
+        bounded: Those of them at their upper bound.
         dual_point: The dual point behind the certificate: `coef` for a QP, u for an LP. At low rank
             it is β, while `coef` is non-zero only on the landmarks.
-        converged: Whether the certificate meets the accuracy asked for; `message` says why not.
+        converged: Whether the certificate meets the accuracy asked for.
+        message: "converged", or why not.
+        solver: The solver's name.
+        iterations: Its steps.
+        seconds: The time that it took.
         history: The solver's progress, as `Step`s.
         classes: For a classifier, the labels of −1 and +1.
         variables: The primal's further variables by name, such as "rho" or "epsilon".
@@ -72,6 +82,7 @@ class Solution:
 
     @property
     def free(self) -> Indices:
+        """The support vectors that are not at their bound."""
         return np.setdiff1d(self.support, self.bounded)
 
     @property

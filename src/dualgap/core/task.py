@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, PerMachine
+from dualgap._support.docstrings import documented
 from dualgap._support.threads import raise_if_cancelled
 from dualgap.core.bounds import Assessment, assess
 from dualgap.core.checkpoint import Slot
@@ -21,8 +22,17 @@ from dualgap.errors import InputError
 from dualgap.problems import BoxQP
 
 
+@documented
 class Step(NamedTuple):
-    """One entry of `solution.history`. `dual` and `primal` are bounds, or NaN if not known then."""
+    """One entry of `solution.history`.
+
+    Attributes:
+        iteration: The solver's steps so far.
+        seconds: The time so far.
+        dual: A lower bound on the optimum, or NaN if none was known then.
+        primal: An upper bound, or NaN.
+        violation: The KKT violation, or NaN.
+    """
 
     iteration: int
     seconds: float
@@ -34,13 +44,20 @@ class Step(NamedTuple):
 Observer = Callable[[Step], None]
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A solver's result. `objective` is its own account of the optimum, for the cross-check.
+    """A solver's result.
 
-    With `landmarks`, the answer is to the problem on their Nyström kernel: `coef` is zero on all
-    other rows, and `dual_point` is β. A `witness` saves a derived certificate the search for the
-    primal's other variables and multipliers; it is checked like the rest.
+    Args:
+        stop: Why it returned.
+        iterations: Its steps.
+        objective: Its own account of the optimum, which the cross-check holds it to.
+        dual_point: The dual point, where that is not `coef`.
+        landmarks: If given, the answer is for their Nyström kernel, and `coef` is zero on other
+            rows.
+        witness: A derived primal's other variables and multipliers. It saves the certificate a
+            search, and is checked like the rest.
     """
 
     coef: Floats
@@ -63,13 +80,22 @@ class Answer:
         return self.coef if self.landmarks is None else self.beta
 
 
+@documented
 class Task:
     """One solve in progress. A solver is any callable from a `Task` to an `Answer`.
 
+    Args:
+        observer: Is called with each `Step`.
+        keeper: The problem's place in a checkpoint.
+
     Attributes:
-        formulation, gram, y, s: The problem, without its rows of weight zero.
+        formulation: What is solved.
+        gram: The Gram matrix, as `block(rows, cols)`, `product(rows, cols, v)` and `diagonal`.
+        y: The targets, without those of weight zero.
+        s: Their weights.
         start: Coefficients to start from, or None.
         goal: `gap`, `tol`, `max_iter`, `memory_mb` and `max_time`.
+        history: The steps recorded so far.
     """
 
     def __init__(
@@ -85,10 +111,12 @@ class Task:
 
     @property
     def seconds(self) -> float:
+        """The time so far."""
         return time.perf_counter() - self._began
 
     @property
     def seconds_left(self) -> float | None:
+        """What remains of `max_time`, or None without a limit."""
         return None if self.goal.max_time is None else max(self.goal.max_time - self.seconds, 0.0)
 
     @property
@@ -97,17 +125,27 @@ class Task:
         return self.seconds_left == 0
 
     def exhausted(self, steps: int, usual_limit: float = math.inf) -> bool:
-        """Whether time is up, or `steps` has reached `max_iter`, which is `usual_limit` if not given."""
+        """Whether the time or the steps are used up.
+
+        Args:
+            steps: Those taken so far.
+            usual_limit: The most, if `max_iter` was not given.
+        """
         limit = usual_limit if self.goal.max_iter is None else self.goal.max_iter
         return steps >= limit or self.out_of_time
 
     def offer(self, coef: Callable[[], Floats]) -> None:
-        """Let a checkpoint have the present coefficients, if one is due. `reached` does this too."""
+        """Let a checkpoint have the present coefficients, if one is due. `reached` does this too.
+
+        Args:
+            coef: A function that returns them.
+        """
         if self.slot is not None:
             self.slot.offer(coef)
 
     @property
     def box_qp(self) -> BoxQP:
+        """The negated dual, as a `BoxQP`. Raises `InputError` if the formulation has none."""
         if self.instance.box_qp is None:
             raise InputError(f"{self.formulation} has no box QP, which this solver needs")
         return self.instance.box_qp
@@ -117,7 +155,12 @@ class Task:
         return self.instance.outputs(coef)
 
     def answer(self, z: Floats, stop: Stop = Stop.SOLVED, iterations: int = 0) -> Answer:
-        """The answer at a point of the box QP, with its intercept worked out."""
+        """The answer at a point of the box QP, with its intercept worked out.
+
+        Args:
+            stop: Why the solver returns.
+            iterations: Its steps.
+        """
         qp = self.box_qp
         outputs = self.outputs(coef := qp.coef(z))
         gradient = qp.gradient(z, outputs)
@@ -153,7 +196,16 @@ class Task:
         self, iteration: int, dual: float, primal: float = math.nan, violation: float = math.nan,
         *, error: float = 0.0, guess: float = math.nan,
     ) -> None:  # fmt: skip
-        """Add a solver's own bounds, good to within `error`. A `guess` at the primal is only shown."""
+        """Add a solver's own bounds to the history.
+
+        Args:
+            iteration: Its steps so far.
+            dual: Its lower bound.
+            primal: Its upper bound.
+            violation: The KKT violation.
+            error: How far off the bounds may be. They are widened by this.
+            guess: An estimate of the primal, which is only shown.
+        """
         self.formulation.check_dual_value(dual, self.instance.radius)
         error = error if self.instance.trusted else math.nan  # they may be another problem's
         self._note(Step(iteration, self.seconds, dual - error, primal + error, violation), guess)
@@ -166,6 +218,7 @@ class Task:
             self.observer(step if math.isnan(guess) else step._replace(primal=guess))
 
 
+@documented
 class Solver(ABC):
     """Optional base class: a plain function from `Task` to `Answer` is a solver too."""
 
@@ -176,6 +229,7 @@ class Solver(ABC):
 
     @property
     def name(self) -> str:
+        """What reports call it."""
         return type(self).__name__
 
     @property
@@ -187,7 +241,11 @@ class Solver(ABC):
     def __call__(self, task: Task) -> Answer: ...
 
     def together(self, tasks: Sequence[Task]) -> list[Answer]:
-        """An answer for each task."""
+        """An answer for each task.
+
+        Args:
+            tasks: Problems that differ only in their targets.
+        """
         return [self(task) for task in tasks]
 
     def refusal(self, instance: Instance) -> str | None:

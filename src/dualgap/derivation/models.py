@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_count
 from dualgap._support.lazy import Matrix, cp
 from dualgap.gram import Gram
@@ -58,6 +59,7 @@ def recorded() -> list[LinearModel]:
     return _record.get(([], features))[0]
 
 
+@documented
 def linear_model(
     F: Matrix, name: str = "w", *, intercept: bool = True, outputs: int | None = None,
     kernel: KernelLike = None,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_rows
 from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
@@ -35,11 +36,21 @@ def _votes(rows: Floats, features: Indices, thresholds: Floats) -> Floats:
     return np.where(rows[:, features] > thresholds, 1.0, -1.0)
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Boosted:
-    """f(x) = Σ weights[j] · (+1 if x[features[j]] > thresholds[j] else −1) + intercept.
+    """A vote of decision stumps, each +1 above its threshold and −1 otherwise.
 
-    The certificate holds against every stump, not only those that were tried.
+    Attributes:
+        features: Each stump's feature.
+        thresholds: Its threshold.
+        weights: Its weight in the vote.
+        intercept: The vote's constant.
+        certificate: Bounds that hold against every stump, not only those that were tried.
+        classes: The labels of −1 and +1.
+        n_features: The number of features.
+        rounds: The rounds of column generation.
+        seconds: The time that they took.
     """
 
     features: Indices
@@ -53,12 +64,14 @@ class Boosted:
     seconds: float
 
     def decision_function(self, X: Rows) -> Floats:
+        """Each row's weighted vote."""
         rows = _dense(X)
         if rows.shape[1] != self.n_features:
             raise InputError(f"X has {rows.shape[1]} features, but the model has {self.n_features}")
         return _votes(rows, self.features, self.thresholds) @ self.weights + self.intercept
 
     def predict(self, X: Rows) -> Labels:
+        """Each row's label."""
         return self.classes[(self.decision_function(X) >= 0).astype(int)]
 
     def margins(self, X: Rows, y: Any) -> Floats:
@@ -111,6 +124,7 @@ class _Ballot:
         )
 
 
+@documented
 def lp_boost(
     X: Rows,
     y: Any,
@@ -120,10 +134,14 @@ def lp_boost(
     solver: str = "generation",
     gap: float = DEFAULT_GAP,
 ) -> Boosted:
-    """Minimise ‖weights‖₁ + C Σ s (1 − y f)₊ over all stumps.
+    """LPBoost: minimise ‖weights‖₁ + C Σ s (1 − y f)₊ over all decision stumps.
 
-    "generation" adds the stumps that the dual point says are most needed, round by round, and
-    solves the primal with HiGHS. The name of a CVXPY solver gives it the whole dual at once.
+    Args:
+        solver: "generation" adds the stumps that the dual point most needs, round by round. The
+            name of a CVXPY solver gives it the whole dual at once.
+
+    Returns:
+        A `Boosted`.
     """
     began, goal = time.perf_counter(), Goal(gap)
     instance = pose(OneNormSVM(C), _dense(X), y, None, sample_weight)
@@ -186,6 +204,7 @@ def _solve_lp(
     return values["beta"].value, float(values["b"].value), rules["model"].dual_value
 
 
+@documented
 def cross_check_boosting(
     X: Rows,
     y: Any,
@@ -194,7 +213,7 @@ def cross_check_boosting(
     sample_weight: ArrayLike | None = None,
     gap: float = DEFAULT_GAP,
 ) -> Report:
-    """Column generation on the primal by simplex, beside the whole dual by interior point."""
+    """A `Report` on column generation by simplex, beside the whole dual by interior point."""
     found = {
         name: lp_boost(X, y, C=C, sample_weight=sample_weight, solver=name, gap=gap)
         for name in ("generation", "clarabel")

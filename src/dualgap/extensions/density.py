@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_rows, as_weights, check_number
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
@@ -19,9 +20,17 @@ from dualgap.solving import solve
 MOST_FEATURES = 40
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Density:
-    """Σ weights[j] N(x; centres[j], bandwidth² I). The weights are positive and sum to one."""
+    """The density Σ weights[j] N(x; centres[j], bandwidth² I).
+
+    Attributes:
+        centres: The rows that kept a weight.
+        weights: Those weights, which are positive and sum to one.
+        bandwidth: The standard deviation of each Gaussian.
+        solution: The solved program, with its certificate.
+    """
 
     centres: Rows
     weights: Floats
@@ -29,10 +38,12 @@ class Density:
     solution: Solution
 
     def pdf(self, X: Rows) -> Floats:
+        """The density at each row."""
         height = (2 * math.pi * self.bandwidth**2) ** (-self.centres.shape[1] / 2)
         return height * RBF(0.5 / self.bandwidth**2)(X, self.centres) @ self.weights
 
 
+@documented
 def density_problem(
     X: Rows, bandwidth: float, sample_weight: ArrayLike | None = None
 ) -> dict[str, Any]:
@@ -51,10 +62,18 @@ def density_problem(
     return {"formulation": SparseMixture(), "X": rows, "y": y, "kernel": RBF(0.25 / bandwidth**2)}
 
 
+@documented
 def estimate_density(
     X: Rows, bandwidth: float, *, sample_weight: ArrayLike | None = None, **options: Any
 ) -> Density:
-    """The mixture with the least estimated integrated squared error. `options` go to `solve`."""
+    """The sparse Gaussian mixture with the least estimated integrated squared error.
+
+    Args:
+        options: Passed on to `solve`.
+
+    Returns:
+        A `Density`.
+    """
     problem = density_problem(X, bandwidth, sample_weight)
     solution = solve(**problem, **options)
     used = np.flatnonzero(solution.coef > 0)

@@ -7,14 +7,22 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_rows
 from dualgap.errors import InputError
 
 
+@documented
 def image_shifts(
     shape: tuple[int, int], *, pixels: int = 1, fill: float = 0.0
 ) -> list[Callable[[Any], Floats]]:
-    """Shifts up, down, left and right, for rows that are flattened images. `fill` is the background."""
+    """Four transforms that shift flattened images up, down, left and right.
+
+    Args:
+        shape: An image's height and width.
+        pixels: How far to shift.
+        fill: The background's value.
+    """
 
     def shifter(offset: tuple[int, int]) -> Callable[[Any], Floats]:
         def shift(X: Rows) -> Floats:
@@ -32,12 +40,19 @@ def image_shifts(
     return [shifter(offset) for offset in ((-pixels, 0), (pixels, 0), (0, -pixels), (0, pixels))]
 
 
+@documented
 def virtual_examples(
     fitted: Any, X: Rows, y: Any, transforms: Sequence[Callable[[Any], Any]]
 ) -> tuple[Any, Any]:
-    """The support vectors of a `Solution` or an estimator, and each transform of them, to train on.
+    """A model's support vectors, with a copy under each transform, to train on again.
 
-    A transform maps rows to as many rows with the same labels.
+    Args:
+        fitted: A `Solution` or an estimator.
+        X: The rows that it was fitted on.
+        transforms: Functions that map rows to as many rows with the same labels.
+
+    Returns:
+        The new X and y.
     """
     support = fitted.support_ if hasattr(fitted, "support_") else fitted.support
     if hasattr(fitted, "_model") and fitted._model.dual_points is not None:

@@ -4,6 +4,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from dualgap._support.docstrings import documented
 from dualgap._support.storage import PathLike, atomic_write, read_text
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
@@ -16,19 +17,28 @@ def final_step(model: Any) -> Any:
     return final_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
+@documented
 def save(
     model: Any, path: PathLike, *, format: str = "dualgap", support_vectors: bool = True
 ) -> None:
     """Write a model to a file, whole or not at all.
 
     Args:
-        model: A `Solution`; or a fitted estimator or search, alone or at the end of a pipeline of
+        model: A `Solution`; or a fitted estimator or search, alone or at the end of a pipeline
+            of
             scikit-learn's usual scalers, imputers and encoders.
         path: The file.
         format: "dualgap"; "libsvm", for `svm-predict`, which holds no other step, names or
             certificate; or "onnx", which `load` does not read.
         support_vectors: False keeps only the w of a linear estimator. It predicts the same, and
             has its certificate, but cannot be audited.
+
+    Examples:
+        >>> from dualgap import datasets, svm
+        >>> X, y = datasets.wine()
+        >>> save(svm.SVC().fit(X, y), "wine.dualgap")
+        >>> load("wine.dualgap").predict(X[:3]).tolist()
+        [0, 0, 0]
     """
     if format not in ("dualgap", "libsvm", "onnx"):
         raise InputError(f'format must be "dualgap", "libsvm" or "onnx", got {format!r}')
@@ -56,6 +66,7 @@ def save(
             )
 
 
+@documented
 def load(path: PathLike) -> Any:
     """Read a model that `save` or LIBSVM's `svm-train` wrote. No code in the file is ever run.
 

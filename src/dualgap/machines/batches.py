@@ -90,7 +90,7 @@ def train_in_batches(
             at[used], (coef / column(margins))[used], used.sum(axis=1),
             found.answer.intercept[0] / margins, margins,
             (used & (np.abs(coef) == found.instance.s[0])).sum(axis=1), stack.steps[0], solved,
-            sigmoids, found.certificate.each(0),
+            sigmoids, found.certificate._each(0),
         )  # fmt: skip
 
     plan = batches(labelling, row_class[weighted])

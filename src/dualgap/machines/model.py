@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.docstrings import documented
 from dualgap.core.certificate import Certificate
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, slices
@@ -38,6 +39,7 @@ def _entries(matrix: Any, row: int) -> tuple[Indices, Floats]:
     return matrix.indices[stored], matrix.data[stored]
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Compression:
     """What `compress` changed. With several machines, a single figure is for the worst.

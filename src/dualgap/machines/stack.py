@@ -123,7 +123,7 @@ class Stack:
         """For a C-SVM: the machines that are solved."""
         answer, rows = self.found.answer, self.outputs.rows
         parts = zip(
-            rows, answer.coef[place], answer.intercept[place], self.found.certificate.each(place),
+            rows, answer.coef[place], answer.intercept[place], self.found.certificate._each(place),
             dot(answer.coef[place], self.found.outputs[place]), self.solved[place], strict=True,
         )  # fmt: skip
         return [

@@ -1,12 +1,13 @@
 """Pictures of the optimisation and of model selection, for data of any dimension."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Axes
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
@@ -14,8 +15,9 @@ from dualgap.plot.models import half_width, margin_of
 from dualgap.plot.style import COLOURS, axes, check_training_rows, legend, literal, look
 
 
+@documented
 def convergence(solution: Solution, *, ax: Axes | None = None) -> Axes:
-    """The primal and dual values closing on the optimum. "smo-textbook" records both most often."""
+    """The primal and dual values closing on the optimum, step by step."""
     if not solution.history:
         raise InputError(f"the solver {solution.solver} recorded no history")
     ax = axes(ax)
@@ -40,6 +42,7 @@ def convergence(solution: Solution, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@documented
 def kkt(solution: Solution, X: Rows, y: ArrayLike | None = None, *, ax: Axes | None = None) -> Axes:
     """Each row's multiplier against its margin, or its residual. At the optimum they form a step."""
     check_training_rows(solution, X, y)
@@ -76,15 +79,23 @@ def kkt(solution: Solution, X: Rows, y: ArrayLike | None = None, *, ax: Axes | N
     return ax
 
 
-def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Axes | None = None) -> Axes:
-    """The support vectors' coefficients by size, for one solution or several by name."""
+@documented
+def sparsity(
+    solutions: Solution | Sequence[Solution] | Mapping[Any, Solution], *, ax: Axes | None = None
+) -> Axes:
+    """The support vectors' coefficients, by size.
+
+    Args:
+        solutions: One `Solution`, a list of them, or a dict of them by name.
+    """
+    several = [solutions] if isinstance(solutions, Solution) else solutions
     named = (
-        {type(solutions.formulation).__name__: solutions}
-        if isinstance(solutions, Solution)
-        else solutions
+        several.items()
+        if isinstance(several, Mapping)
+        else [(each.formulation, each) for each in several]
     )
     ax = axes(ax)
-    for number, (name, solution) in enumerate(named.items()):
+    for number, (name, solution) in enumerate(named):
         sizes = np.sort(np.abs(solution.coef[solution.support]))[::-1]
         ax.plot(
             np.arange(1, len(sizes) + 1),
@@ -99,6 +110,7 @@ def sparsity(solutions: Solution | Mapping[Any, Solution], *, ax: Axes | None = 
     return ax
 
 
+@documented
 def influence(
     found: Any, row: int = 0, *, count: int = 10, labels: Any = None, ax: Axes | None = None
 ) -> Axes:
@@ -109,7 +121,6 @@ def influence(
         row: Which of its new rows.
         count: How many training rows to show.
         labels: Something to show beside each training row's number, such as y.
-        ax: Where to draw; by default in a new figure.
     """
     ax, pulls = axes(ax), found.influence(row).head(count)
     names = [
@@ -126,11 +137,21 @@ def influence(
     return ax
 
 
+@documented
 def path(found: Any, *, ax: Axes | None = None) -> Axes:
-    """Support vectors and objective along a `dualgap.selection.path`."""
+    """Support vectors and the objective along a path.
+
+    Args:
+        found: What `dualgap.selection.path` returned.
+    """
     return found.plot(ax)
 
 
+@documented
 def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
-    """The heat map of a fitted `SVCCV` or one of its relatives."""
+    """A search's scores as a heat map, with a star on the best setting.
+
+    Args:
+        fitted: A fitted `SVCCV`, or one of its relatives.
+    """
     return fitted.plot(ax)

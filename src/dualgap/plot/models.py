@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_rows
 from dualgap._support.lazy import Axes
 from dualgap.core.formulation import Formulation
@@ -25,6 +26,7 @@ from dualgap.plot.style import (
     legend,
     literal,
     look,
+    marker_area,
     ring_support,
 )
 from dualgap.solvers import smo_steps
@@ -51,7 +53,7 @@ def _scatter_classes(ax: Any, points: Floats, y: Any) -> None:
     for number, label in enumerate(np.unique(labels)):
         ax.scatter(
             *points[labels == label].T,
-            s=18,
+            s=marker_area(ax, len(points)),
             linewidths=0,
             **look(number),
             label=None if y is None else literal(label),
@@ -87,10 +89,11 @@ def _widths(solution: Solution, f: Floats, y: Floats) -> Mapping[str, float]:
     return solution.variables or solution.formulation.widths(f, y, np.ones(len(f)))
 
 
+@documented
 def boundary(
     solution: Solution, X: Rows, y: ArrayLike | None = None, *, ax: Axes | None = None
 ) -> Axes:
-    """The boundary (solid) and margins (dashed). Free support vectors are ringed, bounded ones boxed."""
+    """The boundary (solid) and margins (dashed). Free support vectors are ringed, bounded ones dotted."""
     points = _points(X, 2)
     check_training_rows(solution, points, y)
     if solution.formulation.task == "regression" or (y is None and solution.classes is not None):
@@ -106,8 +109,13 @@ def boundary(
     return ax
 
 
+@documented
 def regions(model: Any, X: Rows, y: Any, *, ax: Axes | None = None) -> Axes:
-    """Each class's region under any fitted classifier, outlined so that it reads in grey."""
+    """Each class's region under any fitted classifier, outlined so that it reads in grey.
+
+    Args:
+        model: A classifier or a `Solution`, on two features.
+    """
     points = _points(X, 2)
     ax, (across, up, grid) = axes(ax), _mesh(points, 300)
     predicted = model.predict(type(X)(grid, columns=X.columns) if hasattr(X, "columns") else grid)
@@ -127,6 +135,7 @@ def half_width(solution: Solution, residual: Floats) -> float:
     return float(_widths(solution, 0 * residual, residual).get("epsilon", given))
 
 
+@documented
 def tube(solution: Solution, X: Rows, y: Any, *, ax: Axes | None = None) -> Axes:
     """A regression on one feature: its ε-tube, and each slack as a stick."""
     x, targets = _points(X, 1)[:, 0], np.ravel(y)
@@ -158,13 +167,14 @@ def tube(solution: Solution, X: Rows, y: Any, *, ax: Axes | None = None) -> Axes
         linewidth=1,
         label="slack",
     )
-    ax.scatter(x, targets, s=10, color=COLOURS[0])
+    ax.scatter(x, targets, s=marker_area(ax, len(x)), linewidths=0, color=COLOURS[4])
     if len(solution.free) < len(x):
         ring_support(ax, np.column_stack([x, targets]), solution.free, solution.bounded)
     legend(ax)
     return ax
 
 
+@documented
 def smo_animation(
     formulation: Formulation,
     X: Rows,
@@ -177,7 +187,11 @@ def smo_animation(
 ) -> FuncAnimation:
     """One frame for each step of SMO on a classifier, with the moving pair joined.
 
-    This returns the animation, which must be kept: show it with `.to_jshtml()` or `.save()`.
+    Args:
+        steps: The most frames.
+
+    Returns:
+        A Matplotlib animation, which must be kept: show it with `.to_jshtml()` or `.save()`.
     """
     points = _points(X, 2)
     task = Task(pose(formulation, points, y, kernel, None), Goal())

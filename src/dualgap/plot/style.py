@@ -29,12 +29,29 @@ def literal(text: Any) -> str:
     return f" {shown}" if shown.startswith("_") else shown
 
 
+def _inches(ax: Any) -> float:
+    return ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+
+
+def _columns(ax: Any) -> int:
+    """As many of a legend's entries as fit under the axes."""
+    widths = [0.4 + 0.06 * len(label) for label in ax.get_legend_handles_labels()[1]] or [1.0]
+    return (
+        len(widths) if sum(widths) < 1.15 * _inches(ax) else max(int(_inches(ax) / max(widths)), 1)
+    )
+
+
+def marker_area(ax: Any, count: int) -> float:
+    """Smaller for more rows, and in a narrower picture."""
+    return float(np.clip(200 * _inches(ax) ** 2 / count, 4, 24))
+
+
 def legend(ax: Axes) -> None:
     ax.legend(
         fontsize=8,
         loc="upper center",
         bbox_to_anchor=(0.5, -0.14),
-        ncols=4,
+        ncols=_columns(ax),
         frameon=False,
         columnspacing=1,
         handletextpad=0.4,
@@ -47,14 +64,18 @@ def check_training_rows(solution: Solution, *arrays: Any) -> None:
 
 
 def ring_support(ax: Any, points: Floats, free: Indices, bounded: Indices) -> None:
-    for rows, marker, size, label in ((free, "o", 110, "free"), (bounded, "s", 60, "at the bound")):
-        if len(rows):
-            ax.scatter(
-                *points[rows].T,
-                s=size,
-                marker=marker,
-                facecolors="none",
-                edgecolors="black",
-                linewidths=1.2 if marker == "o" else 0.6,
-                label=label,
-            )
+    """Free support vectors are few and get a ring. Bounded ones can be many, and get only a dot."""
+    area = marker_area(ax, len(points))
+    if len(free):
+        ax.scatter(
+            *points[free].T,
+            s=4 * area,
+            facecolors="none",
+            edgecolors="black",
+            linewidths=0.8,
+            label="free",
+        )
+    if len(bounded):
+        ax.scatter(
+            *points[bounded].T, s=area / 5, color="black", linewidths=0, label="at the bound"
+        )

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg, optimize
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cached_property
 from dualgap._support.resources import require_memory
 from dualgap.core.formulation import Formulation
@@ -31,12 +32,14 @@ from dualgap.solving import pose
 _REACH, _WORST_CONDITION = math.log(1e8), 1e10
 
 
+@documented
 class Evidence:
     """The evidence of one LS-SVM, at the σ² that maximises it.
 
     Attributes:
         log_evidence: The log marginal likelihood.
-        C, kernel: The setting.
+        C: The price of loss.
+        kernel: The kernel.
         sigma2: The signal variance σ². The noise variance is σ²/C.
         evaluations: How many factorisations it took to find this setting.
     """
@@ -100,7 +103,11 @@ class Evidence:
         return run(self._instance, Direct(), Goal()).solution()
 
     def predict(self, X: Rows, *, noise: bool = True) -> tuple[Floats, Floats]:
-        """The mean of f at each row, and the standard deviation of a new y there (or of f alone)."""
+        """The posterior mean at each row, and a standard deviation.
+
+        Args:
+            noise: Whether that is of a new y, or else of f alone.
+        """
         if isinstance(self.kernel, Precomputed):
             raise InputError(
                 "error bars need k(x, x) for new rows, which a precomputed kernel lacks"
@@ -119,6 +126,7 @@ class Evidence:
         return mean, np.sqrt(self.sigma2 * variance)
 
 
+@documented
 def evidence(
     formulation: Formulation,
     X: Rows,
@@ -127,10 +135,15 @@ def evidence(
     kernel: KernelLike = None,
     sample_weight: ArrayLike | None = None,
 ) -> Evidence:
-    """The evidence of an `LSSVM` or `LSSVR` with this kernel."""
+    """The evidence of an `LSSVM` or `LSSVR` with this kernel.
+
+    Returns:
+        An `Evidence`, which also predicts with error bars.
+    """
     return Evidence(pose(formulation, X, y, kernel, sample_weight))
 
 
+@documented
 def maximise_evidence(
     formulation: Formulation,
     X: Rows,
@@ -140,9 +153,13 @@ def maximise_evidence(
     sample_weight: ArrayLike | None = None,
     per_feature: bool = False,
 ) -> Evidence:
-    """Climb from the given C and kernel to a local maximum of the evidence, by L-BFGS.
+    """Climb from an `LSSVM`'s or `LSSVR`'s C and the kernel to a local maximum of the evidence.
 
-    With `per_feature`, each RBF then becomes an `ARD` kernel, and the climb goes on.
+    Args:
+        per_feature: Whether each RBF then becomes an `ARD` kernel, and the climb goes on.
+
+    Returns:
+        The `Evidence` there.
     """
     best = _climb(evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight))
     if not per_feature:
@@ -196,6 +213,7 @@ def _climb(start: Evidence) -> Evidence:
     return best
 
 
+@documented
 def rank_kernels(
     formulation: Formulation,
     X: Rows,
@@ -204,7 +222,7 @@ def rank_kernels(
     kernels: Sequence[KernelLike],
     sample_weight: ArrayLike | None = None,
 ) -> list[Evidence]:
-    """Each kernel at its own maximum of the evidence, best first."""
+    """The `Evidence` of each kernel at its own maximum, best first."""
     found = [
         maximise_evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight)
         for kernel in kernels

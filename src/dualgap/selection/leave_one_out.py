@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.progress import bar
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible, parallel_map
@@ -24,11 +25,13 @@ from dualgap.solvers.choice import choose
 from dualgap.solving import pose
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
-    """Each array has an entry for each C.
+    """Leave-one-out predictions and errors. Each array has an entry for each C.
 
     Attributes:
+        C: The values tried.
         values: values[c, i] is f(X[i]) from the model trained without row i; NaN at weight zero.
         error: The weighted error rate, or the mean squared error for regression.
         support_bound: The share of the weight on support vectors, which bounds a C-SVM's error.
@@ -43,9 +46,11 @@ class LeaveOneOut:
 
     @property
     def best_C(self) -> float:
+        """The C with the least error."""
         return float(self.C[self.error.argmin()])
 
 
+@documented
 def leave_one_out(
     formulation: Formulation,
     X: Rows,
@@ -62,6 +67,12 @@ def leave_one_out(
 
     The LS-SVM has a closed form, with one eigendecomposition for all C. The C-SVM and ε-SVR are
     refitted, warm, without each support vector. Any other formulation is refitted for every row.
+
+    Args:
+        C: A list of values to try. None is the formulation's own.
+
+    Returns:
+        A `LeaveOneOut`.
     """
     instance = pose(formulation, X, y, kernel, sample_weight, given=given)
     base = instance.formulation

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from dualgap._support.arrays import Floats, Rows, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cp
 from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
@@ -37,9 +38,18 @@ from dualgap.solvers.statement import features_of
 from dualgap.solving import pose
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """`certificate` bounds the optimum over all weights; `solution` is the model at these."""
+    """A learned combination of kernels.
+
+    Attributes:
+        weights: Each kernel's, summing to one.
+        kernel: The combination.
+        solution: The model in it.
+        certificate: Bounds on the optimum over all weights.
+        seconds: The time that it took.
+    """
 
     weights: Floats
     kernel: Kernel
@@ -205,6 +215,7 @@ def _on_simplex(point: Floats) -> Floats:
     return weights / weights.sum() if weights.any() else np.full(len(point), 1 / len(point))
 
 
+@documented
 def learn_kernel(
     formulation: Formulation, X: Rows, y: ArrayLike | None = None, *, kernels: Sequence[KernelLike],
     sample_weight: ArrayLike | None = None, solver: str = "smo", gap: float = DEFAULT_GAP,
@@ -212,6 +223,12 @@ def learn_kernel(
     """The best convex combination of `kernels`, by a loop over SMO or by a CVXPY cone solver.
 
     A larger kernel always looks better, so give kernels whose diagonals are of the same size.
+
+    Args:
+        solver: "smo", or the name of a CVXPY solver.
+
+    Returns:
+        A `Mixture`.
     """
     mixture = _Problem(formulation, X, y, kernels, sample_weight).solve(
         solver, Goal(gap).gap or 0.0
@@ -223,11 +240,12 @@ def learn_kernel(
     return mixture
 
 
+@documented
 def cross_check_mixture(
     formulation: Formulation, X: Rows, y: ArrayLike | None = None, *, kernels: Sequence[KernelLike],
     sample_weight: ArrayLike | None = None, gap: float = DEFAULT_GAP,
 ) -> Report:  # fmt: skip
-    """`learn_kernel` by the loop over SMO and by the cone program, side by side."""
+    """A `Report` on `learn_kernel` by the loop over SMO and by the cone program."""
     problem = _Problem(formulation, X, y, kernels, sample_weight)
     found = {solver: problem.solve(solver, gap) for solver in ("smo", "clarabel")}
     results = [

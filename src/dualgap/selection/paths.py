@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Axes
 from dualgap._support.progress import bar
 from dualgap.core.dataset import Dataset, Given
@@ -23,9 +24,16 @@ from dualgap.machines.machine import Machine
 from dualgap.solvers.choice import SolverLike, choose
 
 
+@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
-    """A certified `Solution` for each of `values`, in the order given."""
+    """Solutions along one parameter.
+
+    Attributes:
+        parameter: Its name.
+        values: Its values, in the order given.
+        solutions: A certified `Solution` for each.
+    """
 
     parameter: str
     values: Floats
@@ -33,10 +41,12 @@ class Path:
 
     @property
     def objective(self) -> Floats:
+        """The optimum at each value."""
         return np.array([solution.certificate.primal for solution in self.solutions])
 
     @property
     def n_support(self) -> Indices:
+        """The number of support vectors at each value."""
         return np.array([len(solution.support) for solution in self.solutions])
 
     @property
@@ -45,6 +55,7 @@ class Path:
         return np.array([solution.coef for solution in self.solutions])
 
     def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each value."""
         import pandas as pd
 
         columns = {
@@ -83,6 +94,7 @@ class Path:
         return ax
 
 
+@documented
 def path(
     formulation: Formulation,
     X: Rows,
@@ -97,7 +109,21 @@ def path(
     given: Given = None,
     **parameter: Any,
 ) -> Path:
-    """Solve for each value of one parameter, given as `C=[...]`, `nu=[...]` or `epsilon=[...]`."""
+    """Solve for each value of one parameter, starting each from its neighbour.
+
+    Args:
+        gap: The relative duality gap to reach: 1e-6 unless `tol` is given.
+        tol: The KKT violation at which to stop instead.
+        parameter: One of the formulation's, with a list of values, such as `C=[0.1, 1, 10]`.
+
+    Returns:
+        A `Path`.
+
+    Examples:
+        >>> from dualgap.formulations import CSVM
+        >>> path(CSVM(), [[-1], [1]], [0, 1], C=[0.25, 1]).objective.round(6).tolist()
+        [0.375, 0.5]
+    """
     if len(parameter) != 1 or np.ndim(*parameter.values()) != 1 or not len(*parameter.values()):
         raise InputError("give exactly one parameter a list of values, such as C=[0.1, 1, 10]")
     ((name, settings),) = parameter.items()

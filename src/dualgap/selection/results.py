@@ -3,11 +3,15 @@
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.stats import rankdata
 
+from dualgap._support.arrays import Floats
 from dualgap._support.lazy import Axes
 from dualgap.errors import InputError
 from dualgap.selection.folds import Trial
+
+_RASTER = 240
 
 
 def tabulate(settings: list[dict[str, Any]], trials: list[list[Trial]]) -> dict[str, Any]:
@@ -36,12 +40,22 @@ def tabulate(settings: list[dict[str, Any]], trials: list[list[Trial]]) -> dict[
     return results
 
 
-def _tick(value: float) -> str:
-    return f"{value:.0f}" if 100 <= value < 1e6 else f"{value:.3g}"
+def _axis(values: Floats) -> tuple[Floats, Floats, str]:
+    """Where the values lie from 0 to 1; the edges of a fine raster over them; and the scale."""
+    logarithmic = values.min() > 0 and values.max() > 20 * values.min()
+    places = np.log(values) if logarithmic else values
+    distinct = np.unique(places)
+    pad = np.diff(distinct).max() / 2 if len(distinct) > 1 else 0.5
+    edges = np.linspace(distinct[0] - pad, distinct[-1] + pad, _RASTER + 1)
+    shares = (places - edges[0]) / (edges[-1] - edges[0])
+    return (shares, np.exp(edges), "log") if logarithmic else (shares, edges, "linear")
 
 
 def heat_map(results: dict[str, Any], metric: str, best: int, ax: Axes | None = None) -> Axes:
-    """The two numeric parameters with the most values; each cell is its best over any others."""
+    """The two numeric parameters with the most values; each dot is its best over any others.
+
+    A place has the colour of the nearest dot, so a fine grid shows as detail within a coarse one.
+    """
     import matplotlib.pyplot as plt
 
     numeric = {
@@ -54,20 +68,32 @@ def heat_map(results: dict[str, Any], metric: str, best: int, ax: Axes | None = 
     )
     if not names:
         raise InputError("the search has no numeric parameter to draw")
-    ax = ax or plt.subplots(figsize=(8, 5.5), layout="constrained")[1]
+    ax = ax or plt.subplots(figsize=(6, 4.4), layout="constrained")[1]
     columns = [numeric[name] for name in names] + [np.zeros(len(results["params"]))] * (
         2 - len(names)
     )
-    (xs, x), (ys, y) = (np.unique(column, return_inverse=True) for column in columns)
-    cells, scores = np.full((len(ys), len(xs)), np.nan), results[f"mean_test_{metric}"]
-    np.fmax.at(cells, (y, x), scores)
+    scores = results[f"mean_test_{metric}"]
+    # A hard margin is drawn a step beyond the largest finite C.
+    columns = [
+        np.nan_to_num(each, posinf=10 * each[np.isfinite(each)].max(initial=1)) for each in columns
+    ]
+    (x, across, xscale), (y, up, yscale) = map(_axis, columns)
+    dots, dot = np.unique(np.column_stack([x, y]), axis=0, return_inverse=True)
+    cells, middles = np.full(len(dots), np.nan), (np.arange(_RASTER) + 0.5) / _RASTER
+    np.fmax.at(cells, dot.ravel(), scores)
+    nearest = KDTree(dots).query(np.stack(np.meshgrid(middles, middles), axis=-1))[1]
     # The interesting differences are near the top, so the worst quarter shares one colour.
-    image = ax.imshow(
-        cells, origin="lower", cmap="cividis", aspect="auto", vmin=np.nanquantile(scores, 0.25)
+    lowest = np.nanquantile(scores, 0.25)
+    mesh = ax.pcolormesh(across, up, cells[nearest], cmap="cividis", vmin=lowest, rasterized=True)
+    ax.figure.colorbar(mesh, ax=ax, label=f"cross-validated {metric}", extend="min")
+    ax.plot(*columns, ".", color="black", markersize=1.5)
+    ax.plot(
+        *(each[best] for each in columns),
+        "*",
+        color="white",
+        markeredgecolor="black",
+        markersize=14,
     )
-    ax.figure.colorbar(image, ax=ax, label=f"cross-validated {metric}", extend="min")
-    ax.plot(x[best], y[best], "*", color="white", markeredgecolor="black", markersize=16)
-    ax.set_xticks(range(len(xs)), [_tick(value) for value in xs], rotation=60)
-    ax.set_yticks(range(len(ys)), [_tick(value) if len(names) > 1 else "" for value in ys])
-    ax.set(xlabel=names[0], ylabel=names[1] if len(names) > 1 else "")
+    ax.set(xscale=xscale, yscale=yscale, xlabel=names[0])
+    ax.set(**({"ylabel": names[1]} if len(names) > 1 else {"yticks": []}))
     return ax

@@ -74,6 +74,42 @@ def listed(values: Any) -> list[Any]:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Search(WithClient):
+    """
+    Args:
+        kernel: A kernel as `SVC` takes it, or a list of them.
+        gamma: A value or a list. None is the powers 2⁻¹⁵, 2⁻¹³ … 2³, and then a finer grid round
+            the best.
+        degree: The polynomial kernel's power, or a list.
+        coef0: The polynomial or sigmoid kernel's constant, or a list.
+        C: A value or a list. None is the powers 2⁻⁵, 2⁻³ … 2¹⁵, and then a finer grid round the
+            best.
+        cv: The number of folds, a splitter or a list of splits, as in scikit-learn.
+        scoring: A scorer, its name or several, as in `GridSearchCV`. None is accuracy, or R².
+        refit: Whether to fit the best setting on all the rows; or, of several scorers, which one
+            chooses.
+        scale: Whether to scale the features inside each fold. "auto" does if C and gamma are
+            both None.
+        tol: The KKT violation at which each fit stops, unless `gap` is given.
+        gap: The relative duality gap at which each fit stops.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        rank: If given, each fit uses a Nyström approximation of at most this rank.
+        max_time: The most seconds for each fit.
+        client: A Dask client, over whose workers the fits are spread.
+        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold
+            before any scaling.
+
+    Attributes:
+        best_estimator_: The best setting, fitted on all the rows; in a pipeline, if they are
+            transformed.
+        best_params_: That setting.
+        best_score_: Its mean held-out score. As the best of many, it is optimistic.
+        best_index_: Its place in `cv_results_`.
+        cv_results_: As in `GridSearchCV`, with each setting's `max_gap` and the `error` of any
+            that failed.
+        n_splits_: The number of folds.
+        certificate_: That of `best_estimator_`.
+    """
+
     kernel: Any = "rbf"
     gamma: Any = None
     degree: Any = 3
@@ -230,7 +266,7 @@ class Search(WithClient):
         sample_weight: ArrayLike | None = None,
         **given: Any,
     ) -> Self:
-        """Cross-validate every setting, then refit the best on all the rows. `given` are side data."""
+        """Cross-validate every setting, refit the best on all the rows, and return this search."""
         with thread_limit(self.n_jobs):
             validation = self._validation(X, y, groups, sample_weight, given)
             axes = self._axes(validation.scoring.y)
@@ -333,6 +369,7 @@ class Search(WithClient):
         return self.best_estimator_
 
     def predict(self, X: Rows) -> Labels:
+        """The best estimator's predictions."""
         return self._best.predict(X)
 
     def score(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None) -> float:
@@ -347,6 +384,7 @@ class Search(WithClient):
 
     @available_if(lambda self: is_classifier(self))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Rows) -> Floats:
+        """The best classifier's decision values."""
         return self._best.decision_function(X)
 
     @available_if(
@@ -356,6 +394,7 @@ class Search(WithClient):
         )
     )  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Rows) -> Floats:
+        """The best classifier's probabilities, if it has any."""
         return self._best.predict_proba(X)
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dualgap import svm
+from dualgap._support.docstrings import documented
 from dualgap.core.formulation import checked_formulation
 from dualgap.selection.search import GUIDE_C, GUIDE_GAMMA, Search, listed
 
@@ -14,6 +15,21 @@ _KERNEL_AXES = ("kernel", "gamma", "degree", "coef0")
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _ClassifierSearch(Search):
+    """
+    Args:
+        class_weight: A dict of each class's factor on its rows' weights, or "balanced".
+        multiclass: "ovo", "ovr" or "ecoc", as in `SVC`.
+        code: The code matrix for "ecoc", as in `SVC`.
+        decoding: "loss" or "hamming", for "ecoc".
+        per_machine: Whether each machine gets the setting with its own fewest held-out errors.
+        probability: Whether the best estimator gives probabilities.
+        random_state: The seed of its probabilities' folds, and of a random code.
+
+    Attributes:
+        classes_: The labels, in sorted order.
+        machine_params_: With `per_machine`, each machine's setting.
+    """
+
     class_weight: Any = None
     multiclass: str = "ovo"
     code: Any = None
@@ -23,13 +39,19 @@ class _ClassifierSearch(Search):
     random_state: Any = None
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVCCV(_ClassifierSearch):
-    """`SVC` with C, gamma and the kernel chosen by cross-validation.
+    """`SVC`, with C, gamma and the kernel chosen by cross-validation.
 
-    Each of `C`, `gamma`, `kernel`, `degree` and `coef0` takes a value or a list. C or gamma left
-    out gets the practical guide's coarse grid and then a fine one. With both left out the features
-    are scaled too, inside each fold. `per_machine` chooses a setting for each machine.
+    Fits start from their neighbours' answers and share kernel values, so this is far quicker
+    than `GridSearchCV`, for the same scores.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> search = SVCCV(C=[0.01, 1], gamma=[0.5, 50]).fit(*datasets.wine())
+        >>> search.best_params_
+        {'C': 1, 'gamma': 0.5}
     """
 
     C: Any = None
@@ -39,12 +61,14 @@ class SVCCV(_ClassifierSearch):
         return {"C": self.C}
 
 
+@documented
 class LSSVCCV(SVCCV):
     """`LSSVC`, searched as `SVCCV` searches."""
 
     _kind = svm.LSSVC
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class LSSVRCV(Search):
     """`LSSVR`, searched as `SVCCV` searches."""
@@ -56,12 +80,15 @@ class LSSVRCV(Search):
         return {"C": self.C}
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVRCV(Search):
-    """`SVR`, searched as `SVCCV` searches, and over a list of `epsilon` too.
+    """`SVR`, searched as `SVCCV` searches.
 
-    C and ε have the units of y. So the default ε is a tenth of y's standard deviation, and the
-    default C is that deviation times the guide's grid up to 2⁹.
+    Args:
+        C: A value or a list. None is y's standard deviation times 2⁻⁵, 2⁻³ … 2⁹, and then a
+            finer grid.
+        epsilon: A value or a list. None is a tenth of y's standard deviation.
     """
 
     C: Any = None
@@ -78,11 +105,14 @@ class SVRCV(Search):
         return [float(np.std(y) or 1.0) * C for C in GUIDE_C[:8]] if name == "C" else GUIDE_GAMMA
 
 
+@documented
 @dataclass(repr=False, eq=False)
 class FormulationCV(_ClassifierSearch):
     """Any classification or regression formulation, searched as `SVCCV` searches.
 
-    `grid` maps its parameters to lists, such as `FormulationCV(NuSVM(), {"nu": [0.1, 0.3]})`.
+    Args:
+        grid: A list of values for each of the formulation's parameters, such as `{"nu": [0.1,
+            0.3]}`.
     """
 
     formulation: Any

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from dualgap._support.arrays import Floats, Rows, dot
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_number
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
@@ -22,13 +23,19 @@ from dualgap.solvers import SMO
 from dualgap.solving import pose
 
 
+@documented
 @dataclass(frozen=True, eq=False)
 class TubeEvidence:
-    """Attributes:
-    C, epsilon: The setting that the updates reached, and `solution` the SVR there.
-    noise_rate: c in the noise density c exp(−c (|r| − ε)₊) / (2 (1 + εc)).
-    log_evidence: The approximation, for comparing kernels on the same data.
-    history: (C, epsilon, log_evidence) for each fit.
+    """An SVR whose C and ε were chosen by its approximate evidence.
+
+    Attributes:
+        C: The price that the updates reached.
+        epsilon: The tube's half-width.
+        noise_rate: c in the noise density c exp(−c (|r| − ε)₊) / (2 (1 + εc)).
+        log_evidence: The approximation, for comparing kernels on the same data.
+        solution: The SVR at this setting.
+        history: (C, epsilon, log_evidence) for each fit.
+        converged: Whether the updates settled.
     """
 
     C: float
@@ -65,6 +72,7 @@ def _fit_noise(residual: Floats, spread: Floats) -> tuple[float, float]:
     return rate_and_cost(epsilon)[0], float(epsilon)
 
 
+@documented
 def svr_evidence(
     X: Rows,
     y: ArrayLike | None,
@@ -73,7 +81,15 @@ def svr_evidence(
     max_iter: int = 100,
     rtol: float = 1e-2,
 ) -> TubeEvidence:
-    """Alternate an SVR fit with updates of C and ε, until neither changes by `rtol`."""
+    """Alternate an SVR fit with updates of C and ε, until they settle.
+
+    Args:
+        max_iter: The most fits.
+        rtol: The relative change below which they have settled.
+
+    Returns:
+        A `TubeEvidence`.
+    """
     check_number("max_iter", max_iter, 1, closed="[")
     check_number("rtol", rtol)
     instance = pose(EpsilonSVR(), X, y, kernel, None)

@@ -17,6 +17,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from dualgap import __version__
 from dualgap._support.arrays import Indices
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_column, as_rows, check_count, check_number
 from dualgap._support.lazy import Client
 from dualgap._support.progress import bar
@@ -92,6 +93,7 @@ def _for(name: str, setting: Any, names: Mapping[str, Any], what: str, default: 
     return setting.get(name, default)
 
 
+@documented
 def compare(
     formulations: Mapping[str, Formulation | BaseEstimator],
     datasets: Mapping[str, Sequence[Any]],
@@ -120,21 +122,34 @@ def compare(
         formulations: By name. An estimator may stand among them, with its own kernel and solver.
         datasets: By name, `(X, y)`; or `(X, y, X_test, y_test)`, with a fixed test set.
         kernel: One for all, or a dict by data set.
-        repeats: The number of splits. A fixed test set is used once, unless `train_size` is smaller.
+        repeats: The number of splits. A fixed test set is used once, unless `train_size` is
+            smaller.
         seed: Decides every split and fold.
         test_size: The share of the rows that is held out.
         train_size: The most rows to train on; each repeat draws its own.
         solvers: A third axis, each as `solve` takes it.
-        grids: `{parameter: values}` to tune inside each split, or a dict of those by formulation.
+        grids: `{parameter: values}` to tune inside each split, or a dict of those by
+            formulation.
             "gamma" and "kernel" are the kernel's.
         folds: Of the cross-validation that tunes.
         scale: Whether to scale the features, as fitted on the training part.
-        given: `{column: values}`, or a dict of those by data set. Each primal gets those that it takes.
+        given: `{column: values}`, or a dict of those by data set. Each primal gets those that it
+            takes.
         gap: The relative gap of each final fit.
         measures: Further columns, each a function of the fitted model and the test rows X and y.
         cache: A folder of finished runs, from which an interrupted study resumes.
         client: A Dask client, whose workers take the runs.
         progress: Show the runs on standard error.
+
+    Returns:
+        A `Study`, which prints as means with standard errors.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.formulations import CSVM, LSSVM
+        >>> study = compare({"hinge": CSVM(), "square": LSSVM()}, {"wine": datasets.wine()}, repeats=3)
+        >>> len(study.frame)
+        6
     """
     for what, named in (("formulations", formulations), ("datasets", datasets)):
         if not isinstance(named, Mapping) or not named:

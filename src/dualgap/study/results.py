@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dualgap._support.docstrings import documented
 from dualgap.errors import InputError
 
 _KEYS = ["data", "formulation", "solver"]
@@ -33,6 +34,7 @@ def _with_error(mean: float, error: float) -> str:
     return f"{mean:.{digits}f} ± {error:.{digits}f}"
 
 
+@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """The results of `compare`.
@@ -41,7 +43,8 @@ class Study:
         frame: A row for each run. `test_error` is the error rate, the mean squared error, or for one
             class the share outside. `objective` is summed over a classifier's machines, and `gap` is
             the worst one's. `parameters` are those tuned, and `error` is why a run failed.
-        seed, versions: What it takes to repeat the study.
+        seed: The one that decided every split and fold.
+        versions: Those of Python and the libraries.
         measures: The names of your own further columns.
     """
 

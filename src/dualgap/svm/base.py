@@ -128,6 +128,40 @@ def named_kernel(kernel: Any, gamma: Any, degree: int, coef0: float, rows: Rows)
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class KernelMachine(WithClient):
+    """
+    Args:
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features × the
+            variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
+    """
+
     kernel: Any = "rbf"
     degree: int = 3
     gamma: Any = "scale"

@@ -15,6 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
 from dualgap._support.arrays import Floats, Indices, Labels, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_weights
 from dualgap._support.threads import thread_limit
 from dualgap.core.dataset import Dataset
@@ -47,6 +48,34 @@ def _has_probabilities(estimator: "Classifier") -> bool:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
+    """
+    Args:
+        probability: Whether to fit a sigmoid to each machine's held-out values, for
+            `predict_proba`. That takes five more fits.
+        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
+            factors inverse to the classes' sizes.
+        decision_function_shape: With over two classes: "ovr" for a score for each class, or
+            "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
+        random_state: The seed of the folds behind the probabilities, and of a random code. None
+            is a fixed seed.
+        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
+            class. None is exhaustive up to six classes.
+        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
+            counts their signs.
+        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
+            or a dict of them by a pair of labels, a label or a column.
+
+    Attributes:
+        classes_: The labels, in sorted order.
+        class_weight_: Each class's factor on its rows' weights.
+        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
+        probA_: The slope of each machine's sigmoid, if there are probabilities.
+        probB_: Its offset.
+    """
+
     probability: bool = False
     class_weight: Any = None
     decision_function_shape: str = "ovr"
@@ -62,7 +91,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return bool(self.probability) and str(self.probability) != "deprecated"
 
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, **given: Any) -> Self:
-        """Train on rows `X` and labels `y`. `given` are the side data that the formulation takes."""
+        """Train every machine, and return this estimator."""
         trainer = self._trainer().with_time_share(0.5 if self._calibrates else 1.0)
         with thread_limit(self.n_jobs):
             data, y = self._training_data(X, y, given)
@@ -304,6 +333,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         )
 
     def predict(self, X: Rows) -> Labels:
+        """Each row's label."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
         return self._labels.best(
@@ -319,6 +349,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Rows) -> Floats:
+        """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
@@ -374,9 +405,18 @@ def _machine_names(labelling: Labelling) -> list[Any]:
     )
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVC(Classifier):
-    """The C-SVM, with the parameters and attributes of `sklearn.svm.SVC`."""
+    """The C-SVM classifier, in the place of `sklearn.svm.SVC`, with a certificate.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> X, y = datasets.wine()
+        >>> model = SVC(C=10).fit(X, y)
+        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
+        (1.0, True)
+    """
 
     C: float = 1.0
 
@@ -384,9 +424,18 @@ class SVC(Classifier):
         return CSVM(self.C)
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class NuSVC(Classifier):
-    """The ν-SVM, with the parameters and attributes of `sklearn.svm.NuSVC`."""
+    """The ν-SVM classifier, in the place of `sklearn.svm.NuSVC`, with a certificate.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> X, y = datasets.wine()
+        >>> model = NuSVC(nu=0.3).fit(X, y)
+        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
+        (0.99, True)
+    """
 
     nu: float = 0.5
 
@@ -394,9 +443,18 @@ class NuSVC(Classifier):
         return NuSVM(self.nu)
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class LSSVC(Classifier):
-    """The least-squares SVM, with the parameters of `SVC`."""
+    """The least-squares SVM classifier. It solves a linear system, and keeps every row.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> X, y = datasets.wine()
+        >>> model = LSSVC().fit(X, y)
+        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
+        (1.0, True)
+    """
 
     C: float = 1.0
 
@@ -404,9 +462,22 @@ class LSSVC(Classifier):
         return LSSVM(self.C)
 
 
+@documented
 @dataclass(repr=False, eq=False)
 class FormulationClassifier(Classifier):
-    """Any classification formulation, your own included, with the other parameters of `SVC`."""
+    """A classifier for any formulation, your own included.
+
+    Args:
+        formulation: One whose task is classification. None is `CSVM()`.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.formulations import Logistic
+        >>> X, y = datasets.wine()
+        >>> model = FormulationClassifier(Logistic(C=10)).fit(X, y)
+        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
+        (1.0, True)
+    """
 
     formulation: Any = None
 

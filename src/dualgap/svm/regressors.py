@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin, RegressorMixin
 
 from dualgap import formulations
 from dualgap._support.arrays import Floats, Labels, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.threads import thread_limit
 from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation, trusted
@@ -30,7 +31,7 @@ class _SingleMachine(KernelMachine):
 
 class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, **given: Any) -> Self:
-        """Train on rows `X` and targets `y`. `given` are the side data that the formulation takes."""
+        """Train the machine, and return this estimator."""
         several = not trusted(self._formulation()) and np.ndim(y) == 2 and np.shape(y)[1] > 1
         with thread_limit(self.n_jobs):
             trainer = self._trainer()
@@ -38,6 +39,7 @@ class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
             return self._train(trainer, data, y, sample_weight)
 
     def predict(self, X: Rows) -> Floats:
+        """Each row's predicted target."""
         values = self._values(X)
         return values[:, 0] if values.shape[1] == 1 else values
 
@@ -50,9 +52,18 @@ class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
         self._adopt(replace(model, noise_scale=float(tame.mean())))
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVR(Regressor):
-    """ε-SVR, with the parameters and attributes of `sklearn.svm.SVR`."""
+    """ε-support vector regression, in the place of `sklearn.svm.SVR`, with a certificate.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> X, y = datasets.diabetes()
+        >>> model = SVR(epsilon=0.3).fit(X, y)
+        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
+        (0.6, True)
+    """
 
     C: float = 1.0
     epsilon: float = 0.1
@@ -61,9 +72,12 @@ class SVR(Regressor):
         return formulations.EpsilonSVR(self.C, self.epsilon)
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class NuSVR(Regressor):
-    """ν-SVR, with the parameters and attributes of `sklearn.svm.NuSVR`."""
+    """Regression that chooses its tube's width, in the place of `sklearn.svm.NuSVR`, with a
+    certificate.
+    """
 
     nu: float = 0.5
     C: float = 1.0
@@ -72,9 +86,10 @@ class NuSVR(Regressor):
         return formulations.NuSVR(self.C, self.nu)
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class LSSVR(Regressor):
-    """Least-squares SVR, with the parameters of `SVR` except `epsilon`."""
+    """Least-squares support vector regression: kernel ridge regression with a free intercept."""
 
     C: float = 1.0
 
@@ -82,9 +97,15 @@ class LSSVR(Regressor):
         return formulations.LSSVR(self.C)
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class LPSVR(Regressor):
-    """Linear-programming SVR, with the parameters of `SVR`. Give `nu` to have ε chosen."""
+    """Regression by a linear program, whose penalty ‖β‖₁ keeps very few support vectors.
+
+    Args:
+        nu: If given, `epsilon` is chosen so that at most this share of the rows lie outside the
+            tube.
+    """
 
     C: float = 1.0
     epsilon: float = 0.1
@@ -96,9 +117,14 @@ class LPSVR(Regressor):
         return formulations.NuLPSVR(self.C, self.nu)
 
 
+@documented
 @dataclass(repr=False, eq=False)
 class FormulationRegressor(Regressor):
-    """Any regression formulation, your own included, with the other parameters of `SVR`."""
+    """A regressor for any formulation, your own included.
+
+    Args:
+        formulation: One whose task is regression. None is `EpsilonSVR()`.
+    """
 
     formulation: Any = None
 
@@ -106,9 +132,14 @@ class FormulationRegressor(Regressor):
         return checked_formulation(self.formulation or formulations.EpsilonSVR(), "regression")
 
 
+@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class OneClassSVM(OutlierMixin, _SingleMachine):  # type: ignore[misc]
-    """The one-class SVM, with the parameters and attributes of `sklearn.svm.OneClassSVM`."""
+    """Novelty detection, in the place of `sklearn.svm.OneClassSVM`, with a certificate.
+
+    Attributes:
+        offset_: ρ, which is `score_samples` less `decision_function`.
+    """
 
     nu: float = 0.5
 
@@ -118,16 +149,20 @@ class OneClassSVM(OutlierMixin, _SingleMachine):  # type: ignore[misc]
     def fit(
         self, X: Rows, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
+        """Find the region that holds most rows, and return this estimator."""
         with thread_limit(self.n_jobs):
             return self._train(self._trainer(), self._training_data(X)[0], None, sample_weight)
 
     def decision_function(self, X: Rows) -> Floats:
+        """Each row's value: positive inside the region, and negative outside."""
         return self._values(X)[:, 0]
 
     def score_samples(self, X: Rows) -> Floats:
+        """Each row's value before the offset is taken off."""
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Rows) -> Labels:
+        """1 for each row inside the region, and −1 for each outside."""
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
     @property

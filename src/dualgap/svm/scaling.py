@@ -10,16 +10,26 @@ from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_rows
 from dualgap._support.resources import require_memory
 from dualgap._support.scales import column_ranges
 from dualgap.errors import InputError
 
 
+@documented
 class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Maps each feature's training range onto [lower, upper]. A constant feature becomes 0.
 
     Sparse rows stay sparse if zero maps to zero, as it does with `lower=0` on non-negative data.
+
+    Args:
+        lower: What each feature's least training value becomes.
+        upper: What its greatest becomes.
+
+    Examples:
+        >>> RangeScaler().fit_transform([[0], [5], [20]]).ravel().tolist()
+        [-1.0, -0.5, 1.0]
     """
 
     def __init__(self, lower: float = -1.0, upper: float = 1.0) -> None:
@@ -29,6 +39,11 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         return as_rows(validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset))
 
     def fit(self, X: Rows, y: ArrayLike | None = None) -> Self:
+        """Learn each feature's range, and return this scaler.
+
+        Args:
+            y: Not used.
+        """
         if not self.lower < self.upper:
             raise InputError(f"lower must be below upper, got {self.lower} and {self.upper}")
         self.data_min_, self.data_max_ = column_ranges(self._rows(X, reset=True))
@@ -41,6 +56,7 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         return np.where(values == greatest, self.upper, scaled) * (least < greatest)
 
     def transform(self, X: Rows) -> Rows:
+        """The scaled rows. A value outside the training range lands outside [lower, upper]."""
         check_is_fitted(self)
         rows, every = self._rows(X, reset=False), slice(None)
         if sparse.issparse(rows):

@@ -83,7 +83,9 @@ class _Compilation(event.Listener):  # type: ignore[misc]
             numba.config.DISABLE_JIT = 0
             if not self._announced:
                 kept = "; later runs reuse the result" * isinstance(dispatcher._cache, _QuickCache)
-                print(f"dualgap: compiling for this CPU{kept}", file=sys.stderr)
+                # A notebook paints standard error red, as if something had gone wrong.
+                stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+                print(f"dualgap: compiling for this CPU{kept}", file=stream)
             self._announced = True
 
     def on_end(self, ended: Any) -> None:

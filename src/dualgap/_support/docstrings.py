@@ -1,0 +1,88 @@
+"""Completing docstrings, so that what several of them share is written once."""
+
+import inspect
+import re
+import textwrap
+from typing import Any, TypeVar
+
+from dualgap._support.glossary import GLOSSARY
+
+Documented = TypeVar("Documented")
+_HEADINGS = ("Args", "Attributes", "Returns", "Examples")
+_DEFAULT = re.compile(r" Default: `.*`\.$")
+
+
+def sections(docstring: str | None) -> dict[str, str]:
+    """The text under each heading, and the opening under ""."""
+    pattern = rf"^({'|'.join(_HEADINGS)}):\n"
+    parts = re.split(pattern, inspect.cleandoc(docstring or ""), flags=re.MULTILINE)
+    return dict(
+        zip(["", *parts[1::2]], (textwrap.dedent(p).strip() for p in parts[::2]), strict=True)
+    )
+
+
+def entries(section: str) -> dict[str, str]:
+    """The meaning of each name in a section of `name: meaning` lines."""
+    found = re.findall(r"^\**(\w+): (.*(?:\n .*)*)", section, re.MULTILINE)
+    return {name: " ".join(meaning.split()) for name, meaning in found}
+
+
+def parameters(target: Any) -> list[inspect.Parameter]:
+    """Those that a user passes."""
+    found = inspect.signature(target).parameters.values()
+    return [each for each in found if each.name != "self" and each.name[0] != "_"]
+
+
+def documented(target: Documented) -> Documented:
+    """Gives a function, or a class and its methods, an entry and a default for every parameter.
+
+    A meaning comes from the docstring itself, else from a base class's, else from the glossary.
+    """
+    if not inspect.isclass(target):
+        _complete(target, [])
+        return target
+    family = [kind for kind in target.__mro__ if kind.__module__.startswith("dualgap.")]
+    _complete(target, [sections(kind.__doc__) for kind in family[1:]])
+    for place, kind in enumerate(family):
+        for name, member in vars(kind).items():
+            method = getattr(member, "fn", member)  # scikit-learn's `available_if` wraps it
+            if (
+                name[0] != "_"
+                and inspect.isfunction(method)
+                and method.__module__.startswith("dualgap.")
+            ):
+                overridden = (
+                    vars(base)[name].__doc__ for base in family[place + 1 :] if name in vars(base)
+                )
+                _complete(method, list(map(sections, overridden)))
+    return target
+
+
+def _complete(target: Any, inherited: list[dict[str, str]]) -> None:
+    if vars(target).get("_documented"):
+        return
+    own, meanings, attributes = sections(target.__doc__), dict(GLOSSARY), dict[str, str]()
+    for each in (*inherited[::-1], own):
+        meanings |= entries(each.get("Args", ""))
+        attributes |= entries(each.get("Attributes", ""))
+    arguments = {}
+    for each in parameters(target):
+        if each.name in meanings and each.name not in attributes:
+            plain = each.default is not each.empty and not repr(each.default).startswith("<")
+            stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
+            default = f" Default: `{each.default!r}`." if plain else ""
+            arguments[stars + each.name] = _DEFAULT.sub("", meanings[each.name]) + default
+    own |= {"Args": _listed(arguments), "Attributes": _listed(attributes)}
+    opening = next((each[""] for each in (own, *inherited) if each[""]), "")
+    blocks = [
+        f"{name}:\n{textwrap.indent(own[name], '    ')}" for name in _HEADINGS if own.get(name)
+    ]
+    target.__doc__ = "\n\n".join([opening, *blocks])
+    if not inspect.isclass(target):
+        target._documented = True
+
+
+def _listed(meanings: dict[str, str]) -> str:
+    lines = (f"{name}: {meaning}" for name, meaning in meanings.items())
+    wrap = textwrap.TextWrapper(88, subsequent_indent="    ", break_on_hyphens=False)
+    return "\n".join(map(wrap.fill, lines))
