@@ -48,6 +48,7 @@ class CSVM(QuadraticFormulation):
 
     @property
     def latex(self) -> str:  # type: ignore[override]
+        """The primal and the dual, in LaTeX."""
         return typeset.HARD_MARGIN if self.hard else typeset.C_SVM
 
     def __post_init__(self) -> None:

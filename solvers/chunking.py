@@ -65,8 +65,6 @@ class Chunking(BoxSolver):
     def _choose(
         self, qp: BoxQP, z: Floats, gradient: Floats, random: np.random.Generator
     ) -> Indices:
-        if self.size >= len(z):
-            return np.arange(len(z))
         free = random.permutation(np.flatnonzero((qp.lower < z) & (z < qp.upper)))
         quota = max(self.size // (8 * len(qp.totals)), 1)
         pairs, violations = [], []
@@ -102,7 +100,7 @@ def _solve_chunk(task: Task, z: Floats, gradient: Floats, chunk: Indices) -> Flo
     if len(capped):
         rules.append(step[capped] <= (upper - z[chunk])[capped] / unit)
     change = cp.quad_form(step, cp.psd_wrap(Q)) / 2 + reduced / unit @ step
-    if not run(cp.Problem(cp.Minimize(change), rules), "CLARABEL", 1e-12):
+    if not run(cp.Problem(cp.Minimize(change), rules), "CLARABEL", 1e-10):
         return z
 
     # An interior-point answer only approaches its bounds; decomposition needs it on them.

@@ -380,6 +380,7 @@ class _Combination(Kernel):
 
     @property
     def takes_objects(self) -> bool:  # type: ignore[override]
+        """Whether rows may be any objects, such as strings."""
         return all(part.takes_objects for part in self._parts)
 
     @property

@@ -62,9 +62,9 @@ def _complete(target: Any, inherited: list[dict[str, str]]) -> None:
     if vars(target).get("_documented"):
         return
     own, meanings, attributes = sections(target.__doc__), dict(GLOSSARY), dict[str, str]()
-    for each in (*inherited[::-1], own):
-        meanings |= entries(each.get("Args", ""))
-        attributes |= entries(each.get("Attributes", ""))
+    for parts in (*inherited[::-1], own):
+        meanings |= entries(parts.get("Args", ""))
+        attributes |= entries(parts.get("Attributes", ""))
     arguments = {}
     for each in parameters(target):
         if each.name in meanings and each.name not in attributes:

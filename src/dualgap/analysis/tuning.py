@@ -1,6 +1,5 @@
 """Estimators that descend a smooth cross-validated loss (Keerthi, Sindhwani and Chapelle, 2007)."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -179,7 +178,7 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
     Args:
         per_feature: Whether to go on from one gamma to a length scale for each feature.
         cv: The folds, as in scikit-learn.
-        max_evaluations: The most cross-validations for one gamma. Length scales get twice as many more.
+        max_evaluations: The cross-validations for one gamma. Length scales get twice as many more.
         penalty: The price of each feature in use, in about nats of held-out log-likelihood. At 0
             the length scales are free, and overfit the folds sooner.
 
@@ -265,33 +264,24 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
     def _descend(
         self, objective: _Objective, start: Floats, moving: int, budget: int, prior: float
     ) -> tuple[float, Floats]:
-        """The best loss and θ of at most `budget` evaluations, with the first `moving` of θ free."""
-        seen = list[tuple[float, float, Floats]]()
+        """The best loss and θ of `budget` evaluations, with the first `moving` of θ free.
 
-        def evaluate(step: Floats) -> tuple[float, Floats]:
-            if len(seen) == budget:
-                raise StopIteration
-            theta = start + np.append(step, np.zeros(len(start) - moving))
-            loss, gradient = objective(theta)
-            nats = objective.nats(loss)
-            cost, slopes = _occam(step[3:])
-            gradient[3:moving] += prior * slopes / nats[1]
-            seen.append((nats[0] + prior * cost, loss, theta))
-            gradient = gradient[:moving] * nats[1]
-            display.update()
-            # L-BFGS-B's first step is the gradient itself, so that is given a length of one.
-            first.append(float(np.linalg.norm(gradient)) or 1.0)
-            return seen[-1][0] / first[0], gradient / first[0]
-
-        reach, first = np.append(_REACH, np.full(moving - 3, 10.0)), list[float]()
-        with (
-            bar("descent", budget, show=self.verbose, unit=" evaluations") as display,
-            suppress(StopIteration),
-        ):
-            optimize.minimize(
-                evaluate, np.zeros(moving), jac=True, method="L-BFGS-B", bounds=np.column_stack([-reach, reach]),
-                options={"ftol": 1e-5, "gtol": 1e-3},
-            )  # fmt: skip
+        The loss has a kink wherever a row changes sides, and a line search is caught by them.
+        Adam's steps (Kingma and Ba, 2015) average the slope, and shrink from one to nothing.
+        """
+        seen, reach = [], np.append(_REACH, np.full(moving - 3, 10.0))
+        moved, mean, square = np.zeros((3, moving))
+        with bar("descent", budget, show=self.verbose, unit=" evaluations") as display:
+            for count in range(1, budget + 1):
+                theta = start + np.append(moved, np.zeros(len(start) - moving))
+                loss, gradient = objective(theta)
+                (nats, slope), (cost, slopes) = objective.nats(loss), _occam(moved[3:])
+                seen.append((nats + prior * cost, loss, theta))
+                gradient = slope * gradient[:moving] + np.append(np.zeros(3), prior * slopes)
+                mean, square = (mean + gradient) / 2, 0.9 * square + 0.1 * gradient**2
+                step = mean / (1 - 0.5**count) / (np.sqrt(square / (1 - 0.9**count)) + 1e-9)
+                moved = np.clip(moved - (1 - (count - 1) / budget) * step, -reach, reach)
+                display.update()
         return min(seen, key=lambda each: each[0])[1:]
 
     def _rows(self, X: Rows) -> Rows:

@@ -95,5 +95,8 @@ def heat_map(results: dict[str, Any], metric: str, best: int, ax: Axes | None = 
         markersize=14,
     )
     ax.set(xscale=xscale, yscale=yscale, xlabel=names[0])
-    ax.set(**({"ylabel": names[1]} if len(names) > 1 else {"yticks": []}))
+    if len(names) > 1:
+        ax.set_ylabel(names[1])
+    else:
+        ax.set_yticks([])
     return ax

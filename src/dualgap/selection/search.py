@@ -399,6 +399,7 @@ class Search(WithClient):
 
     @property
     def classes_(self) -> Labels:
+        """The labels, in sorted order."""
         return self._best.classes_
 
     @property
