@@ -26,6 +26,7 @@ notebooks: $(VENV)/installed
 		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb || exit; done
 
 docs: $(VENV)/installed
+	$(BIN)/python docs/hooks/formulas.py
 	$(BIN)/mkdocs build --strict
 
 lock: $(VENV)/installed

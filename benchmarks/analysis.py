@@ -6,8 +6,11 @@ import click
 import numpy as np
 from measure import best_time, isolated
 
-from dualgap import svm
+from dualgap import solve, svm
 from dualgap.analysis import compress, sensitivity
+from dualgap.formulations import CSVM
+from dualgap.kernels import RBF
+from dualgap.selection import leave_one_out
 
 
 def _split(workload):
@@ -42,6 +45,20 @@ def _differentiated(workload):
     }  # fmt: skip
 
 
+def _left_out(workload):
+    """The estimate of leave-one-out, beside a refit without each support vector."""
+    X, y, params = workload.X, workload.y, workload.params
+    formulation, kernel = CSVM(params["C"]), RBF(params["gamma"])
+    solution, began = solve(formulation, X, y, kernel=kernel), time.perf_counter()
+    estimate = sensitivity(solution, X, y, at=X[:1]).leave_one_out()
+    middle = time.perf_counter()
+    exact = leave_one_out(formulation, X, y, kernel=kernel)
+    return {
+        "data": workload.name, "rows": len(y), "exact error %": 100 * exact.error[0],
+        "estimate %": 100 * estimate.error[0], "×": (time.perf_counter() - middle) / (middle - began),
+    }  # fmt: skip
+
+
 def analysis_part(folder, out):
     from workloads import Workload, main_workloads, read
 
@@ -57,4 +74,5 @@ def analysis_part(folder, out):
     for name, share in jobs:
         table.append(isolated(_compressed, sets[name], share))
         click.echo(f"  {table[-1]}", err=True)
-    return [[isolated(_differentiated, sets[first])], table]
+    left_out = [isolated(_left_out, sets[name].first(1000)) for name in dict(jobs)]
+    return [[isolated(_differentiated, sets[first])], left_out, table]

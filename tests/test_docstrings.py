@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from reference import MODULES, members_of, public_names
+from reference import MODULES, members_of, public_names, takes_parameters
 
 from dualgap._support.docstrings import entries, parameters, sections
 
@@ -18,9 +18,7 @@ PUBLIC = {
 def undocumented(target):
     parts = sections(target.__doc__)
     known = entries(parts.get("Args", "")) | entries(parts.get("Attributes", ""))
-    takes = callable(target) and not (
-        inspect.isclass(target) and issubclass(target, BaseException | str)
-    )
+    takes = takes_parameters(target)
     missing = [
         each.name for each in (parameters(target) if takes else ()) if each.name not in known
     ]
@@ -35,11 +33,7 @@ def test_every_parameter_has_a_meaning(name):
         for key, each in members_of(target).items()
         if "sklearn" not in getattr(each, "__module__", "")
     }
-    gaps = {
-        key: undocumented(each)
-        for key, each in ({name: target} | own).items()
-        if not isinstance(each, str)
-    }
+    gaps = {key: undocumented(each) for key, each in ({name: target} | own).items()}
     assert not {key: names for key, names in gaps.items() if names}
 
 

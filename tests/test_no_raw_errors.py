@@ -1,6 +1,6 @@
 """Whatever the input, the outcome is an answer, a warning or one of our errors.
 
-For a long run: DRAWS=3000 pytest tests/test_no_raw_errors.py
+For a long run: DUALGAP_DRAWS=3000 pytest tests/test_no_raw_errors.py
 """
 
 import os
@@ -31,7 +31,7 @@ from dualgap.cli import main
 from dualgap.cli.options import FORMULATIONS
 from dualgap.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 
-DRAWS = range(int(os.environ.get("DRAWS", 60)))
+DRAWS = range(int(os.environ.get("DUALGAP_DRAWS", 60)))
 SOLVERS = [None] * 4 + [
     "smo", "linear", "smo-textbook", "chunking", "direct", "cg", "low-rank", "generation", "newton",
     "subspace", "clarabel", "clarabel-primal", "osqp", "scs", "highs",

@@ -9,6 +9,7 @@ from dualgap._support.glossary import GLOSSARY
 
 Documented = TypeVar("Documented")
 _HEADINGS = ("Args", "Attributes", "Returns", "Examples")
+_LEADING = ("formulation", "C", "nu", "epsilon")
 _DEFAULT = re.compile(r" Default: `.*`\.$")
 
 
@@ -28,8 +29,11 @@ def entries(section: str) -> dict[str, str]:
 
 
 def parameters(target: Any) -> list[inspect.Parameter]:
-    """Those that a user passes."""
-    found = inspect.signature(target).parameters.values()
+    """Those that a user passes. Among keywords, the formulation's come first."""
+    found = sorted(
+        inspect.signature(target).parameters.values(),
+        key=lambda each: (each.kind, each.kind == each.KEYWORD_ONLY and each.name not in _LEADING),
+    )
     return [each for each in found if each.name != "self" and each.name[0] != "_"]
 
 

@@ -25,8 +25,7 @@ def save(
 
     Args:
         model: A `Solution`; or a fitted estimator or search, alone or at the end of a pipeline
-            of
-            scikit-learn's usual scalers, imputers and encoders.
+            of scikit-learn's usual scalers, imputers and encoders.
         path: The file.
         format: "dualgap"; "libsvm", for `svm-predict`, which holds no other step, names or
             certificate; or "onnx", which `load` does not read.

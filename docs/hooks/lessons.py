@@ -1,0 +1,36 @@
+"""A stored notebook as a page."""
+
+import json
+import re
+
+
+def _output(output):
+    data = {kind: "".join(text) for kind, text in output.get("data", {}).items()}
+    if "image/png" in data:
+        source = data["image/png"].replace("\n", "")
+        return f'<p><img src="data:image/png;base64,{source}" alt="The figure that this code draws"></p>'
+    if "text/latex" in data:
+        return data["text/latex"]
+    if "text/html" in data:
+        plain = re.sub(
+            r"<style.*?</style>|\sborder=\S+ class=\"dataframe\"",
+            "",
+            data["text/html"],
+            flags=re.DOTALL,
+        )
+        return f'<div class="output">{plain}</div>'
+    text = data.get("text/plain") or "".join(output["text"])
+    return f"```{{.text .output}}\n{text.rstrip()}\n```"
+
+
+def page(path):
+    blocks = []
+    for cell in json.loads(path.read_text(encoding="utf-8"))["cells"]:
+        source = "".join(cell["source"])
+        if cell["cell_type"] == "markdown":
+            source = re.sub(r"\]\((\d\d-[\w-]+)\.ipynb", r"](\1.md", source)
+            source = source.replace("](../docs/", "](../")
+            blocks.append(source.replace("<details>", '<details markdown="1">'))
+        elif "check" not in cell["metadata"].get("tags", []):
+            blocks += [f"```py\n{source}\n```", *map(_output, cell["outputs"])]
+    return "---\nsearch:\n  boost: 0.5\n---\n" + "\n\n".join(blocks)
