@@ -14,6 +14,7 @@ from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
+    is_parameter,
     linear_model,
     named,
     positive_part,
@@ -82,7 +83,11 @@ def _two_sided_qp(y: Floats, cap: Floats, epsilon: float, **equalities: Any) -> 
 @documented
 @dataclass(frozen=True)
 class EpsilonSVR(QuadraticFormulation):
-    """minimise ½‖w‖² + C Σ s (|y − f| − ε)₊"""
+    """minimise ½‖w‖² + C Σ s (|y − f| − ε)₊
+
+    Args:
+        C: The price of slack. With `inf`, every row must lie in the tube.
+    """
 
     C: Parameter = 1.0
     epsilon: Parameter = 0.1
@@ -91,11 +96,18 @@ class EpsilonSVR(QuadraticFormulation):
     latex = typeset.EPSILON_SVR
 
     def __post_init__(self) -> None:
-        check_parameter("C", self.C)
+        check_parameter("C", self.C, closed="]")
         check_parameter("epsilon", self.epsilon, closed="[")
+
+    @property
+    def _by_hand(self) -> bool:
+        return is_parameter(self.C) or np.inf > self.C
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
+        if not self._by_hand:
+            rules = named(model=model, above=y - f <= self.epsilon, below=f - y <= self.epsilon)
+            return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), rules)
         slack, rules = tube(f, y, s, self.epsilon)
         value = cp.sum_squares(w) / 2 + self.C * slack
         return cp.Problem(cp.Minimize(value), named(model=model) + rules)

@@ -9,6 +9,7 @@ import sklearn
 from scipy import sparse
 from sklearn import svm as peers
 from sklearn.datasets import load_diabetes
+from sklearn.exceptions import NotFittedError
 from support import sample
 
 from dualgap import (
@@ -167,3 +168,18 @@ def test_lil_rows_and_a_callable_kernel_on_strings():
     assert svm.SVC(kernel=shared_letters).fit(words, [0, 0, 1, 1]).predict(
         ["ba", "dc"]
     ).tolist() == [0, 1]
+
+
+def test_a_hard_tube_is_the_flattest_line_through_it():
+    X, y = np.array([[0.0], [1.0], [4.0]]), np.array([0.0, 1.0, 4.0])
+    model = svm.SVR(kernel="linear", C=np.inf, epsilon=0.5, gap=1e-8).fit(X, y)
+    np.testing.assert_allclose([*model.coef_[0], *model.intercept_], [0.75, 0.5], atol=1e-6)
+    with pytest.raises(InfeasibleError):
+        svm.SVR(kernel="linear", C=np.inf).fit(X, [0.0, 5.0, 1.0])
+
+
+def test_probabilities_asked_for_after_the_fit():
+    model = svm.SVC().fit([[0], [1]], [0, 1]).set_params(probability=True)
+    for kind in (NotFittedError, InputError):
+        with pytest.raises(kind, match="probability=False"):
+            model.predict_proba([[0]])

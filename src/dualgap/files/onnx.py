@@ -1,5 +1,6 @@
 """ONNX files, by way of scikit-learn's estimators and skl2onnx."""
 
+import warnings
 from typing import Any
 
 from sklearn.compose import ColumnTransformer
@@ -35,7 +36,9 @@ def to_bytes(model: Any) -> bytes:
                 step.missing_values = ""  # ONNX's strings have no NaN
     options = {id(last): {"zipmap": False}} if hasattr(last, "classes_") else None
     try:
-        converted = to_onnx(peer, initial_types=inputs, options=options, name="dualgap")
+        # skl2onnx reads attributes that scikit-learn has deprecated, which no user can help.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            converted = to_onnx(peer, initial_types=inputs, options=options, name="dualgap")
     except (RuntimeError, ValueError, TypeError) as error:
         raise InputError(f"ONNX cannot express this model: {str(error)[:300]}") from None
     return bytes(converted.SerializeToString())

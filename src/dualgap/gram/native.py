@@ -42,7 +42,8 @@ class NativeGram(Gram):
         self.size = self._own.count
         self.cost = self._layout.cost + _SHAPE_COST
         if self._layout.measure == EXPANDED or (self._layout.sparse and recipe.shape == EXP):
-            self.roughness = 1 + abs(recipe.gamma) * float(self._own.arrays[3].mean()) / 2
+            norms = self._own.arrays[3]
+            self.roughness = 1 + abs(recipe.gamma) * float(norms.sum()) / max(norms.size, 1) / 2
 
     @cached_property
     def diagonal(self) -> Floats:

@@ -95,6 +95,8 @@ def _filled(kind: Any, model: Model) -> Any:
     peer = kind(kernel=_KERNEL_NAMES[type(kernel)], **vars(kernel))
     labelling = model.labelling
     if labelling and labelling.sigmoids is not None:
+        if "probability" not in peer.get_params():
+            raise InputError("this scikit-learn's SVC has no probabilities; fit without them")
         peer.probability = True
     with warnings.catch_warnings(action="ignore"):  # of `probability`, which it has deprecated
         peer.fit(sparse.eye(10, format="csr") if is_sparse else np.eye(10), np.arange(10) % 2)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
@@ -36,6 +37,10 @@ from dualgap.machines.training import Trainer
 from dualgap.svm.base import KernelMachine
 
 _MACHINE_PARAMETERS = ("C", "nu", "formulation", "kernel", "gamma", "degree", "coef0")
+
+
+class _NoProbabilitiesError(InputError, NotFittedError):  # type: ignore[misc]
+    """scikit-learn raises its `NotFittedError` here."""
 
 
 def _has_probabilities(estimator: "Classifier") -> bool:
@@ -344,7 +349,9 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     def predict_proba(self, X: Rows) -> Floats:
         """One column for each of `classes_`. The likeliest class can differ from `predict`."""
         if self._labels.sigmoids is None:
-            raise InputError("the model was fitted with probability=False; fit it again")
+            raise _NoProbabilitiesError(
+                "predict_proba is not available when fitted with probability=False; fit it again"
+            )
         return self._values(X, self._labels.probabilities)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
