@@ -241,7 +241,6 @@ PARTS = {
     "classes": shapes.classes_part,
     "wide": shapes.wide_part,
     "analysis": analysis.analysis_part,
-    "gpu": shapes.gpu_part,
     "small": small_part,
     "scaling": scaling_part,
     "startup": startup_part,

@@ -1,7 +1,6 @@
-"""The parts of the benchmark on other shapes of data: linear, many classes, wide, and on a GPU."""
+"""The parts of the benchmark on other shapes of data: linear, many classes and wide."""
 
 import importlib.util
-import warnings
 
 import click
 import measure
@@ -80,30 +79,3 @@ def wide_part(folder, out):
 
     problems = [Workload(f"4,000 × {d}", "SVC", *dense(4000, d)) for d in (50, 200, 800)]
     return _beside("intelex" if importlib.util.find_spec("sklearnex") else "scikit-learn", problems)
-
-
-def gpu_part(folder, out):
-    """To a gap of 1e-4, beside every core of the same machine. Nothing is timed without CuPy."""
-    from workloads import board, dense
-
-    from dualgap import solve
-    from dualgap.formulations import CSVM
-    from dualgap.kernels import RBF, OnGPU
-
-    if not importlib.util.find_spec("cupy"):
-        return [[{"GPU": "none"}]]
-    table = []
-    sets = (board(250_000), 2.0), (dense(100_000, 100), 1.0), (dense(50_000, 800), 1.0)
-    for (X, y), gamma in sets:
-        with warnings.catch_warnings(action="ignore"):
-            solve(CSVM(), X[:5000], y[:5000], kernel=OnGPU(RBF(gamma)))
-        cpu, gpu = (
-            solve(CSVM(), X, y, kernel=k, gap=1e-4) for k in (RBF(gamma), OnGPU(RBF(gamma)))
-        )
-        table.append({
-            "rows": len(y), "features": X.shape[1], "CPU s": cpu.seconds, "GPU s": gpu.seconds,
-            "×": cpu.seconds / gpu.seconds, "CPU gap": cpu.certificate.relative_gap,
-            "GPU gap": gpu.certificate.relative_gap,
-            "objectives differ by": abs(gpu.certificate.primal / cpu.certificate.primal - 1),
-        })  # fmt: skip
-    return [table]

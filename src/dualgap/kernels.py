@@ -1,12 +1,11 @@
 """Kernels, parameterised as in scikit-learn. They compose with `+`, `*` and positive multiples."""
 
-import importlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar, Protocol, TypeAlias, cast
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +15,6 @@ from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_rows, check_number
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, Gram, slices
-from dualgap.gram.device import DeviceGram
 from dualgap.gram.general import CallableGram, ProductGram, StoredGram, SumGram
 from dualgap.gram.linear import LinearGram
 from dualgap.gram.native import NativeGram
@@ -29,7 +27,6 @@ __all__ = [
     "Kernel",
     "Laplacian",
     "Linear",
-    "OnGPU",
     "Polynomial",
     "Precomputed",
     "Product",
@@ -445,44 +442,6 @@ class Scaled(_Combination):
 
     def gram(self, rows: Rows) -> Gram:
         return SumGram((self.factor, self.kernel.gram(rows)))
-
-
-@documented
-@dataclass(frozen=True)
-class OnGPU(Kernel):
-    """A kernel whose long products, in training, are computed on an NVIDIA GPU, in float64.
-
-    It needs the `gpu` extra. The trained model predicts on the CPU, so it needs no GPU.
-
-    Args:
-        kernel: `RBF`, `Polynomial` or `Sigmoid`.
-    """
-
-    kernel: Kernel
-
-    def __post_init__(self) -> None:
-        if type(self.kernel) not in (RBF, Polynomial, Sigmoid):
-            raise InputError(f"OnGPU takes RBF, Polynomial or Sigmoid, got {self.kernel!r}")
-
-    @property
-    def definiteness(self) -> Definiteness:
-        return self.kernel.definiteness
-
-    def matrix(self, A: Rows, B: Rows) -> Floats:
-        return self.kernel.matrix(A, B)
-
-    def basis(self, centres: Rows) -> Basis:
-        return self.kernel.basis(centres)
-
-    def gram(self, rows: Rows) -> Gram:
-        try:
-            cupy = importlib.import_module("cupy")
-            cupy.zeros(1)
-        except (ImportError, RuntimeError) as error:
-            raise InputError(
-                f'OnGPU needs a GPU, and pip install "dualgap[gpu]": {error}'
-            ) from None
-        return DeviceGram(cast(_Compiled, self.kernel)._recipe(), rows, cupy)
 
 
 def as_kernel(kernel: Any) -> Kernel:

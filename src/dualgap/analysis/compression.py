@@ -13,7 +13,7 @@ from dualgap._support.resources import require_memory
 from dualgap.analysis.centres import RIDGE, can_move, nearer_labels, nearer_w, project
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, slices
-from dualgap.kernels import Kernel, Linear, OnGPU, Precomputed
+from dualgap.kernels import Kernel, Linear, Precomputed
 from dualgap.machines.model import Compression, Model
 from dualgap.svm.base import machine_and_rows, with_model
 
@@ -84,7 +84,7 @@ class _Reduction:
             raise InputError(
                 "compress needs one kernel for all machines, and not a precomputed one"
             )
-        self._kernel: Kernel = kernel.kernel if isinstance(kernel, OnGPU) else kernel
+        self._kernel: Kernel = kernel
         self._whole, self._rows, self._steps, self._coef = whole, rows, steps, whole.weights
         self._outputs = self._expand(whole.centres, whole.centres, whole.weights)
         squares = np.asarray(whole.weights.multiply(self._outputs.T).sum(axis=1)).ravel()

@@ -12,7 +12,7 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.preprocessing import LabelBinarizer
 
 from dualgap.errors import InputError
-from dualgap.kernels import RBF, Linear, OnGPU, Polynomial, Precomputed, Sigmoid
+from dualgap.kernels import RBF, Linear, Polynomial, Precomputed, Sigmoid
 from dualgap.machines.codes import one_against_one
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Model
@@ -79,7 +79,7 @@ def _one_against_the_rest(model: Model, labelling: Labelling) -> Any:
 
 def _filled(kind: Any, model: Model) -> Any:
     """Fitted on a few made-up rows, so that it has whatever its release needs, and then overwritten."""
-    kernel = model.kernels[0].kernel if isinstance(model.kernels[0], OnGPU) else model.kernels[0]
+    kernel = model.kernels[0]
     if type(kernel) not in _KERNEL_NAMES:
         raise InputError(
             f"scikit-learn's SVMs lack the kernel {kernel}; they have {', '.join(_KERNEL_NAMES.values())}"
