@@ -1,4 +1,4 @@
-"""Each formulation's primal and dual in LaTeX, for notebooks."""
+"""Each formulation's primal and dual in LaTeX, for the notebooks and the manual."""
 
 _HALF_NORM, _QUADRATIC = r"\tfrac12\|w\|^2", r"\tfrac12\beta^\top K\beta"
 _SLACKS, _SIGNED = r"\sum_i s_i(\xi_i+\xi_i^*)", r"\beta=y\circ\alpha,\ \ \textstyle\sum_i\beta_i=0"
@@ -7,7 +7,7 @@ _TUBE = r"-\varepsilon-\xi_i^*\le y_i-f(x_i)\le\varepsilon+\xi_i,\ \ \xi,\xi^*\g
 
 def _pair(primal: str, primal_rules: str, dual: str, dual_rules: str) -> str:
     return (
-        rf"\begin{{aligned}}&\text{{primal}}&\min\ \ &{primal}\\&&\text{{s.t.}}\ \ &{primal_rules}"
+        rf"\begin{{aligned}}&\text{{primal}}\quad&\min\ \ &{primal}\\&&\text{{s.t.}}\ \ &{primal_rules}"
         rf"\\[6pt]&\text{{dual}}&\max\ \ &{dual}\\&&\text{{s.t.}}\ \ &{dual_rules}\end{{aligned}}"
     )
 

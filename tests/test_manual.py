@@ -9,7 +9,7 @@ import psutil
 import pytest
 from formulas import refreshed
 from playwright.sync_api import expect, sync_playwright
-from reference import MODULES, members_of, public_names, takes_parameters
+from reference import MODULES, methods_of, public_names, takes_parameters
 from support import ROOT
 
 from dualgap._support.docstrings import parameters
@@ -101,7 +101,7 @@ def test_the_reference_has_every_parameter_and_no_plumbing(site, tab):
             return found;
         }""")
         for name, target in public_names(module).items():
-            members = {f"{name}.{key}": each for key, each in members_of(target).items()}
+            members = {f"{name}.{key}": each for key, each in methods_of(target)[0].items()}
             for key, each in ({name: target} | members).items():
                 shown = {term.lstrip("*") for term in entries[key]}
                 if takes_parameters(each) and each.__module__.startswith("dualgap"):

@@ -14,6 +14,12 @@ from mkdocs.structure.files import File
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 _FONT = "STIXTwoMath-Regular.ttf"
+# What TeX does unasked, and a browser does not.
+_SPACING = {
+    "<mi>log</mi>": '<mo lspace="0.1em" rspace="0.15em">log</mo>',
+    '<mo stretchy="false">&#x0007C;</mo>': "<mi>|</mi>",
+    "<mi>&#x02032;</mi>": "<mi style=\"font-feature-settings: 'ssty'\">′</mi>",
+}
 
 
 def on_config(config):
@@ -54,7 +60,11 @@ def _mathml(latex, display):
     latex = latex.replace("{aligned}", "{align*}").replace("{gathered}", "{align*}")
     # The converter knows neither \arg nor a size on a named delimiter.
     latex = re.sub(r"\\[Bb]ig[lr]?(?=\\[a-zA-Z])", "", latex).replace(r"\arg", r"\text{arg}\,")
-    return convert(latex, display=display)
+    latex = latex.replace(r"\mathbf1", "𝟏")
+    mathml = convert(latex, display=display)
+    for plain, spaced in _SPACING.items():
+        mathml = mathml.replace(plain, spaced)
+    return mathml
 
 
 def on_page_content(content, **_):

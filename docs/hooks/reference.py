@@ -52,6 +52,19 @@ def members_of(target):
     return dict(sorted(found.items()))
 
 
+def methods_of(target):
+    """Those shown in full; and links to the rest, which a public base class explains."""
+    links = {
+        key: f"[`{key}`]({module}.md#{name}.{key})"
+        for module in MODULES
+        for name, base in public_names(module).items()
+        if base in getattr(target, "__mro__", ())[1:]
+        for key in methods_of(base)[0]
+    }
+    methods = {key: each for key, each in members_of(target).items() if callable(each)}
+    return {key: each for key, each in methods.items() if key not in links}, links.values()
+
+
 def takes_parameters(target):
     plain = inspect.isclass(target) and issubclass(target, BaseException | str)
     return callable(target) and not plain
@@ -88,6 +101,12 @@ def _entry(name, target):
         parts[""] = re.sub(r"`(\w+) <.*?>`", r"\1", parts[""])
     else:
         parts = sections(target.__doc__)
+    properties = (
+        f"{key}: {' '.join(each.__doc__.split())}"
+        for key, each in members_of(target).items()
+        if not callable(each)
+    )
+    parts["Attributes"] = "\n".join([parts.get("Attributes", ""), *properties]).strip()
     blocks = [prose(parts[""])]
     if takes_parameters(target):
         blocks.insert(0, f"```{{.py .signature}}\n{signature(name, target)}\n```")
@@ -106,7 +125,9 @@ def page(module):
     blocks = [f"# {module}", prose(importlib.import_module(module).__doc__)]
     for name, target in public_names(module).items():
         blocks += [f"## {name} {{#{name}}}", _entry(f"{module}.{name}", target)]
-        for key, member in members_of(target).items():
+        methods, links = methods_of(target)
+        blocks += [f"Methods of its base class: {', '.join(sorted(links))}."] if links else []
+        for key, member in methods.items():
             heading = f'### `{key}` {{#{name}.{key} data-owner="{name}."}}'
             blocks += [heading, _entry(key, member)]
     return "\n\n".join(blocks)

@@ -85,7 +85,7 @@ class Certificate:
     def caveat(self) -> str | None:
         """Why even a zero gap would be no proof."""
         if not self.convex:
-            return "the kernel is indefinite, so the point is only stationary, not a proven optimum"
+            return "the kernel is indefinite, so at best the point is only stationary, not a proven optimum"
         if not self.checked:
             return "no proof: the hand-written values could not be checked against the primal"
         return None
@@ -135,7 +135,7 @@ class Certificate:
             ("dual", f"{self.dual:.12g}"),
             ("relative gap", f"{self.relative_gap:.2e}"),
             ("infeasibility", f"{self.infeasibility:.2e}"),
-            ("KKT violation", f"{self.kkt_violation:.2e}"),
+            *[("KKT violation", f"{self.kkt_violation:.2e}")] * (not np.isnan(self.kkt_violation)),
             ("meaning", meaning),
         ]
 
