@@ -140,6 +140,8 @@ def curves(ax, frame, group, along, x, y, **axis):
     for number, (name, part) in enumerate(frame.groupby(group, sort=False)):
         points = part.groupby(along, sort=False)[[x, y]]
         mean, error = points.mean(), points.sem()
+        if axis.get("xscale") == "log":  # which has no place for zero
+            mean, error = mean[mean[x] > 0], error[mean[x] > 0]
         ax.errorbar(
             mean[x],
             mean[y],

@@ -15,7 +15,7 @@ METHODS = {
     "Crammer-Singer": (CrammerSinger(), "ovo"),  # it is one problem, whatever the scheme
 }
 
-experiment, studies = Experiment(__doc__, rows=600, repeats=3), []
+experiment, studies = Experiment(__doc__, rows=2000, repeats=3), []
 for name, (X, y) in experiment.data(datasets.wine, task="classification").items():
     options = {"gamma": [width / X.shape[1] for width in (1, 8)], "cv": 2, "gap": 1e-2}
     searches = {

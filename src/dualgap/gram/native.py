@@ -20,6 +20,8 @@ from dualgap.gram.twins import distinct
 _THREAD_WORK, _SLICE_WORK = 6e6, 5e8
 # What the caller gets done while a thread is waking.
 _HEAD_START = 3e6
+# A row that costs less than this to predict is not worth comparing with the others.
+_WORTH_HASHING = 1e4
 _SHAPE_COST, _WIDE_COST = 14.0, 50.0
 _GATHERED_VALUES = 1 << 19
 _PANEL_ROWS = WIDE_BYTES // 4
@@ -124,6 +126,8 @@ class NativeGram(Gram):
         if self.twins is not None:
             own, position = distinct(self.twins)
             weights = np.bincount(position, weights)
+        if len(own) * self.cost < _WORTH_HASHING:
+            return self._product(packed, np.arange(packed.count), own, weights, np.float64)
         rows, position = distinct(packed.twins())
         return self._product(packed, rows, own, weights, np.float64)[position]
 

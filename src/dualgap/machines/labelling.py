@@ -112,6 +112,9 @@ class Labelling:
         return self.best(self.merits(values, break_ties=break_ties))
 
     def best(self, merit: Floats) -> Labels:
+        if len(self.priority) == 2:  # NumPy is slow along so short an axis
+            first, second = self.priority
+            return self.classes[np.where(merit[:, second] > merit[:, first], second, first)]
         return self.classes[self.priority[merit[:, self.priority].argmax(axis=1)]]
 
     def probabilities(self, values: Floats) -> Floats:
