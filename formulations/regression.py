@@ -10,11 +10,10 @@ import numpy as np
 from dualgap._support.arrays import EPSILON, Floats, dot
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
-from dualgap.core.formulation import QuadraticFormulation
+from dualgap.core.formulation import QuadraticFormulation, is_parameter
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
-    is_parameter,
     linear_model,
     named,
     positive_part,

@@ -73,7 +73,7 @@ def _complete(target: Any, inherited: list[dict[str, str]]) -> None:
     for each in parameters(target):
         if each.name in meanings and each.name not in attributes:
             plain = each.default is not each.empty and not repr(each.default).startswith("<")
-            stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
+            stars = "*" * ((each.kind == each.VAR_POSITIONAL) + 2 * (each.kind == each.VAR_KEYWORD))
             default = f" Default: `{each.default!r}`." if plain else ""
             arguments[stars + each.name] = _DEFAULT.sub("", meanings[each.name]) + default
     own |= {"Args": _listed(arguments), "Attributes": _listed(attributes)}
