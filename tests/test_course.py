@@ -128,6 +128,7 @@ def test_a_notebook_is_stored_readable_and_runs(path):
     again = [nbformat.v4.new_code_cell(cell.source) for cell in checks]
     notebook.cells += [nbformat.v4.new_code_cell(solutions), *again]
     client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}})
+    client.coalesce_streams = True  # one `print` can arrive in two pieces
     client.comm_open_handlers.clear()  # its imitation of output widgets can stall until the timeout
     client.execute()
     assert len(checks) >= 2

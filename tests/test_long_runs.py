@@ -16,6 +16,7 @@ from support import ROOT, board, sample
 from dualgap import ConvergenceWarning, InputError, audit, load, save, solve
 from dualgap.core import checkpoint, task
 from dualgap.formulations import CSVM, LPSVR, LSSVM, EpsilonSVR
+from dualgap.gram.native import NativeGram
 from dualgap.kernels import RBF
 from dualgap.solvers import CG, SMO, LowRank
 from dualgap.strings import Spectrum
@@ -231,3 +232,18 @@ def test_the_progress_bar_shows_the_gap(formulation, solver, capsys, monkeypatch
     monkeypatch.setattr(tqdm.std, "time", itertools.count(time.time()).__next__)
     solve(formulation, X, y, kernel=KERNEL, solver=solver, progress=True)
     assert "gap " in capsys.readouterr().err
+
+
+def test_the_certificate_fits_within_the_time(monkeypatch):
+    """The clock counts kernel values, and those in float64 twice."""
+    spent, product = [0.0], NativeGram.product
+
+    def counted(self, rows, cols, weights, precision=np.float64):
+        spent[0] += len(rows) * len(cols) * np.dtype(precision).itemsize / 4e6
+        return product(self, rows, cols, weights, precision)
+
+    monkeypatch.setattr(NativeGram, "product", counted)
+    monkeypatch.setattr(task, "time", type("Clock", (), {"perf_counter": lambda: spent[0]}))
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        solve(CSVM(), *board(30_000), kernel=KERNEL, max_time=300)
+    assert 200 < spent[0] < 400

@@ -87,9 +87,12 @@ def on_post_build(config):
         if (found := re.fullmatch(r"reference/.*#(\w+)", entry["location"]))
     ]
     boosts = {}
-    for name, entry in sorted(named, key=lambda each: -len(each[0])):
+    for name, entry in sorted(named, key=lambda each: (-len(each[0]), each[1]["location"])):
         longer = (
             boost for other, boost in boosts.items() if other != name and other.startswith(name)
         )
-        entry["boost"] = boosts[name] = 4 * max(longer, default=1)
+        # It also ignores case, and the class `Solution` comes before the parameter `solution`.
+        second = name in boosts and "parameters" in entry["location"]
+        boosts[name] = 4 * max(longer, default=1)
+        entry["boost"] = boosts[name] / (1.5 if second else 1)
     path.write_text(json.dumps(index), encoding="utf-8")

@@ -158,6 +158,8 @@ class Decomposition:
             drift.add(step, rows, precision)
             work = result.work + rounds.update_work(live, len(step), precision)
             schedule.account(newton, gain, work, result.struggle)
+            if task.goal.max_time is not None:
+                rounds.reserve_check(work, int(np.count_nonzero(live.whole_z() != self.z)))
             objective -= gain
             # Rounding in a long Newton step can open an equality, whose multiplier prices that.
             opened = largest(np.bincount(groups, step, 1))

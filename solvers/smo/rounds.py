@@ -43,6 +43,7 @@ class Rounds:
         self._task, self._gram = task, gram
         self.kernel_size = largest(gram.diagonal) or 1.0
         self.steps = self._scatter_for = 0
+        self._work = 0.0
         limit = task.goal.max_iter
         self._most_steps = int(max(5e6, 1000 * gram.size) if limit is None else limit)
         # A Newton round holds two float64 blocks at once.
@@ -70,6 +71,11 @@ class Rounds:
 
     def update_work(self, live: Live, moved: int, precision: Precision) -> float:
         return self._kernel_work(live.size * moved, precision) + 30 * live.size
+
+    def reserve_check(self, work: float, changed: int) -> None:
+        """After a round of this `work`, leave time for the exact pass over `changed` variables."""
+        self._work += work
+        self._task.reserve(self._kernel_work(self._gram.size * changed, np.float64) / self._work)
 
     def _block(self, live: Live, members: Indices, precision: Precision) -> Floats:
         """The members' curvature, padded to whole vectors."""

@@ -93,8 +93,7 @@ def solve(
         memory_mb: The budget for blocks of the Gram matrix.
         n_jobs: The most threads to use; by default all that threadpoolctl allows.
         progress: Show steps and the gap on standard error.
-        max_time: Seconds after which to return the best answer so far. Certifying it takes
-            longer.
+        max_time: Seconds within which to return the best answer so far, with its certificate.
         checkpoint: A file to save progress in, and to resume from if it exists.
         client: A Dask client, on whose workers the rows are to live.
         given: Side data by name, for a primal that takes them. Each has a row for each row of X.

@@ -1,4 +1,7 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import KFold
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -44,3 +47,11 @@ def test_noise_features_are_turned_down_whatever_their_units(kind, task, tmp_pat
 )
 def test_estimator_protocol(estimator, check):
     check(estimator)
+
+
+def test_the_best_estimator_keeps_the_columns_names():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    model = GradientSVC(max_evaluations=1).fit(table, table.a > 0)
+    assert model.best_estimator_.feature_names_in_.tolist() == ["a", "b"]
+    with warnings.catch_warnings(action="error"):
+        assert model.score(table, table.a > 0) > 0.9

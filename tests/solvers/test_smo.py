@@ -114,7 +114,7 @@ def test_numerically_hard_cases(name, change, C, kernel, optimum, digits):
 
 def test_a_huge_constant_feature_ends_with_advice():
     X = np.column_stack([[0.1, -0.4, 0.7, 1.2], np.full(4, 3e5)])
-    with pytest.warns(ConvergenceWarning, match="Scaling the features"):
+    with pytest.warns(ConvergenceWarning, match="features are unscaled"):
         solve(CSVM(1.0), X, [0, 1, 0, 1], kernel=Polynomial(2, 1.0, 1.0))
 
 

@@ -216,8 +216,9 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         check_count("max_evaluations", self.max_evaluations, least=1)
         check_number("penalty", self.penalty, closed="[")
         regression = not is_classifier(self)
-        X, y = validate_data(
-            self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=regression
+        table, (X, y) = (
+            X,
+            validate_data(self, X, y, accept_sparse="csr", dtype=np.float64, y_numeric=regression),
         )
         require_memory(
             32.0 * X.shape[0] * X.shape[1], f"{X.shape[0]:,} x {X.shape[1]:,} dense values"
@@ -252,7 +253,7 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
             own = {"C": C, "epsilon": epsilon} if regression else {"C": C}
             gamma = float(0.5 / scales[0] ** 2)
             kernel = {"kernel": ARD(tuple(scales))} if self.per_feature else {"gamma": gamma}
-            self.best_estimator_ = type(example)(**own, **kernel).fit(X, y, sample_weight)
+            self.best_estimator_ = type(example)(**own, **kernel).fit(table, y, sample_weight)
         self.best_params_ = own | ({"length_scales": scales} if self.per_feature else kernel)
         self.best_loss_, self.relevance_, self.n_fits_ = (
             float(np.exp(loss)),
@@ -267,10 +268,10 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         """The best loss and θ of `budget` evaluations, with the first `moving` of θ free.
 
         The loss has a kink wherever a row changes sides, and a line search is caught by them.
-        Adam's steps (Kingma and Ba, 2015) average the slope, and shrink from one to nothing.
+        Adam's steps (Kingma and Ba, 2015) average the slope, and shrink to nothing.
         """
         seen, reach = [], np.append(_REACH, np.full(moving - 3, 10.0))
-        moved, mean, square = np.zeros((3, moving))
+        (moved, mean, square), pace = np.zeros((3, moving)), 1.0 if moving == 3 else 1.5
         with bar("descent", budget, show=self.verbose, unit=" evaluations") as display:
             for count in range(1, budget + 1):
                 theta = start + np.append(moved, np.zeros(len(start) - moving))
@@ -278,15 +279,19 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
                 (nats, slope), (cost, slopes) = objective.nats(loss), _occam(moved[3:])
                 seen.append((nats + prior * cost, loss, theta))
                 gradient = slope * gradient[:moving] + np.append(np.zeros(3), prior * slopes)
-                mean, square = (mean + gradient) / 2, 0.9 * square + 0.1 * gradient**2
+                # A feature whose slope is slight, as noise's is, must not move as fast as the rest.
+                sizes = gradient**2
+                sizes[3:] = np.maximum(sizes[3:], sizes[3:].sum() / max(moving - 3, 1))
+                mean, square = (mean + gradient) / 2, 0.9 * square + 0.1 * sizes
                 step = mean / (1 - 0.5**count) / (np.sqrt(square / (1 - 0.9**count)) + 1e-9)
-                moved = np.clip(moved - (1 - (count - 1) / budget) * step, -reach, reach)
+                moved = np.clip(moved - pace * (1 - (count - 1) / budget) * step, -reach, reach)
                 display.update()
         return min(seen, key=lambda each: each[0])[1:]
 
     def _rows(self, X: Rows) -> Rows:
         check_is_fitted(self)
-        return validate_data(self, X, accept_sparse="csr", reset=False)
+        validate_data(self, X, accept_sparse="csr", reset=False)
+        return X
 
     def predict(self, X: Rows) -> Labels:
         """The best estimator's predictions for the rows `X`."""

@@ -98,6 +98,8 @@ class Task:
         history: The steps recorded so far.
     """
 
+    _reserved = 0.0
+
     def __init__(
         self, instance: Instance, goal: Goal, start: Floats | None = None,
         observer: Observer | None = None, keeper: Slot | None = None,
@@ -122,7 +124,16 @@ class Task:
     @property
     def out_of_time(self) -> bool:
         """Whether to return the best answer so far."""
-        return self.seconds_left == 0
+        limit = self.goal.max_time
+        return limit is not None and self.seconds * (1 + self._reserved) >= limit
+
+    def reserve(self, share: float) -> None:
+        """Run out of time early enough to certify within `max_time`.
+
+        Args:
+            share: What that will take, as a multiple of the time spent so far.
+        """
+        self._reserved = share
 
     def exhausted(self, steps: int, usual_limit: float = math.inf) -> bool:
         """Whether the time or the steps are used up.
