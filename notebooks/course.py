@@ -71,11 +71,11 @@ def slider(**ranges):
     def show(draw):
         if os.environ.get("COURSE_STILLS"):
             draw()
-            return
+            return draw
         for name, widget in ranges.items():
             widget.value = inspect.signature(draw).parameters[name].default
             widget.continuous_update = False
-        ipywidgets.interact(draw, **ranges)
+        return ipywidgets.interact(draw, **ranges)
 
     return show
 

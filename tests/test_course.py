@@ -126,7 +126,10 @@ def test_a_notebook_is_stored_readable_and_runs(path):
     checks = [cell for cell in notebook.cells if "check" in cell.metadata.get("tags", [])]
     solutions = (path.parent / "solutions" / f"{path.stem}.py").read_text(encoding="utf-8")
     again = [nbformat.v4.new_code_cell(cell.source) for cell in checks]
-    notebook.cells += [nbformat.v4.new_code_cell(solutions), *again]
+    # A slider must still work once the cells below it have run.
+    code = "\n".join(cell.source for cell in notebook.cells)
+    moves = "\n".join(f"{name}()" for name in re.findall(r"@slider.*\ndef (\w+)", code))
+    notebook.cells += [*map(nbformat.v4.new_code_cell, (moves, solutions)), *again]
     client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}})
     client.coalesce_streams = True  # one `print` can arrive in two pieces
     client.comm_open_handlers.clear()  # its imitation of output widgets can stall until the timeout
