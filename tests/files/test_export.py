@@ -115,3 +115,15 @@ def test_svm_predict_reads_models_that_svm_train_cannot_make(model, tmp_path):
 def test_what_cannot_be_expressed_is_refused_with_the_reason(model, reason):
     with pytest.raises(InputError, match=reason):
         model.fit(X, sample(rows=120, classes=3)[1]).as_sklearn()
+
+
+@pytest.mark.timeout(120, method="thread")  # a signal does not reach LIBSVM's loop
+@pytest.mark.parametrize(("gamma", "degree"), [(1e6, 3), (1e18, 3), (1e6, 9)])
+@pytest.mark.parametrize("kind", [svm.OneClassSVM, svm.SVC, svm.SVR])
+def test_a_kernel_for_rows_in_tiny_units_leaves_as_it_does_in_plain_ones(kind, gamma, degree):
+    y, unit = 1 * (TARGET > 0), (0.1 / gamma) ** 0.5
+    model = kind(kernel="poly", gamma=gamma, degree=degree, coef0=1).fit(unit * X, y)
+    peer, new = model.as_sklearn(), unit * NEW.astype(float)
+    method = "predict" if kind is svm.SVR else "decision_function"
+    assert (peer.gamma, peer.degree) == (gamma, degree)
+    np.testing.assert_allclose(getattr(peer, method)(new), getattr(model, method)(new), atol=1e-9)

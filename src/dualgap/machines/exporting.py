@@ -92,7 +92,7 @@ def _filled(kind: Any, model: Model) -> Any:
             np.zeros((1, *model.centres.shape[1:]))
         )
         model = model.recentred(nothing, np.zeros((len(model.kernels), 1)), np.zeros(1, int))
-    peer = kind(kernel=_KERNEL_NAMES[type(kernel)], **vars(kernel))
+    peer = kind(kernel=_KERNEL_NAMES[type(kernel)])
     labelling = model.labelling
     if labelling and labelling.sigmoids is not None:
         if "probability" not in peer.get_params():
@@ -100,6 +100,9 @@ def _filled(kind: Any, model: Model) -> Any:
         peer.probability = True
     with warnings.catch_warnings(action="ignore"):  # of `probability`, which it has deprecated
         peer.fit(sparse.eye(10, format="csr") if is_sparse else np.eye(10), np.arange(10) % 2)
+    # Only now: parameters that suit the user's rows can keep LIBSVM from ever ending on the made-up ones.
+    peer.set_params(**vars(kernel))
+    peer._gamma = vars(kernel).get("gamma", 0.0)
 
     order, sign = np.arange(len(model.support)), 1.0
     if labelling is None:
