@@ -1,17 +1,19 @@
 """Rounds of decomposition: choose a working set, improve it, update the gradient, shrink."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, dot, largest
 from dualgap.core.task import Task
 from dualgap.gram import Gram
-from dualgap.gram.outputs import Outputs, summed_error
+from dualgap.gram.outputs import DEVIATIONS, Outputs
 from dualgap.problems import BoxQP
 from dualgap.solvers.smo.live import Live
 from dualgap.solvers.smo.merging import Merged
 from dualgap.solvers.smo.rounds import NS_NEWTON_ROUND, Round, Rounds
+from dualgap.solvers.smo.scans import step_sizes
 
 _SHRINK_EVERY = 3
 _STALL_ROUNDS = 200
@@ -56,28 +58,39 @@ class _Schedule:
             self._pair_work += 1 + work * struggle
 
 
-class _Drift:
+class Drift:
     """How far rounding has carried the running gradient from the true one."""
 
     def __init__(self, gram: Gram, rounds: Rounds, live: Live) -> None:
         self._gram, self._unit = gram, rounds.kernel_size * gram.roughness
-        self._variance, self._bound = 0.0, 32 * EPSILON * largest(live.gradient)
+        self._steepest, self._groups = largest(live.gradient), live.groups
+        self._variance, self._bound = 0.0, 32 * EPSILON * self._steepest
         #: A bound on the error of the running objective.
         self.error = 0.0
 
-    def add(self, step: Floats, rows: Indices, precision: Precision) -> None:
+    def add(
+        self, step: Floats, rows: Indices, groups: Indices, level: Floats, precision: Precision
+    ) -> None:
         rounding = _FLOAT32_ROUNDING if precision is np.float32 else EPSILON
-        self._variance += dot(step, step) * (rounding * self._unit) ** 2
-        terms = np.abs(step) * self._gram.envelope[rows]
-        self._bound += rounding * summed_error(terms)
-        self.error += self._bound * (terms.sum() + np.abs(step).sum())
+        length, squares, terms, squared_terms, opened = step_sizes(
+            step, rows, groups, self._gram.envelope, np.zeros(self._groups)
+        )
+        self._variance += squares * (rounding * self._unit) ** 2
+        self._bound += rounding * min(terms, DEVIATIONS * math.sqrt(squared_terms))
+        # Rounding in a long Newton step can open an equality, whose multiplier prices that.
+        priced = 4 * opened * max(self._steepest, *map(abs, level.tolist()))
+        self.error += self._bound * (terms + length) + priced
+
+    @property
+    def estimate(self) -> float:
+        return math.sqrt(self._variance)
 
     def misleads(self, live: Live) -> bool:
         """The estimate is cautious, so a few exact values decide before a whole pass is paid for."""
-        if math.sqrt(self._variance) < live.violation / 2:
+        if self.estimate < live.violation / 2:
             return False
         measured = live.sampled_error(self._gram)
-        self._unit *= min(1.0, max(2 * measured / math.sqrt(self._variance), 0.05))
+        self._unit *= min(1.0, max(2 * measured / self.estimate, 0.05))
         self._variance = 4 * measured * measured
         return measured > live.violation / 6
 
@@ -111,8 +124,7 @@ class Decomposition:
         gradient = self.qp.gradient(self.z, self._outputs(coef))
         self._live, noise = Live(self.qp, self.z, gradient), self._outputs.noise
         self._objective = self.qp.objective(self.z, gradient)
-        self._steepest = largest(gradient)
-        self._error = dot(np.abs(coef), noise + 32 * EPSILON * self._steepest)
+        self._error = dot(np.abs(coef), noise + 32 * EPSILON * largest(gradient))
         self.checked = (
             gradient,
             self._live.violation,
@@ -130,9 +142,23 @@ class Decomposition:
                 np.where(traces, np.clip(0.0, self.qp.lower, self.qp.upper), z)
             )
 
+    def _report(
+        self, z: Callable[[], Floats], objective: float, gap: float, violation: float, drift: Drift,
+        work: float,
+    ) -> None:  # fmt: skip
+        """Tell the task of a round: for its clock, its history and its checkpoint."""
+        task, rounds = self._task, self.rounds
+        if task.goal.max_time is not None:
+            rounds.reserve_check(work, int(np.count_nonzero(z() != self.z)))
+        error = self._error + drift.error
+        task.record(
+            rounds.steps, -objective, violation=violation, error=error, guess=gap - objective
+        )
+        task.offer(lambda: self._whole.coef(self._merged.split(z())))
+
     def _descend(self, live: Live, objective: float, target: float) -> None:
         task, rounds, schedule, gram = self._task, self.rounds, self._schedule, self._outputs.gram
-        drift, opening = _Drift(gram, rounds, live), live.violation
+        drift, opening = Drift(gram, rounds, live), live.violation
         milestone = least = live.violation
         idle_rounds, idle_gain = 0, 0.0
         for number in range(2**62):
@@ -152,24 +178,16 @@ class Decomposition:
             if result.settled:  # the exact check comes next, so the gradient needs no update
                 live.z[result.members] = result.z
                 return
-            moved = result.members[result.z != live.z[result.members]]
-            rows, groups = live.row[moved], live.group[moved]
-            gain, step = live.move(gram, result.members, result.z, precision)
-            drift.add(step, rows, precision)
+            step = result.z - live.z[result.members]
+            moved, step = result.members[step != 0], step[step != 0]
+            change = gram.product(live.rows, rows := live.row[moved], step, precision)
+            gain = live.move(result.members, result.z, change)
+            drift.add(step, rows, live.group[moved], live.level, precision)
             work = result.work + rounds.update_work(live, len(step), precision)
             schedule.account(newton, gain, work, result.struggle)
-            if task.goal.max_time is not None:
-                rounds.reserve_check(work, int(np.count_nonzero(live.whole_z() != self.z)))
             objective -= gain
-            # Rounding in a long Newton step can open an equality, whose multiplier prices that.
-            opened = largest(np.bincount(groups, step, 1))
-            drift.error += 4 * opened * max(self._steepest, largest(live.level))
-            estimate = live.gap_estimate() - objective if task.observer else math.nan
-            error = self._error + drift.error
-            task.record(
-                rounds.steps, -objective, violation=live.violation, error=error, guess=estimate
-            )
-            task.offer(lambda: self._whole.coef(self._merged.split(live.whole_z())))
+            gap = live.gap_estimate() if task.observer else math.nan
+            self._report(live.whole_z, objective, gap, live.violation, drift, work)
             if live.violation <= target or (rounds.tracing and len(step)):
                 return
             if live.violation < milestone / 4:

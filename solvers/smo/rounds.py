@@ -20,6 +20,7 @@ _TRACED_STEPS = 500
 _INNER_REDUCTION = 0.2
 _SCATTERED_ROUNDS = 8
 _PADDING = WIDE_BYTES // 4
+_ROUNDING = {kind: 4 * float(np.finfo(kind).eps) for kind in (np.float32, np.float64)}
 
 # Nominal nanoseconds of work.
 _NS_KERNEL_TERM, _NS_PAIR_SCAN, _NS_PIVOT_TERM, _NS_FACTOR_TERM = 0.04, 0.5, 0.4, 0.03
@@ -45,7 +46,7 @@ class Rounds:
         self.steps = self._scatter_for = 0
         self._work = 0.0
         limit = task.goal.max_iter
-        self._most_steps = int(max(5e6, 1000 * gram.size) if limit is None else limit)
+        self.most_steps = int(max(5e6, 1000 * gram.size) if limit is None else limit)
         # A Newton round holds two float64 blocks at once.
         self._largest_block = max(int(math.sqrt(task.goal.memory_mb * 2**20 / 16)), 2 * _PADDING)
         #: With more free variables than this, a Newton step on some of them does not repay its price.
@@ -53,7 +54,7 @@ class Rounds:
 
     @property
     def steps_left(self) -> int:
-        return self._most_steps - self.steps
+        return self.most_steps - self.steps
 
     @property
     def tracing(self) -> bool:
@@ -90,13 +91,12 @@ class Rounds:
         if max(size, live.size / 10) < live.free_count <= self._gram.neighbourly:
             # Slow convergence comes from neighbours that nearly cancel, so move them together.
             return live.working_set(live.around_worst(self._gram, int(0.9 * size), precision), size)
-        kept = live.recent[: size // 2]
+        chosen = live.marked(kept := live.recent[: size // 2])
         if self._scatter_for and live.size > 8 * size:
             # The worst violators crowd together, and a few steps satisfy them all.
             self._scatter_for -= 1
-            scattered = live.scattered_violators((size - len(kept)) * 7 // 8, self.steps)
-            kept = np.union1d(kept, scattered)
-        return live.working_set(kept, size)
+            live.scatter(chosen, (size - len(kept)) * 7 // 8, self.steps)
+        return live.working_set(chosen, size)
 
     def pairs(self, live: Live, target: float, precision: Precision) -> Round:
         whole, work = live.size <= min(_SINGLE_BLOCK, self._largest_block), _NS_PAIR_ROUND
@@ -106,11 +106,11 @@ class Rounds:
             live.whole_block = block if whole else None
             work += self._kernel_work(block.size, precision)
         z, lower, upper, reduced, group = live.padded(members, len(block))
-        gradient = np.clip(reduced / live.violation, -1e12, 1e12).astype(precision)
+        gradient = np.minimum(np.maximum(reduced / live.violation, -1e12), 1e12).astype(precision)
         # With every variable in the block, extra digits cost next to nothing.
         wanted, rounding = (
             (0.2 if whole else 0.9) * target / live.violation,
-            4 * float(np.finfo(precision).eps),
+            _ROUNDING[precision],
         )
         tolerance = max(wanted, 100 * rounding if whole else _INNER_REDUCTION)
         most = min(self.steps + 2 if self.tracing else 4 * len(members) + 1000, self.steps_left)
@@ -144,9 +144,9 @@ class Rounds:
         )
 
     def newton(self, live: Live, target: float) -> Round:
-        free = np.flatnonzero(live.free())
-        size, price = self._newton_size(live, len(free)), self.newton_price(live)
-        if len(free) > size - 64 and size < live.size:  # more than the memory budget holds
+        free, price = live.free(), self.newton_price(live)
+        size = self._newton_size(live, live.free_count)
+        if live.free_count > size - 64 and size < live.size:  # more than the memory budget holds
             free = live.around_worst(self._gram, int(0.8 * size), np.float64)
         whole = size == live.size
         members = np.arange(size) if whole else live.working_set(free, size)

@@ -8,12 +8,12 @@ from dualgap.gram.twins import distinct
 
 _TWINS_FROM_ROWS = 1500
 # By Hoeffding's inequality, independent errors add up to more with probability 2 exp(−8²/2).
-_DEVIATIONS = 8
+DEVIATIONS = 8
 
 
 def summed_error(terms: Floats) -> PerMachine:
     """A bound on a sum of errors of at most these sizes: the worst case for up to 64 of them."""
-    return np.minimum(np.abs(terms).sum(-1), _DEVIATIONS * np.sqrt(dot(terms, terms)))
+    return np.minimum(np.abs(terms).sum(-1), DEVIATIONS * np.sqrt(dot(terms, terms)))
 
 
 class Outputs:
