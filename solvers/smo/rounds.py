@@ -81,7 +81,7 @@ class Rounds:
     def _block(self, live: Live, members: Indices, precision: Precision) -> Floats:
         """The members' curvature, padded to whole vectors."""
         rows = live.row[np.concatenate([members, np.zeros(-len(members) % _PADDING, np.int64)])]
-        block = np.ascontiguousarray(self._gram.block(rows, rows, precision))
+        block = np.ascontiguousarray(self._gram.square(rows, precision))
         if (ridge := live.ridge[members]).any():
             block.flat[: len(members) * (len(rows) + 1) : len(rows) + 1] += ridge
         return block

@@ -16,7 +16,7 @@ TILE_VALUES = 1 << 20
 #: What one term of a product costs in rounding, in ulp, when the kernel value itself is exact.
 SUM_ULP = 2.0
 # From this many multiply-adds in a row of K, half of it is computed and the other half copied.
-_WORTH_MIRRORING = 2e5
+_WORTH_MIRRORING = 1e5
 
 
 class Definiteness(StrEnum):
@@ -115,18 +115,21 @@ class Gram(ABC):
         """Explicit features, if the kernel is their inner product."""
         return None
 
-    def matrix(self) -> Floats:
-        every = np.arange(self.size)
-        if self.size * self.cost < _WORTH_MIRRORING:
-            return self.block(every, every)
-        K = np.empty((self.size, self.size))
+    def square(self, rows: Indices, precision: Precision = np.float64) -> Floats:
+        """K[rows, rows]."""
+        if len(rows) * self.cost < _WORTH_MIRRORING:
+            return self.block(rows, rows, precision)
+        K = np.empty((len(rows), len(rows)), precision)
 
         def fill(top: slice) -> None:
-            stripe = self.block(every[top.start :], every[top])
-            K[top.start :, top], K[top, top.stop :] = stripe, stripe[top.stop - top.start :].T
+            stripe = self.block(rows[top], rows[top.start :], precision)
+            K[top, top.start :], K[top.stop :, top] = stripe, stripe[:, top.stop - top.start :].T
 
-        parallel_map(fill, list(slices(self.size, 128)), threaded=self.thread_safe)
+        parallel_map(fill, list(slices(len(rows), 128)), threaded=self.thread_safe)
         return K
+
+    def matrix(self) -> Floats:
+        return self.square(np.arange(self.size))
 
     @property
     def stored(self) -> Floats:
@@ -144,6 +147,9 @@ class _Subset(Gram):
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         return self._whole.block(self._rows[rows], self._rows[cols], precision)
+
+    def square(self, rows: Indices, precision: Precision = np.float64) -> Floats:
+        return self._whole.square(self._rows[rows], precision)
 
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64

@@ -8,8 +8,10 @@ from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, Rows
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import element
 from dualgap._support.lazy import cached_property
-from dualgap._support.threads import outside_python
+from dualgap._support.threads import outside_python, parallel_map, thread_count
 from dualgap.gram.base import SUM_ULP, TILE_VALUES, Gram, slices
+
+_WORTH_THREADS = 1e5
 
 
 @compiled
@@ -28,6 +30,14 @@ def _add_lines(matrix: Floats, lines: Indices, weights: Floats, at: Indices, sum
             sums[np.uint64(i)] += weight * element(matrix, line + element(at, i))
 
 
+def _in_shares(read: Callable[[slice], None], rows: int, cols: int) -> None:
+    """One core cannot draw all of the memory's bandwidth."""
+    if rows * cols < _WORTH_THREADS:
+        return read(slice(None))
+    with outside_python():
+        parallel_map(read, list(slices(rows, -(-rows // thread_count()))))
+
+
 class StoredGram(Gram):
     """A symmetric matrix that is already in memory."""
 
@@ -43,8 +53,7 @@ class StoredGram(Gram):
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         result = np.empty((len(rows), len(cols)), precision)
-        with outside_python(result.size > 1e5):
-            _gather(self.stored, rows, cols, result)
+        _in_shares(lambda at: _gather(self.stored, rows[at], cols, result[at]), *result.shape)
         return result
 
     @cached_property
@@ -56,8 +65,13 @@ class StoredGram(Gram):
     ) -> Floats:
         sums = np.zeros(len(rows))
         for part in slices(len(cols), 50 * TILE_VALUES // self.size):
-            with outside_python(len(rows) * len(cols) > 1e5):
-                _add_lines(self.stored, cols[part], weights[part], rows, sums)  # by symmetry
+
+            def add(at: slice, part: slice = part) -> None:
+                _add_lines(
+                    self.stored, cols[part], weights[part], rows[at], sums[at]
+                )  # by symmetry
+
+            _in_shares(add, len(rows), len(cols))
         return sums
 
 

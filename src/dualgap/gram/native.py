@@ -23,7 +23,8 @@ _HEAD_START = 3e6
 # A row that costs less than this to predict is not worth comparing with the others.
 _WORTH_HASHING = 1e4
 _SHAPE_COST, _WIDE_COST = 14.0, 50.0
-_GATHERED_VALUES = 1 << 19
+# The columns of one call stay in the L2 cache.
+_GATHERED_VALUES = 1 << 17
 _PANEL_ROWS = WIDE_BYTES // 4
 _NOTHING = np.zeros(0)
 _NO_BLOCK: dict[Precision, Floats] = {

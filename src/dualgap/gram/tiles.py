@@ -13,6 +13,7 @@ from dualgap._support.arrays import Floats, Indices
 from dualgap._support.compiled.jit import compiled, helper
 from dualgap._support.compiled.simd import (
     REGISTER_BYTES,
+    SQUARE,
     WIDE_BYTES,
     absolute,
     element,
@@ -23,6 +24,7 @@ from dualgap._support.compiled.simd import (
     load_wide,
     maximum,
     store,
+    transpose_centred,
     where,
 )
 
@@ -41,6 +43,21 @@ class Recipe(NamedTuple):
     gamma: float
     coef0: float = 0.0
     degree: int = 1
+
+
+@helper
+def _fill_panel(values: Floats, starts: Indices, centre: Floats, panel: Floats) -> None:
+    """Value by value, turning wide rows on their side takes as long as a hundred columns do."""
+    lanes, width = WIDE_BYTES // panel.itemsize, centre.size
+    whole = width - width % SQUARE
+    for lane in range(0, lanes, SQUARE):
+        own = starts[lane:]
+        for k in range(0, whole, SQUARE):
+            transpose_centred(values, own, centre, k, panel, k * lanes + lane, lanes)
+    for k in range(whole, width):
+        for lane in range(lanes):
+            centred = element(values, element(starts, lane) + k) - element(centre, k)
+            panel[np.uint64(k * lanes + lane)] = centred
 
 
 @helper
@@ -175,6 +192,7 @@ def sweep(
     lanes, width, sparse = WIDE_BYTES // block.itemsize, centre.size, indptr.size > 0
     panel = np.zeros(width * lanes, block.dtype)
     norms = np.zeros(lanes, block.dtype)
+    row_starts = np.zeros(lanes, np.int64)
     run = np.zeros(_RUN * lanes, block.dtype)
 
     # Gather the columns once: contiguous, and in the working precision.
@@ -207,9 +225,9 @@ def sweep(
                 for k in range(indptr[row], indptr[row + 1]):
                     panel[np.uint64(element(indices, k) * lanes + lane)] = element(values, k)
             else:
-                for k in range(width):
-                    centred = element(values, row * width + k) - element(centre, k)
-                    panel[np.uint64(k * lanes + lane)] = centred
+                row_starts[lane] = row * width
+        if not sparse:
+            _fill_panel(values, row_starts, centre, panel)
         for first in range(0, cols.size, _RUN):
             count = _RUN if first + _RUN <= cols.size else cols.size - first
             if sparse:

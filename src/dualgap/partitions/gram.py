@@ -81,14 +81,16 @@ class PartitionedGram(Gram):
             return np.ascontiguousarray(self.block(cols, rows, precision).T)
         if not len(rows):
             return np.zeros((0, len(cols)), precision)
-        if rows is cols and self._compiled and len(rows) <= self._most_fetched:
-            every = np.arange(len(rows))
-            return self._kernel.gram(self._fetch(rows)).block(every, every, precision)
         against = partial(_against, self._kernel, self._fetch(rows), precision)
         if len(cols) <= min(_LOCAL_ROWS, self._most_fetched):
             return against(self._fetch(cols))
         distinct, order = in_order(cols)
         return np.hstack(self._rows.map(against, distinct))[:, order]
+
+    def square(self, rows: Indices, precision: Precision = np.float64) -> Floats:
+        if not 0 < len(rows) <= self._most_fetched:
+            return self.block(rows, rows, precision)
+        return self._kernel.gram(self._fetch(rows)).square(np.arange(len(rows)), precision)
 
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64

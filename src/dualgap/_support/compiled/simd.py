@@ -22,6 +22,8 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES el
 # Four registers hide the latency of a sum; scans hold more live values, so they take two.
 WIDE_BYTES = 4 * REGISTER_BYTES
 NARROW_BYTES = 2 * REGISTER_BYTES
+#: The side of a square of values that is transposed in registers.
+SQUARE = REGISTER_BYTES // 8
 
 _INT32 = ir.IntType(32)
 
@@ -185,6 +187,43 @@ def _lower_store(context: Any, builder: Any, signature: Any, values: Any) -> Any
     address = _address(context, builder, signature, values, signature.args[2])
     builder.store(values[2], address, align=1)
     return context.get_dummy_value()
+
+
+def _lower_transpose(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    first, at, stride = values[3], values[5], values[6]
+    kinds, index = signature.args, context.get_value_type(types.intp)
+
+    def address(number: int, offset: Any, kind: Any) -> Any:
+        data = context.make_array(kinds[number])(context, builder, values[number]).data
+        pointer = builder.gep(data, [offset])
+        return builder.bitcast(pointer, context.get_value_type(kind).as_pointer())
+
+    doubles, wanted = Vector(types.float64, SQUARE), Vector(kinds[4].dtype, SQUARE)
+    middle, lines = builder.load(address(2, first, doubles), align=1), []
+    for lane in range(SQUARE):
+        start = builder.add(builder.load(address(1, index(lane), types.int64)), first)
+        line = builder.fsub(builder.load(address(0, start, doubles), align=1), middle)
+        lines.append(builder.fptrunc(line, context.get_value_type(wanted)))
+    half, mask = SQUARE // 2, ir.VectorType(_INT32, SQUARE)
+    for _ in range(SQUARE.bit_length() - 1):  # perfect shuffles of the two halves
+        lines = [
+            builder.shuffle_vector(a, b, mask([k + side for k in part for side in (0, SQUARE)]))
+            for a, b in zip(lines[:half], lines[half:], strict=True)
+            for part in (range(half), range(half, SQUARE))
+        ]
+    for k, line in enumerate(lines):
+        offset = builder.add(at, builder.mul(stride, index(k)))
+        builder.store(line, address(4, offset, wanted), align=1)
+    return context.get_dummy_value()
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def transpose_centred(
+    _: Any, source: Any, starts: Any, centre: Any, first: Any, target: Any, at: Any, stride: Any
+) -> Any:
+    """target[at + k stride + i] = source[starts[i] + first + k] − centre[first + k], for i, k < SQUARE."""
+    whole = types.intp
+    return types.void(source, starts, centre, whole, target, whole, whole), _lower_transpose
 
 
 def _lower_lane_numbers(context: Any, builder: Any, signature: Any, values: Any) -> Any:
