@@ -213,20 +213,24 @@ def dask_part(folder, out):
     from dualgap.formulations import CSVM
     from dualgap.partitions.cluster import ClusterRows
 
-    trips, run, table = [], ClusterRows._run, []
+    trips, run, advance, table = [], ClusterRows._run, ClusterRows.advance, []
 
-    def counted(self, jobs):
-        results = run(self, jobs)
+    def counted(jobs, results):
         trips.append(
             (sum(len(pickle.dumps(job)) for job in jobs.values()), len(pickle.dumps(results)))
         )
         return results
 
+    def advanced(self, jobs, states):
+        states, results = advance(self, jobs, states)
+        return states, counted(jobs, results)
+
     sets = {"board": (*workloads.board(100_000), BOARD_GAMMA)}
     if folder is not None:
         sets["a9a"] = *workloads.read(folder, "a9a"), 1 / 123
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    ClusterRows._run = counted
+    ClusterRows._run = lambda self, jobs: counted(jobs, run(self, jobs))
+    ClusterRows.advance = advanced
     try:
         with (
             LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
@@ -236,15 +240,15 @@ def dask_part(folder, out):
                 alone = _solve(CSVM(), X, y, gamma, gap=1e-4)[1]
                 _solve(CSVM(), X[:3000], y[:3000], gamma, gap=1e-4, client=client)
                 found, seconds = _on_cluster(X, y, gamma, client, trips)
-                rounds, (sent, received) = len(found.history), np.sum(trips, axis=0) / 1e3
+                rounds, (sent, received) = len(found.history), np.sum(trips, axis=0) / 1e6
                 table.append({
                     "data": name, "rows": len(y), "one process s": alone["seconds"], "two workers s": seconds,
-                    "rounds": rounds, "trips a round": len(trips) / rounds,
-                    "kB out a round": sent / rounds, "kB back a round": received / rounds,
+                    "rounds": rounds, "trips in all": len(trips),
+                    "MB out": sent, "MB back": received,
                     "idle trip ms": _idle_trip(X, client),
                 })  # fmt: skip
     finally:
-        ClusterRows._run = run
+        ClusterRows._run, ClusterRows.advance = run, advance
     return [table]
 
 

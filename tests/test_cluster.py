@@ -19,9 +19,9 @@ from dualgap import InputError, audit, certify, load, save, solve
 from dualgap.formulations import CSVM, LSSVM, EpsilonSVR, NuSVM
 from dualgap.kernels import RBF, Laplacian, Linear
 from dualgap.partitions.cluster import ClusterRows
-from dualgap.partitions.gram import PartitionedGram
 from dualgap.selection import SVCCV, SVRCV
 from dualgap.solvers import CG, SMO, LowRank
+from dualgap.solvers.smo import shards
 from dualgap.strings import Spectrum
 from dualgap.svm import LSSVC, SVC, SVR, OneClassSVM
 
@@ -105,10 +105,10 @@ def test_rows_in_memory_are_sent_to_the_workers(client, rows, kernel):
 
 
 def test_the_rows_stay_on_the_workers(client, monkeypatch):
-    """Wide rows are made on the workers. A round moves working sets, and 8 bytes for each row."""
+    """Wide rows are made on the workers. A trip moves 4 MB of them each way, and a few numbers a row."""
     spread = da.random.default_rng(0).normal(size=(20_000, 200), chunks=(5000, 200))
     labels = client.compute(spread[:, 0] > 0).result()
-    sizes, run = [], ClusterRows._run
+    sizes, run, advance = [], ClusterRows._run, ClusterRows.advance
 
     def counted(self, jobs):
         results = run(self, jobs)
@@ -118,11 +118,17 @@ def test_the_rows_stay_on_the_workers(client, monkeypatch):
         )
         return results
 
+    def advanced(self, jobs, states):
+        states, results = advance(self, jobs, states)
+        sizes.append(len(pickle.dumps((jobs, results))))
+        return states, results
+
     monkeypatch.setattr(ClusterRows, "_run", counted)
+    monkeypatch.setattr(ClusterRows, "advance", advanced)
     with pytest.warns(match="iteration limit"):
-        solve(CSVM(), spread, labels, kernel=RBF(0.005), client=client, max_iter=300)
+        solve(CSVM(), spread, labels, kernel=RBF(0.005), client=client, max_iter=3000)
     assert len(sizes) > 5
-    assert max(sizes) < 2 * PartitionedGram.working_set * 200 * 8 + 9 * 20_000 < spread.nbytes / 2
+    assert max(sizes) < 2 * 2**22 + 70 * 20_000 < spread.nbytes / 2
 
 
 @pytest.mark.parametrize(
@@ -201,20 +207,22 @@ def test_bad_input(client):
 
 
 def test_a_worker_is_killed_midway(monkeypatch, tmp_path):
-    run = ClusterRows._run
+    """Under SMO it takes a part's running gradient with it."""
+    monkeypatch.setattr(shards, "POOL", 500)
+    cases = (CSVM(), da.from_array(X), "smo", "advance", 4), (LSSVM(), X, CG(20), "_run", 12)
     with two_workers() as client:
-        for formulation, rows, solver in ((CSVM(), da.from_array(X), "smo"), (LSSVM(), X, CG(20))):
+        for formulation, rows, solver, method, when in cases:
             client.wait_for_workers(2)
-            calls, victims = itertools.count(), []
+            calls, victims, run = itertools.count(-when), [], getattr(ClusterRows, method)
 
-            def fatal(self, jobs, calls=calls, victims=victims):
-                if next(calls) == 12:
+            def fatal(self, *jobs, calls=calls, victims=victims, run=run):
+                if next(calls) == 0:
                     (holder, *_) = client.who_has(self._parts)[self._parts[0].key]
                     victims.append(client.run(os.getpid, workers=[holder])[holder])
                     os.kill(victims[0], signal.SIGKILL)
-                return run(self, jobs)
+                return run(self, *jobs)
 
-            monkeypatch.setattr(ClusterRows, "_run", fatal)
+            monkeypatch.setattr(ClusterRows, method, fatal)
             given = {"kernel": KERNEL, "solver": solver, "gap": 1e-9}
             found = solve(formulation, rows, y, client=client, **given)
             assert victims[0] not in client.run(os.getpid).values()

@@ -134,8 +134,10 @@ class Decomposition:
 
     def run(self, target: float) -> None:
         self._descend(self._live, self._objective, float(target))
+        self._accept(self._live.whole_z())
+
+    def _accept(self, z: Floats) -> None:
         # Where large values have cancelled, rounding leaves traces that are no support vectors.
-        z = self._live.whole_z()
         traces = np.abs(z) <= 16 * EPSILON * largest(self.z)
         if largest(z) < _DIVERGED:
             self.z = self.qp.feasible(
@@ -183,7 +185,7 @@ class Decomposition:
             change = gram.product(live.rows, rows := live.row[moved], step, precision)
             gain = live.move(result.members, result.z, change)
             drift.add(step, rows, live.group[moved], live.level, precision)
-            work = result.work + rounds.update_work(live, len(step), precision)
+            work = result.work + rounds.update_work(live.size, len(step), precision)
             schedule.account(newton, gain, work, result.struggle)
             objective -= gain
             gap = live.gap_estimate() if task.observer else math.nan

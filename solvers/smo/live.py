@@ -70,7 +70,7 @@ class Live:
 
     def working_set(self, chosen: Mask, size: int) -> Indices:
         """Those `chosen`, filled up to about `size` with the worst violators."""
-        quota = max((size - np.count_nonzero(chosen)) // (2 * self.groups), 1)
+        quota = max((size - int(np.count_nonzero(chosen))) // (2 * self.groups), 1)
         slopes, places = self._slopes.copy(), self._places.copy()
         for g, (low, high, _) in enumerate(self.ends.T.tolist()):
             scans.mark_least(slopes[g, 0], places[g, 0], high, quota, chosen)

@@ -70,8 +70,8 @@ class Rounds:
     def _kernel_work(self, values: float, precision: Precision) -> float:
         return values * self._gram.cost * _NS_KERNEL_TERM * (1 if precision is np.float32 else 2)
 
-    def update_work(self, live: Live, moved: int, precision: Precision) -> float:
-        return self._kernel_work(live.size * moved, precision) + 30 * live.size
+    def update_work(self, live: int, moved: int, precision: Precision) -> float:
+        return self._kernel_work(live * moved, precision) + 30 * live
 
     def reserve_check(self, work: float, changed: int) -> None:
         """After a round of this `work`, leave time for the exact pass over `changed` variables."""
@@ -140,7 +140,7 @@ class Rounds:
             NS_NEWTON_ROUND
             + algebra
             + self._kernel_work(size * size, np.float64)
-            + self.update_work(live, basis, np.float64)
+            + self.update_work(live.size, basis, np.float64)
         )
 
     def newton(self, live: Live, target: float) -> Round:

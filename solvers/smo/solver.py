@@ -10,6 +10,7 @@ from dualgap.core.task import Answer, Task
 from dualgap.solvers.base import BoxSolver
 from dualgap.solvers.smo.descent import Decomposition
 from dualgap.solvers.smo.driver import minimise
+from dualgap.solvers.smo.shards import Sharded
 
 
 @documented
@@ -18,7 +19,7 @@ class SMO(BoxSolver):
     """Two-level SMO on the box QP, written or derived, with Newton steps where pairs would crawl."""
 
     shrinking: bool = True
-    descent: ClassVar[type[Decomposition]] = Decomposition
+    descent: ClassVar[type[Decomposition]] = Sharded
 
     @property
     def name(self) -> str:

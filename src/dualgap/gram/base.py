@@ -1,13 +1,13 @@
 """The Gram matrix as an operator: solvers ask for blocks and products, never for storage."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, Precision
+from dualgap._support.arrays import Floats, Indices, Precision, Rows
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import parallel_map
 from dualgap.gram.packed import Packed
@@ -39,6 +39,35 @@ class Features(NamedTuple):
     packed: Packed
     width: int
     rows: Indices
+
+
+#: K[rows, cols] @ weights for the rows given, numbered within one part.
+Product = Callable[[Indices], Floats]
+#: From a part's last state and a `Product`: its next state, a reply, and rows to send with that.
+Visit = Callable[[Any, Product], tuple[Any, Any, Indices]]
+
+
+class Trip(NamedTuple):
+    """`states` stay with the parts. `rows` are those that came back, and `gram` is theirs."""
+
+    states: dict[int, Any]
+    replies: list[Any]
+    rows: Rows
+    gram: "Gram"
+
+
+class Parts(Protocol):
+    """Rows held in parts, which can run a solver's code where they are. Part p starts at bounds[p]."""
+
+    bounds: Indices
+    #: The most rows that a trip should bring back.
+    most_sent: int
+
+    def visit(
+        self, jobs: Mapping[int, Visit], last: Trip | None = ..., cols: Indices = ...,
+        weights: Floats = ..., precision: Precision = ...,
+    ) -> Trip:  # fmt: skip
+        """Run each job on its part. `cols` are among the rows of the `last` trip."""
 
 
 class Gram(ABC):
@@ -115,6 +144,11 @@ class Gram(ABC):
         """Explicit features, if the kernel is their inner product."""
         return None
 
+    @property
+    def parts(self) -> tuple[Parts, Indices] | None:
+        """If the rows are held in parts: those, and each row's number there."""
+        return None
+
     def square(self, rows: Indices, precision: Precision = np.float64) -> Floats:
         """K[rows, rows]."""
         if len(rows) * self.cost < _WORTH_MIRRORING:
@@ -147,6 +181,11 @@ class _Subset(Gram):
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         return self._whole.block(self._rows[rows], self._rows[cols], precision)
+
+    @property
+    def parts(self) -> tuple[Parts, Indices] | None:
+        whole = self._whole.parts
+        return whole and (whole[0], whole[1][self._rows])
 
     def square(self, rows: Indices, precision: Precision = np.float64) -> Floats:
         return self._whole.square(self._rows[rows], precision)

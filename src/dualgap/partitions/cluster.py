@@ -5,7 +5,7 @@ worker dies, whereas scattered data would be lost.
 """
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -57,6 +57,10 @@ def _part_size(count: int, row_bytes: float, client: Any) -> int:
     return int(max(min(-(-count // slots(client)), _LARGEST_PART // row_bytes), 1))
 
 
+def _resume(job: Callable[[Any, Rows], Any], last: tuple[Any, Any] | None, part: Rows) -> Any:
+    return job(last and last[0], part)
+
+
 class ClusterRows(PartitionedRows):
     def __init__(self, shape: tuple[int, ...], bounds: Any, client: Any, parts: list[Any]) -> None:
         super().__init__(shape, bounds)
@@ -84,6 +88,17 @@ class ClusterRows(PartitionedRows):
         futures = self._client.map(operator.call, list(jobs.values()), parts, pure=False)
         with outside_python():
             return self._client.gather(futures)
+
+    def advance(
+        self, jobs: Mapping[int, Callable[[Any, Rows], tuple[Any, Any]]], states: dict[int, Any]
+    ) -> tuple[dict[int, Any], list[Any]]:
+        """States are futures, each made from the last, so a lost one can be made again."""
+        client, before = self._client, [states.get(p) for p in jobs]
+        parts = [self._parts[p] for p in jobs]
+        after = client.map(_resume, list(jobs.values()), before, parts, pure=False)
+        results = client.map(operator.itemgetter(1), after, pure=False)
+        with outside_python():
+            return dict(zip(jobs, after, strict=True)), client.gather(results)
 
 
 def spread(

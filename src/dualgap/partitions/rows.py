@@ -1,7 +1,7 @@
 """What all rows in parts offer, and those of a memory-mapped file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -34,12 +34,21 @@ def _selection(chosen: Indices, size: int) -> Indices | None:
     return np.packbits(mask)
 
 
-def _on_selection(function: Any, selection: Indices | None, values: Any, part: Rows) -> Any:
+def taken(part: Rows, selection: Indices | None) -> Rows:
+    """Some of a part's rows, in memory and in float64."""
     if selection is not None:
         packed = selection.dtype == np.uint8
         part = part[np.flatnonzero(np.unpackbits(selection)) if packed else selection]
-    if part.ndim == 2 and not sparse.issparse(part):
-        part = np.ascontiguousarray(part, np.float64)
+    dense = part.ndim == 2 and not sparse.issparse(part)
+    return np.ascontiguousarray(part, np.float64) if dense else part
+
+
+def joined(pieces: list[Rows]) -> Rows:
+    return sparse.vstack(pieces, "csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+
+
+def _on_selection(function: Any, selection: Indices | None, values: Any, part: Rows) -> Any:
+    part = taken(part, selection)
     return function(part) if values is None else function(part, values)
 
 
@@ -60,22 +69,31 @@ class PartitionedRows(ABC):
     """Part p has the rows bounds[p]:bounds[p + 1]. Indexing fetches rows into memory."""
 
     def __init__(self, shape: tuple[int, ...], bounds: Any) -> None:
-        self.shape, self.ndim, self._bounds = shape, len(shape), np.asarray(bounds, np.int64)
+        self.shape, self.ndim, self.bounds = shape, len(shape), np.asarray(bounds, np.int64)
 
     @abstractmethod
     def _run(self, jobs: dict[int, Job]) -> list[Any]:
         """Each job on the part with its number."""
 
+    def advance(
+        self, jobs: Mapping[int, Callable[[Any, Rows], tuple[Any, Any]]], states: dict[int, Any]
+    ) -> tuple[dict[int, Any], list[Any]]:
+        """`job(state, part)` gives a part's next state, which stays with it, and a result."""
+        found = self._run({p: partial(job, states.get(p)) for p, job in jobs.items()})
+        return {p: each[0] for p, each in zip(jobs, found, strict=True)}, [
+            each[1] for each in found
+        ]
+
     def checked(self) -> Self:
-        self._run({p: partial(_check, first) for p, first in enumerate(self._bounds[:-1])})
+        self._run({p: partial(_check, first) for p, first in enumerate(self.bounds[:-1])})
         return self
 
     def map(self, function: Any, rows: Indices | None = None, values: Any = None) -> list[Any]:
         """`function` on each part's share of `rows`, which rise; and of `values`, one for each row."""
         rows = np.arange(self.shape[0]) if rows is None else rows
-        cuts, jobs = np.searchsorted(rows, self._bounds), dict[int, Job]()
+        cuts, jobs = np.searchsorted(rows, self.bounds), dict[int, Job]()
         for p in np.flatnonzero(np.diff(cuts)).tolist():
-            share, (first, end) = slice(cuts[p], cuts[p + 1]), self._bounds[p : p + 2]
+            share, (first, end) = slice(cuts[p], cuts[p + 1]), self.bounds[p : p + 2]
             selection = _selection(rows[share] - first, end - first)
             own = None if values is None else values[share]
             jobs[p] = partial(_on_selection, function, selection, own)
@@ -86,16 +104,12 @@ class PartitionedRows(ABC):
         if not len(wanted):
             return self[:1][:0]
         rows, order = in_order(wanted)
-        pieces = self.map(unchanged, rows)
-        join = (
-            partial(sparse.vstack, format="csr") if sparse.issparse(pieces[0]) else np.concatenate
-        )
-        return join(pieces)[order]
+        return joined(self.map(unchanged, rows))[order]
 
     def var(self) -> float:
         """The variance of all the values."""
         moments: Floats = np.array(self.map(_moments))
-        sizes, (means, variances) = np.diff(self._bounds), moments.T
+        sizes, (means, variances) = np.diff(self.bounds), moments.T
         between = (means - np.average(means, weights=sizes)) ** 2
         return float(np.average(variances + between, weights=sizes))
 
@@ -113,5 +127,5 @@ class MappedRows(PartitionedRows):
         results = []
         for p, job in jobs.items():
             raise_if_cancelled()
-            results.append(job(self._mapped[self._bounds[p] : self._bounds[p + 1]]))
+            results.append(job(self._mapped[self.bounds[p] : self.bounds[p + 1]]))
         return results
