@@ -240,6 +240,7 @@ PARTS = {
     "linear": shapes.linear_part,
     "classes": shapes.classes_part,
     "wide": shapes.wide_part,
+    "small-nu": shapes.small_nu_part,
     "analysis": analysis.analysis_part,
     "small": small_part,
     "scaling": scaling_part,

@@ -1,6 +1,7 @@
 """The parts of the benchmark on other shapes of data: linear, many classes and wide."""
 
 import importlib.util
+import warnings
 
 import click
 import measure
@@ -72,6 +73,37 @@ def classes_part(folder, out):
         for note, params in (("", {}), (", probabilities", {"probability": True}))
     ]
     return _beside("scikit-learn", problems)
+
+
+def _small_nu(program, noise, limits):
+    """Seconds, and the gap that an audit finds."""
+    import sklearn.svm
+
+    from dualgap import audit, svm
+
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 5))
+    y = X[:, 0] + noise * random.normal(size=4000) > 0
+    model = (svm if program == "dualgap" else sklearn.svm).NuSVC(nu=0.05, **limits)
+    with warnings.catch_warnings(action="ignore"):
+        type(model)().fit(X[:2000], y[:2000])
+        seconds = measure.best_time(lambda: model.fit(X, y))
+    return seconds, audit(model, X, y).relative_gap
+
+
+def small_nu_part(folder, out):
+    """A ν too small for the classes' overlap: at the defaults, and asked for the peer's own gap."""
+    table = []
+    for noise in (0.3, 1.0):
+        theirs, their_gap = isolated(_small_nu, "scikit-learn", noise, {})
+        equal, equal_gap = isolated(_small_nu, "dualgap", noise, {"gap": their_gap})
+        ours, our_gap = isolated(_small_nu, "dualgap", noise, {})
+        table.append({
+            "noise": noise, "scikit-learn s": theirs, "its gap": their_gap,
+            "ours at that gap s": equal, "gap reached": equal_gap,
+            "ours by default s": ours, "gap": our_gap,
+        })  # fmt: skip
+    return [table]
 
 
 def wide_part(folder, out):

@@ -64,7 +64,7 @@ def noise_share(model, X, y):
 
 
 NOISE, studies = 20, []
-experiment = Experiment(__doc__, rows=1000, repeats=5)
+experiment = Experiment(__doc__, rows=600, repeats=5)
 measures = {
     "fits": lambda model, X, y: model.n_fits_,
     "optimism": lambda model, X, y: error(model.predict(X), y) - getattr(model, "seen_", np.nan),

@@ -55,3 +55,14 @@ def test_the_best_estimator_keeps_the_columns_names():
     assert model.best_estimator_.feature_names_in_.tolist() == ["a", "b"]
     with warnings.catch_warnings(action="error"):
         assert model.score(table, table.a > 0) > 0.9
+
+
+def test_scales_that_gain_no_more_than_chance_stay_near_one_gamma():
+    """Every feature matters equally, so any spread of the scales is overfitting."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100, 40))
+    y = X.sum(axis=1) + 3 * random.normal(size=100) > 0
+    held, free = (GradientSVC(penalty=penalty).fit(X, y) for penalty in (1.5, 0))
+    assert np.log(held.relevance_).std() < np.log(free.relevance_).std() / 3
+    new = random.normal(size=(4000, 40))
+    assert held.score(new, new.sum(axis=1) > 0) > free.score(new, new.sum(axis=1) > 0)

@@ -34,6 +34,8 @@ _REACH = np.array([9.0, 8.0, 5.0])
 _GAP = 1e-7
 # A feature counts as in use once it has a tenth of an equal share of the distance.
 _AUDIBLE = 10.0
+# This share of the way to the length scales is always gone, so that they still rank the features.
+_LEAST_BELIEF = 0.1
 
 
 class _Objective:
@@ -243,9 +245,7 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         with thread_limit(self.n_jobs):
             loss, theta = self._descend(objective, theta, 3, self.max_evaluations, 0.0)
             if self.per_feature and X.shape[1] > 1:
-                loss, theta = self._descend(
-                    objective, theta, len(theta), 2 * self.max_evaluations, self.penalty
-                )
+                loss, theta = self._each_feature(objective, loss, theta)
             (C, gamma, epsilon), scales = (
                 np.exp(theta[:3]).tolist(),
                 (2 * np.exp(theta[1] + theta[3:])) ** -0.5,
@@ -261,6 +261,20 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
             objective.fits,
         )
         return self
+
+    def _each_feature(
+        self, objective: _Objective, loss: float, common: Floats
+    ) -> tuple[float, Floats]:
+        """Descend from the best `common` gamma, and then go back towards it as James and Stein would.
+
+        A free scale gains about a nat on the folds by chance alone. Only the rest of the gain is believed.
+        """
+        budget = 2 * self.max_evaluations - 1
+        lower, theta = self._descend(objective, common, len(common), budget, self.penalty)
+        gain = objective.nats(loss)[0] - objective.nats(lower)[0]
+        chance = min(self.penalty, 1.0) * (len(common) - 3)
+        theta = common + max(1 - chance / max(gain, 1e-9), _LEAST_BELIEF) * (theta - common)
+        return objective(theta)[0], theta
 
     def _descend(
         self, objective: _Objective, start: Floats, moving: int, budget: int, prior: float

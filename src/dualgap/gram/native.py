@@ -20,8 +20,8 @@ from dualgap.gram.twins import distinct
 _THREAD_WORK, _SLICE_WORK = 6e6, 5e8
 # What the caller gets done while a thread is waking.
 _HEAD_START = 3e6
-# A row that costs less than this to predict is not worth comparing with the others.
-_WORTH_HASHING = 1e4
+# What it costs to look for a row's twin, and one row in how many is sampled to see if that pays.
+_HASHING_WORK, _THINNING = 500, 16
 _SHAPE_COST, _WIDE_COST = 14.0, 50.0
 # The columns of one call stay in the L2 cache.
 _GATHERED_VALUES = 1 << 17
@@ -31,6 +31,15 @@ _NO_BLOCK: dict[Precision, Floats] = {
     np.float32: np.zeros((0, 0), np.float32),
     np.float64: np.zeros((0, 0)),
 }
+
+
+def _worth_hashing(rows: Packed, work: float) -> bool:
+    """Whether equal rows, of this `work` each, are worth finding. A sample shows too few of them."""
+    if work > 100 * _HASHING_WORK or rows.count * work < _THREAD_WORK:
+        return work > 100 * _HASHING_WORK
+    sample = rows.arrays[3][::_THINNING]
+    alike = 1 - len(np.unique(sample)) / len(sample)  # by norm, which for sparse rows says little
+    return 2 * alike * work > _HASHING_WORK
 
 
 class NativeGram(Gram):
@@ -118,16 +127,18 @@ class NativeGram(Gram):
         distances = np.maximum(self._own.arrays[3] + new.arrays[3] - 2 * inner, 0.0)
         return np.exp(self._recipe.gamma * distances)[None]
 
+    @cached_property
+    def _distinct(self) -> tuple[Indices, Indices]:
+        return distinct(np.arange(self.size) if self.twins is None else self.twins)
+
     def expand(self, new: Rows, weights: Floats) -> Floats:
         """Σⱼ weightsⱼ k(newᵢ, xⱼ) for rows from outside."""
         if new.shape[0] < 4:  # too few rows to fill a panel: let the stored rows fill it
             return (self.against(new) * weights).sum(axis=1)
         packed = self._layout.pack(new)
-        own = np.arange(self.size)
-        if self.twins is not None:
-            own, position = distinct(self.twins)
-            weights = np.bincount(position, weights)
-        if len(own) * self.cost < _WORTH_HASHING:
+        own, position = self._distinct
+        weights = weights if len(own) == self.size else np.bincount(position, weights)
+        if not _worth_hashing(packed, len(own) * self.cost):
             return self._product(packed, np.arange(packed.count), own, weights, np.float64)
         rows, position = distinct(packed.twins())
         return self._product(packed, rows, own, weights, np.float64)[position]

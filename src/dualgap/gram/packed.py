@@ -7,7 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Mask, Rows
-from dualgap.gram.tiles import EXPANDED, INNER, MANHATTAN, SQUARED, Recipe, centred_norms
+from dualgap.gram.tiles import (
+    EXPANDED,
+    INNER,
+    MANHATTAN,
+    SQUARED,
+    Recipe,
+    centred_norms,
+    sparse_norms,
+)
 from dualgap.gram.twins import first_twins
 
 # Above this share of non-zeros the dense loop is faster, and the dense array little larger.
@@ -32,11 +40,12 @@ class Packed:
 
     def twins(self) -> Indices:
         """Norms count too, because they hold the features that packing dropped."""
-        norms = self.arrays[3]
-        first = first_twins(self.count, norms)  # wide rows are told apart sooner by their norms
-        if (first != np.arange(self.count)).any():
-            first = first_twins(self.count, *self.arrays[:3])
-        return np.where(norms == norms[first], first, np.arange(self.count))
+        norms, every = self.arrays[3], np.arange(self.count)
+        wide = self.arrays[0].size > _SPARSE_FROM_WIDTH * self.count
+        if wide and (first_twins(self.count, norms) == every).all():  # told apart sooner so
+            return every
+        first = first_twins(self.count, *self.arrays[:3])
+        return np.where(norms == norms[first], first, every)
 
 
 def _read_only(values: Any, kind: Any) -> Any:
@@ -118,7 +127,8 @@ class Layout:
             in_full[places] = csr.data[is_large]
             entries = _only(~is_large, *entries)
         values, indices, indptr = entries
-        norms = sparse.csr_array((self._sizes(values), indices, indptr), csr.shape).sum(axis=1)
+        norms, manhattan = np.zeros(count), self._recipe.measure == MANHATTAN
+        sparse_norms(_read_only(values, float), _read_only(indptr, np.int64), manhattan, norms)
         if self.exact:
             starts = np.repeat(indptr[:-1], self.exact)
             values = np.insert(values, starts, in_full.ravel())

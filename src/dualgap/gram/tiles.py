@@ -287,6 +287,17 @@ def centred_norms(values: Floats, centre: Floats, norms: Floats) -> None:
 
 
 @compiled
+def sparse_norms(values: Floats, indptr: Indices, manhattan: bool, norms: Floats) -> None:
+    """‖x‖², or ‖x‖₁, for each sparse row."""
+    for row in range(norms.size):
+        total = 0.0
+        for k in range(element(indptr, row), element(indptr, row + 1)):
+            value = element(values, k)
+            total += abs(value) if manhattan else value * value
+        norms[row] = total
+
+
+@compiled
 def decay(distances: Floats, rate: float, values: Floats) -> None:
     """values = exp(−rate · distances), for flat arrays of at least one vector."""
     lanes = WIDE_BYTES // 8

@@ -43,7 +43,7 @@ def first_twins(
 ) -> Indices:
     """For each of `count` rows, flat or CSR, the first row with the same bits."""
     first = np.empty(count, np.int64)
-    table = np.full(1 << (2 * count).bit_length(), -1, np.int64)
+    table = np.full(1 << (2 * count).bit_length(), -1, np.int32)
     arrays = [array.view() for array in (values.ravel().view(np.int64), indices, indptr)]
     for array in arrays:
         array.flags.writeable = False  # one compiled signature

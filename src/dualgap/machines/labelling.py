@@ -109,13 +109,20 @@ class Labelling:
         return self.votes(values) * self.present if by_vote else self.scores(values)
 
     def predict(self, values: Floats, *, break_ties: bool = False) -> Labels:
-        return self.best(self.merits(values, break_ties=break_ties))
+        return self.classes[self.winners(values, break_ties=break_ties)]
+
+    def winners(self, values: Floats, *, break_ties: bool = False) -> Indices:
+        """Each row's class number."""
+        if self.rule == "vote" and len(self.classes) == 2 and self.present.all():
+            first, second = self.priority  # one vote needs no counting
+            return np.where(values[:, 0] * self.code[second, 0] >= 0, second, first)
+        return self._first_best(self.merits(values, break_ties=break_ties))
+
+    def _first_best(self, merit: Floats) -> Indices:
+        return self.priority[merit[:, self.priority].argmax(axis=1)]
 
     def best(self, merit: Floats) -> Labels:
-        if len(self.priority) == 2:  # NumPy is slow along so short an axis
-            first, second = self.priority
-            return self.classes[np.where(merit[:, second] > merit[:, first], second, first)]
-        return self.classes[self.priority[merit[:, self.priority].argmax(axis=1)]]
+        return self.classes[self._first_best(merit)]
 
     def probabilities(self, values: Floats) -> Floats:
         assert self.sigmoids is not None

@@ -268,7 +268,7 @@ class KernelMachine(WithClient):
     def _values(self, X: Rows, then: Reduction = np.ascontiguousarray) -> Floats:
         model = self._model
         plain = (
-            type(X) is np.ndarray
+            type(X) in (np.ndarray, sparse.csr_array, sparse.csr_matrix)
             and X.dtype == np.float64
             and X.size > 0
             and X.shape[1:] == (model.training_shape or (0, 0))[1:]

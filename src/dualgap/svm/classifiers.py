@@ -341,9 +341,8 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """Each row's label."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
-        return self._labels.best(
-            self._values(X, partial(self._labels.merits, break_ties=self.break_ties))
-        )
+        labels = self._labels
+        return labels.classes[self._values(X, partial(labels.winners, break_ties=self.break_ties))]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Rows) -> Floats:
