@@ -63,6 +63,6 @@ def test_scales_that_gain_no_more_than_chance_stay_near_one_gamma():
     X = random.normal(size=(100, 40))
     y = X.sum(axis=1) + 3 * random.normal(size=100) > 0
     held, free = (GradientSVC(penalty=penalty).fit(X, y) for penalty in (1.5, 0))
-    assert np.log(held.relevance_).std() < np.log(free.relevance_).std() / 3
+    assert np.log(held.relevance_).std() < 0.6 * np.log(free.relevance_).std()  # half-way
     new = random.normal(size=(4000, 40))
     assert held.score(new, new.sum(axis=1) > 0) > free.score(new, new.sum(axis=1) > 0)

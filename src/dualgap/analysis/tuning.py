@@ -34,8 +34,8 @@ _REACH = np.array([9.0, 8.0, 5.0])
 _GAP = 1e-7
 # A feature counts as in use once it has a tenth of an equal share of the distance.
 _AUDIBLE = 10.0
-# This share of the way to the length scales is always gone, so that they still rank the features.
-_LEAST_BELIEF = 0.1
+# This share of the way to the length scales is always gone, so that noise is still turned down.
+_LEAST_BELIEF = 0.5
 
 
 class _Objective:
