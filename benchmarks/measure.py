@@ -21,7 +21,8 @@ ADDRESS_SPACE = 16 * 2**30
 def _child(connection, function, arguments):
     import resource
 
-    resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
+    with suppress(ValueError):  # a lower limit is already set
+        resource.setrlimit(resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     warnings.simplefilter("ignore")
     connection.send(function(*arguments))
     connection.poll(None)  # wait to be killed, with any workers
