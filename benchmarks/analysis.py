@@ -25,15 +25,13 @@ def _compressed(workload, share):
     began = time.perf_counter()
     small = compress(model, X, size=len(model.support_) // share)
     seconds, report = time.perf_counter() - began, small.compression_
-    models = model, small, compress(model, X[:1000], size=1)
-    turns = [[best_time(lambda m=m: m.predict(new), 0.5) for m in models] for _ in range(4)]
-    before, after, fixed = np.min(turns, axis=0)
+    turns = [[best_time(lambda m=m: m.predict(new), 0.5) for m in (model, small)] for _ in range(4)]
+    before, after = np.min(turns, axis=0)
     return {
         "data": workload.name, "centres": report.before, "kept": report.after, "s": seconds,
         "accuracy %": 100 * model.score(new, labels),
         "points lost": 100 * (model.score(new, labels) - small.score(new, labels)),
         "‖w − w̃‖ / ‖w‖": report.distance / report.norms[0], "predict ×": before / after,
-        "ms at one centre": 1e3 * fixed, "× beyond that": (before - fixed) / (after - fixed),
     }  # fmt: skip
 
 
