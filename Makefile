@@ -23,7 +23,8 @@ lab: $(VENV)/installed
 # Twice, so that no notice of compilation is stored.
 notebooks: $(VENV)/installed
 	for pass in 1 2; do COURSE_STILLS=1 $(BIN)/jupyter nbconvert --to notebook --execute --inplace \
-		--ExecutePreprocessor.record_timing=False --ExecutePreprocessor.coalesce_streams=True \
+		--ExecutePreprocessor.record_timing=False \
+		--Exporter.preprocessors=nbconvert.preprocessors.CoalesceStreamsPreprocessor \
 		notebooks/*.ipynb || exit; done
 
 docs: $(VENV)/installed
