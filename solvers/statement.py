@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
+from dualgap._support.given import with_given
 from dualgap._support.lazy import Matrix, cp
 from dualgap.core.dataset import CHECKED_ROWS
-from dualgap.core.formulation import with_given, written
+from dualgap.core.formulation import written
 from dualgap.core.instance import Instance
 from dualgap.derivation.dual import derived_dual
 from dualgap.derivation.models import LinearModel, features

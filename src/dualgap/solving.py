@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import Given
 from dualgap._support.inputs import as_matrix, check_number
 from dualgap._support.lazy import Client, cp
 from dualgap._support.progress import gap_display
@@ -19,7 +20,7 @@ from dualgap._support.threads import thread_limit
 from dualgap.core.bounds import assess
 from dualgap.core.certificate import Certificate
 from dualgap.core.checkpoint import Checkpoint
-from dualgap.core.dataset import Dataset, Given
+from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation, written
 from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal
 from dualgap.core.instance import Instance

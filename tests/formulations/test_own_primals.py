@@ -316,6 +316,16 @@ def test_given_columns_are_checked_and_sliced():
     assert solve(CSVM(), X, y, given={}).converged
 
 
+def test_a_missing_column_is_named_though_the_primal_takes_any_others():
+    class Grouped(Logistic):
+        def primal(self, F, y, s, group, **others):
+            return super().primal(F, y, s * group)
+
+    X, y, _ = sample(rows=20)
+    with pytest.raises(InputError, match="needs the column 'group'"):
+        solve(Grouped(), X, y, given={"gruop": np.ones(20)})
+
+
 @pytest.mark.parametrize("name", ["hinge, three moments", "exponential", "logistic, fair"])
 def test_an_answer_cut_short_still_has_true_bounds(name, tmp_path):
     formulation = primals.Primal(name)

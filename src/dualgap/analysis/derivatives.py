@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import Given
 from dualgap._support.lazy import cached_property
 from dualgap._support.resources import require_memory
 from dualgap.analysis.active_set import TIE, ActiveSet
@@ -26,7 +27,6 @@ from dualgap.analysis.jacobians import (
     shifted,
 )
 from dualgap.analysis.optimum import Optimum, optimum_of
-from dualgap.core.dataset import Given
 from dualgap.core.instance import Instance
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.gram.base import TILE_VALUES, slices

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.given import Given
 from dualgap._support.inputs import as_weights
 from dualgap.analysis.active_set import ActiveSet
 from dualgap.analysis.conditions import conditions_of, point_of
-from dualgap.core.dataset import Dataset, Given
+from dualgap.core.dataset import Dataset
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
 from dualgap.core.outcome import run

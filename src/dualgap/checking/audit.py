@@ -15,10 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from dualgap import svm
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import Given
 from dualgap._support.inputs import as_weights, check_count
 from dualgap.checking.liblinear import audit_liblinear
 from dualgap.core.certificate import Certificate, worst
-from dualgap.core.dataset import Dataset, Given
+from dualgap.core.dataset import Dataset
 from dualgap.core.instance import Instance
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError

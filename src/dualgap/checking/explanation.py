@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows, dot, largest
 from dualgap._support.docstrings import documented
-from dualgap.core.dataset import Given
+from dualgap._support.given import Given
 from dualgap.core.formulation import Formulation
 from dualgap.core.instance import Instance
 from dualgap.kernels import KernelLike

@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import Given
 from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
 from dualgap.checking.seeding import Seed, Seeded
-from dualgap.core.dataset import Given
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal
 from dualgap.core.instance import Instance

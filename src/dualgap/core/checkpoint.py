@@ -78,17 +78,15 @@ _LEAST_INTERVAL, _INTERVAL_PER_WRITE = 1.0, 50
 _PROBED_ROWS = 8
 
 
-def _given_digest(instance: Instance) -> str:
-    columns = (
-        values.tolist() if values.dtype.kind in "OUS" else values
-        for values in instance.given.values()
-    )
-    return "".join(
-        str(zlib.crc32(repr(each).encode()))
-        if isinstance(each, list)
-        else rows_digest(each.reshape(instance.size, -1).astype(float))
-        for each in columns
-    )
+def _column_digest(column: Rows) -> str:
+    if column.dtype.kind in "OUS":
+        return str(zlib.crc32(repr(column.tolist()).encode()))
+    return rows_digest(column.reshape(column.shape[0], -1).astype(float))
+
+
+def _targets_digest(instance: Instance) -> str:
+    columns = "".join(map(_column_digest, instance.given.values()))
+    return digest(instance.kept, instance.y + 0.0, instance.s) + columns
 
 
 def _identity(
@@ -97,9 +95,7 @@ def _identity(
     """What decides the optimum. The accuracy asked for, and the way to it, may change."""
     return {
         "rows X": [rows_digest(instances[0].data.rows)],
-        "labels or weights": [
-            digest(each.kept, each.y + 0.0, each.s) + _given_digest(each) for each in instances
-        ],
+        "labels or weights": [_targets_digest(each) for each in instances],
         "parameters": [describe(each.formulation) for each in instances],
         "kernel": [describe(each.data.kernel) for each in instances],
         "rank": [each or "exact" for each in approximations],

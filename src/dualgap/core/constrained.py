@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.given import with_given
 from dualgap._support.lazy import Matrix, cp
-from dualgap.core.formulation import Formulation, with_given
-from dualgap.errors import InputError
+from dualgap.core.formulation import Formulation
+from dualgap.derivation.models import with_rule
 
 _SHARED = ("task", "quadratic", "labels", "log_odds", "self_similarity", "check_data")
 
@@ -31,29 +31,7 @@ class Constrained(Formulation):
         return object.__getattribute__(self, name)
 
     def primal(self, F: Matrix, y: Floats, s: Floats, /, **given: Rows) -> cp.Problem:
-        problem = with_given(self.base.primal, given, F, y, s)
-        # A name that several variables have means the first, which is the model's.
-        variables = {each.name(): each for each in sorted(problem.variables(), key=lambda v: -v.id)}
-        known = {"y": y, "s": s, **variables, **given}
-        for name, parameter in inspect.signature(self.rule).parameters.items():
-            if (
-                name not in known
-                and parameter.default is parameter.empty
-                and parameter.kind != parameter.VAR_KEYWORD
-            ):
-                raise InputError(
-                    f"the rule takes {name!r}, which is none of {', '.join(known)}; "
-                    f'if it is a column, pass given={{"{name}": ...}}'
-                )
-        found = with_given(self.rule, known)
-        if isinstance(found, Mapping):
-            found = [rule.set_label(name) for name, rule in found.items()]
-        rules = list(found) if isinstance(found, list | tuple) else [found]
-        if not all(isinstance(rule, cp.Constraint) for rule in rules):
-            raise InputError(
-                f"the rule must return a constraint, or a list or dict of them; got {found!r}"
-            )
-        return cp.Problem(problem.objective, problem.constraints + rules)
+        return with_rule(with_given(self.base.primal, given, F, y, s), self.rule, y, s, given)
 
     def numeric(self) -> Self:
         return type(self)(self.base.numeric(), self.rule)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
-from typing import TypeAlias
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Rows, largest
-from dualgap._support.inputs import LARGEST_VALUE, as_column
+from dualgap._support.given import Given, as_given
+from dualgap._support.inputs import LARGEST_VALUE
 from dualgap._support.lazy import Client, cached_property
 from dualgap._support.scales import scaling_advice
 from dualgap.errors import InputError
@@ -24,9 +23,6 @@ from dualgap.partitions.gram import PartitionedGram
 CHECKED_ROWS = 2000
 _SAMPLED_ROWS = 300
 
-#: What `given=` takes: side data by name, each with a row for each row of X.
-Given: TypeAlias = Mapping[str, Rows] | None
-
 
 class Dataset:
     """Checked rows with their kernel, shared by every problem posed on them."""
@@ -37,11 +33,7 @@ class Dataset:
         self.size: int = self.rows.shape[0]
         if self.size == 0:
             raise InputError("X has no rows")
-        if not isinstance(given, Mapping | None):
-            raise InputError(f"given must map names to columns, got {type(given).__name__}")
-        self.given = {
-            name: as_column(name, each, self.size) for name, each in (given or {}).items()
-        }
+        self.given = as_given(given, self.size)
 
     def with_kernel(self, kernel: Kernel) -> Dataset:
         """These rows under another kernel of the same kind of input, without checking them again."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, Self
 
-from dualgap._support.arrays import Floats, PerMachine, Rows
+from dualgap._support.arrays import Floats, PerMachine
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, cp
 from dualgap.errors import InputError
@@ -267,31 +266,6 @@ def checked_formulation(formulation: object, task: str | None = None) -> Formula
     if task not in (None, formulation.task):
         raise InputError(f"{formulation} is for {formulation.task}, not {task}")
     return formulation
-
-
-def columns_of(method: Callable[..., Any], leading: int = 3) -> dict[str, bool] | None:
-    """The columns that a method takes after `leading` arguments, and whether it needs each. None if any."""
-    parameters = list(inspect.signature(method).parameters.values())
-    if any(each.kind == each.VAR_KEYWORD for each in parameters):
-        return None
-    return {
-        each.name: each.default is each.empty
-        for each in parameters[leading:]
-        if each.kind != each.VAR_POSITIONAL
-    }
-
-
-def with_given(method: Callable[..., Any], given: Mapping[str, Rows], *arguments: Any) -> Any:
-    """Call a method with those of the given columns that it takes."""
-    taken = columns_of(method, len(arguments))
-    if missing := [name for name, needed in (taken or {}).items() if needed and name not in given]:
-        raise InputError(
-            f"{getattr(method, '__self__', 'the rule')} needs the column {missing[0]!r}, with a row for each row of X: "
-            f'pass given={{"{missing[0]}": ...}}, or {missing[0]}= to fit'
-        )
-    return method(
-        *arguments, **{name: v for name, v in given.items() if taken is None or name in taken}
-    )
 
 
 def written(formulation: Formulation, method: str) -> bool:

@@ -11,17 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
+from dualgap._support.given import check_all_taken, with_given
 from dualgap._support.inputs import as_classes, as_matrix, as_weights
 from dualgap._support.lazy import Matrix, cached_property, cp
 from dualgap.core.dataset import Dataset
-from dualgap.core.formulation import (
-    Formulation,
-    checked_formulation,
-    columns_of,
-    trusted,
-    with_given,
-    written,
-)
+from dualgap.core.formulation import Formulation, checked_formulation, trusted, written
 from dualgap.derivation.bounds import Derived
 from dualgap.derivation.models import recording
 from dualgap.derivation.reading import read
@@ -59,14 +53,7 @@ class Instance:
             if formulation.labels == "signs" and len(() if classes is None else classes) > 2
             else formulation.labels
         )
-        if (
-            data.given
-            and (taken := columns_of(formulation.primal)) is not None
-            and (unused := data.given.keys() - taken.keys())
-        ):
-            raise InputError(
-                f"{formulation} takes no given column {unused.pop()!r}; it takes {', '.join(taken) or 'none'}"
-            )
+        check_all_taken(formulation.primal, data.given, formulation)
         formulation.check_data(y, s)
 
     @classmethod
@@ -219,12 +206,7 @@ class Instance:
     def _form(self, method: str) -> Any:
         if not written(self.formulation, method):
             return None
-        form = getattr(self.formulation, method)
-        return (
-            with_given(form, self.given, self.y, self.s)
-            if self.data.given
-            else form(self.y, self.s)
-        )
+        return with_given(getattr(self.formulation, method), self.given, self.y, self.s)
 
     @cached_property
     def box_qp(self) -> BoxQP | None:

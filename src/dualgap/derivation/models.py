@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Rows
+from dualgap._support.arrays import EPSILON, Floats, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import missing, taken_by
 from dualgap._support.inputs import check_count
 from dualgap._support.lazy import Matrix, cp
+from dualgap.errors import InputError
 from dualgap.gram import Gram
 from dualgap.kernels import Kernel, KernelLike, Linear, as_kernel
 
@@ -97,3 +99,26 @@ def shifted(outputs: cp.Expression, b: cp.Variable | None) -> cp.Expression:
     return outputs + (
         np.ones((outputs.shape[0], 1)) @ cp.reshape(b, (1, b.size), order="C") if b.ndim else b
     )
+
+
+def with_rule(
+    problem: cp.Problem, rule: Callable[..., Any], y: Floats, s: Floats, given: Mapping[str, Rows]
+) -> cp.Problem:
+    """The primal with the constraints that `rule` makes of its variables and the data."""
+    # A name that several variables have means the first, which is the model's.
+    variables = {each.name(): each for each in sorted(problem.variables(), key=lambda v: -v.id)}
+    known = {"y": y, "s": s, **variables, **given}
+    for name in missing(rule, known, leading=0):
+        raise InputError(
+            f"the rule takes {name!r}, which is none of {', '.join(known)}; "
+            f'if it is a column, pass given={{"{name}": ...}}'
+        )
+    found = rule(**taken_by(rule, known, leading=0))
+    if isinstance(found, Mapping):
+        found = [each.set_label(name) for name, each in found.items()]
+    rules = list(found) if isinstance(found, list | tuple) else [found]
+    if not all(isinstance(each, cp.Constraint) for each in rules):
+        raise InputError(
+            f"the rule must return a constraint, or a list or dict of them; got {found!r}"
+        )
+    return cp.Problem(problem.objective, problem.constraints + rules)

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import Given
 from dualgap._support.progress import bar
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible, parallel_map
-from dualgap.core.dataset import Given
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import Given
 from dualgap._support.lazy import Axes
 from dualgap._support.progress import bar
-from dualgap.core.dataset import Dataset, Given
+from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance

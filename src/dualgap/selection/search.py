@@ -17,11 +17,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualgap._support.arrays import Floats, Indices, Labels, Rows
+from dualgap._support.given import Given, taken_by
 from dualgap._support.inputs import as_weights
 from dualgap._support.lazy import Axes, Client
 from dualgap._support.threads import thread_limit
-from dualgap.core.dataset import Dataset, Given
-from dualgap.core.formulation import columns_of
+from dualgap.core.dataset import Dataset
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.partitions import is_precomputed
 from dualgap.partitions.cluster import check_client
@@ -59,8 +59,7 @@ class SettingFailedWarning(DualgapWarning, exceptions.FitFailedWarning):  # type
 
 def _takes_weights(scorer: Any) -> bool:
     """A plain function without such a parameter scores each row alike, as in `GridSearchCV`."""
-    taken = columns_of(scorer, 0)
-    return taken is None or "sample_weight" in taken
+    return bool(taken_by(scorer, {"sample_weight": None}, leading=0))
 
 
 def _is_list(values: Any) -> bool:

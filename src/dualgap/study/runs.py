@@ -17,9 +17,10 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
 from dualgap import __version__, svm
 from dualgap._support.arrays import Indices, Labels, Rows
+from dualgap._support.given import taken_by
 from dualgap._support.storage import write_text
 from dualgap.core.checkpoint import describe, rows_digest
-from dualgap.core.formulation import Formulation, columns_of, trusted
+from dualgap.core.formulation import Formulation, trusted
 from dualgap.errors import DualgapWarning
 from dualgap.kernels import Kernel, Precomputed
 from dualgap.selection import FormulationCV
@@ -127,12 +128,8 @@ class Run:
         if isinstance(self.kernel, Precomputed):
             X, new = X[:, self.train], new[:, self.train]
         formulation = getattr(self.method, "formulation", self.method)
-        taken = columns_of(formulation.primal) if isinstance(formulation, Formulation) else {}
-        given = {
-            name: each[self.train]
-            for name, each in data.given.items()
-            if taken is None or name in taken
-        }
+        given = {name: each[self.train] for name, each in data.given.items()}
+        given = taken_by(formulation.primal, given) if isinstance(formulation, Formulation) else {}
         began = time.perf_counter()
         model, chosen = self._tuned(X, y, given)
         if self.scale:

@@ -13,12 +13,13 @@ from sklearn.utils.validation import validate_data
 
 from dualgap import errors
 from dualgap._support.arrays import Floats, Indices, Rows, dot
+from dualgap._support.given import Given
 from dualgap._support.inputs import check_number
 from dualgap._support.lazy import Client
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
 from dualgap.core.certificate import Certificate
-from dualgap.core.dataset import Dataset, Given
+from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import Goal
 from dualgap.errors import DataWarning, InputError
