@@ -130,7 +130,7 @@ class Agreement:
         """A row for each NumPy method, written by hand, that the derived bounds refute."""
         assert self.best.outcome is not None
         instance, answer = self.best.outcome.task.instance, self.best.outcome.answer
-        if not all(written(instance.formulation, name) for name in ("dual_value", "repair")):
+        if not written(instance.formulation, "dual_value", "repair"):
             return []
         own, derived, faults = from_values(instance, answer).certificate, self.best.certificate, {}
         for name, ours, theirs in (

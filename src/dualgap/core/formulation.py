@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
 from dualgap._support.arrays import Floats, PerMachine
 from dualgap._support.docstrings import documented
+from dualgap._support.labels import Coding
 from dualgap._support.lazy import Matrix, cp
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
@@ -34,7 +35,7 @@ class Formulation(ABC):
     task: ClassVar[Literal["classification", "regression", "novelty"]]
     #: How a classifier gets its labels: as ±1; or numbered from 0, either as "classes", with an
     #: output for each, or as ordered "levels", which a variable named "thresholds" separates.
-    labels: ClassVar[Literal["signs", "classes", "levels"]] = "signs"
+    labels: ClassVar[Coding] = "signs"
     #: Whether f is a log-odds, so that the model gives probabilities.
     log_odds: ClassVar[bool] = False
     #: Whether the penalty is ½‖w‖² and not ‖β‖₁.
@@ -119,19 +120,11 @@ class Formulation(ABC):
 
     def _parameters(self) -> dict[str, Any]:
         """Its fields, its attributes, and the numbers that its class sets."""
-        fields: list[str] = (
-            [each.name for each in dataclasses.fields(self)]
-            if dataclasses.is_dataclass(self)
-            else []
-        )
-        plain = {
-            name
-            for names in map(vars, (self, *type(self).__mro__))
-            for name, value in names.items()
-            if isinstance(value, int | float)
-        }
-        more = {*vars(self), *plain} - {*fields, *vars(Formulation), "quadratic"}
-        return {name: getattr(self, name) for name in [*fields, *sorted(more)] if name[0] != "_"}
+        named: list[str] = [each.name for each in fields(self)] if is_dataclass(self) else []
+        inherited = (item for kind in type(self).__mro__ for item in vars(kind).items())
+        numbers = {name for name, value in inherited if isinstance(value, int | float)}
+        more = {*vars(self), *numbers} - {*named, *vars(Formulation), "quadratic"}
+        return {name: getattr(self, name) for name in [*named, *sorted(more)] if name[0] != "_"}
 
     def with_parameters(self, **values: Any) -> Self:
         """A copy with other parameters.
@@ -139,30 +132,26 @@ class Formulation(ABC):
         Args:
             **values: The new values, by name.
         """
-        known, fields = self._parameters(), vars(type(self)).get("__dataclass_fields__", ())
+        known, own = self._parameters(), vars(type(self)).get("__dataclass_fields__", ())
         if unknown := set(values) - set(known):
-            raise InputError(
-                f"{self} has no parameter {unknown.pop()!r}; it has {', '.join(known) or 'none'}"
-            )
-        if fields and set(values) <= set(fields):
-            return dataclasses.replace(self, **values)  # type: ignore[type-var]
+            listed = ", ".join(known) or "none"
+            raise InputError(f"{self} has no parameter {unknown.pop()!r}; it has {listed}")
+        if own and set(values) <= set(own):
+            return replace(self, **values)  # type: ignore[type-var]
+        return self._changed(values)
+
+    def numeric(self) -> Self:
+        """This formulation with each `cp.Parameter` replaced by its present value."""
+        values = {name: each.value for name, each in vars(self).items() if is_parameter(each)}
+        if unset := [name for name, value in values.items() if value is None]:
+            raise InputError(f"the cp.Parameter for {unset[0]} has no value")
+        return self._changed({name: float(values[name]) for name in values}) if values else self
+
+    def _changed(self, values: dict[str, Any]) -> Self:
         other = copy.copy(self)
         vars(other).update(values)
         other.__post_init__()
         return other
-
-    def numeric(self) -> Self:
-        """This formulation with each `cp.Parameter` replaced by its present value."""
-        parameters = {name: value for name, value in vars(self).items() if is_parameter(value)}
-        if not parameters:
-            return self
-        plain = copy.copy(self)
-        for name, parameter in parameters.items():
-            if parameter.value is None:
-                raise InputError(f"the cp.Parameter for {name} has no value")
-            vars(plain)[name] = float(parameter.value)
-        plain.__post_init__()
-        return plain
 
     def __post_init__(self) -> None:  # noqa: B027
         """Check the parameters."""
@@ -268,14 +257,15 @@ def checked_formulation(formulation: object, task: str | None = None) -> Formula
     return formulation
 
 
-def written(formulation: Formulation, method: str) -> bool:
-    """Whether a method was written for this primal: beside it or after it, and not inherited."""
+def written(formulation: Formulation, *methods: str) -> bool:
+    """Whether all were written for this primal: beside it or after it, and not inherited."""
+    own: dict[str, Any] = {}
     for names in map(vars, (formulation, *type(formulation).__mro__)):
-        if method in names:
-            return formulation._by_hand and getattr(names[method], "__module__", "") != __name__
+        own = {name: names[name] for name in methods if name in names} | own
         if "primal" in names:
             break
-    return False
+    stubs = any(getattr(each, "__module__", "") == __name__ for each in own.values())
+    return len(own) == len(methods) and not stubs and formulation._by_hand
 
 
 def trusted(formulation: Formulation) -> bool:
@@ -284,15 +274,10 @@ def trusted(formulation: Formulation) -> bool:
     own = next(kind for kind in lineage if kind.__module__.startswith("dualgap."))
     for later in (formulation, *lineage[: lineage.index(own)]):
         for name in vars(later).keys() - _HARMLESS:
-            method = getattr(own, name, None)
-            if name == "task" or (
-                name[0] != "_" and (callable(method) or isinstance(method, property))
-            ):
+            method = None if name[0] == "_" else getattr(own, name, None)
+            if name == "task" or callable(method) or isinstance(method, property):
                 return False
-    methods = "primal", "primal_value", "dual_value", "repair"
-    solvable = written(formulation, "box_qp" if formulation.quadratic else "tube_lp")
-    return (
-        solvable
-        and written(formulation, "primal_value")
-        and all(getattr(own, name).__module__.startswith("dualgap.") for name in methods)
-    )
+    form = "box_qp" if formulation.quadratic else "tube_lp"
+    methods = (getattr(own, name) for name in ("primal", "primal_value", "dual_value", "repair"))
+    complete = written(formulation, form, "primal_value")
+    return complete and all(each.__module__.startswith("dualgap.") for each in methods)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,24 +13,28 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
 from dualgap._support.given import check_all_taken, with_given
-from dualgap._support.inputs import as_classes, as_matrix, as_weights
+from dualgap._support.inputs import as_matrix, as_weights
+from dualgap._support.labels import coding_of, encoded
 from dualgap._support.lazy import Matrix, cached_property, cp
 from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation, trusted, written
 from dualgap.derivation.bounds import Derived
-from dualgap.derivation.models import recording
-from dualgap.derivation.reading import read
+from dualgap.derivation.models import LinearModel
+from dualgap.derivation.reading import check_outputs, has_outputs, read
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
 from dualgap.gram.outputs import Outputs
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
 
 
-def _has_outputs(instance: Instance) -> bool:
-    """Whether the primal has several outputs, whatever else goes wrong with it on these targets."""
-    with recording() as models, suppress(ValueError):
-        instance.state(cp.Parameter((instance.size, 2)))
-    return not models or models[0].f.ndim > 1
+def _convex_gram(model: LinearModel) -> Gram:
+    """That of a primal's second model, which has rows and a kernel of its own."""
+    data = Dataset(model.rows, model.kernel)
+    if data.definiteness == Definiteness.INDEFINITE:
+        raise InputError(
+            f"the kernel {model.kernel} of {model.w} is indefinite, so the problem is not convex"
+        )
+    return data.gram
 
 
 class Instance:
@@ -47,59 +52,36 @@ class Instance:
     ) -> None:  # fmt: skip
         self.formulation, self.data, self.kept, self.size = formulation, data, kept, kept.shape[-1]
         self.y, self.s, self.classes, self.quadratic = y, s, classes, formulation.quadratic
-        #: As `Formulation.labels`; but more than two labels can only be classes.
-        self.labels = (
-            "classes"
-            if formulation.labels == "signs" and len(() if classes is None else classes) > 2
-            else formulation.labels
-        )
+        self.labels = coding_of(formulation.labels, classes)
+        if factor := formulation.self_similarity(s):
+            self.y = factor * data.gram.diagonal[kept]
         check_all_taken(formulation.primal, data.given, formulation)
-        formulation.check_data(y, s)
+        formulation.check_data(self.y, s)
 
     @classmethod
     def from_user(
-        cls,
-        formulation: Formulation,
-        data: Dataset,
-        y: ArrayLike | None,
-        sample_weight: ArrayLike | None,
+        cls, formulation: Formulation, data: Dataset, y: ArrayLike | None, weights: ArrayLike | None
     ) -> Instance:
-        checked_formulation(formulation)
-        weights, classes = as_weights(sample_weight, data.size), None
-        if formulation.task == "novelty":
-            factor = formulation.self_similarity(weights)
-            targets = factor * data.gram.diagonal if factor else np.zeros(data.size)
+        task, s = checked_formulation(formulation).task, as_weights(weights, data.size)
+        kept, classes = np.flatnonzero(s), None
+        if task == "novelty":
+            targets = np.zeros(len(kept))
         elif y is None:
             raise InputError(f"{type(formulation).__name__} needs targets y")
-        elif formulation.task == "classification":
-            targets, classes = as_classes(y, data.size)
+        elif task == "classification":
+            targets, classes = encoded(y, s > 0, formulation.labels)
         else:
-            targets = as_matrix("y", y, data.size)
-        kept = np.flatnonzero(weights)
-        if classes is not None:  # a class of no weight is not there
-            present, targets[kept] = np.unique(targets[kept], return_inverse=True)
-            if len(present) == 1:
-                raise InputError(
-                    "only one class has a positive sample weight; a classifier needs two"
-                )
-            classes = classes[present.astype(int)]
-            targets = (
-                2 * targets - 1 if formulation.labels == "signs" and len(classes) == 2 else targets
-            )
-        several = targets.ndim > 1 or (
-            formulation.labels == "signs" and len(() if classes is None else classes) > 2
-        )
-        if several and not (
-            not trusted(formulation)
-            and _has_outputs(cls(formulation, data, kept, targets[kept], weights[kept], classes))
-        ):
+            targets = as_matrix("y", y, data.size)[kept]
+        posed = partial(cls, formulation, data, kept, targets, s[kept], classes)
+        several = targets.ndim > 1 or coding_of(formulation.labels, classes) != formulation.labels
+        if several and (trusted(formulation) or not has_outputs(posed().state, len(kept))):
             raise InputError(
-                f"y must have one entry for each of the {data.size} rows of X, got shape {targets.shape}"
+                f"y must have one entry for each of the {data.size} rows of X, got shape {(data.size, *targets.shape[1:])}"
                 if classes is None
                 else f"y has {len(classes)} classes but this formulation takes two; "
                 "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"
             )
-        return cls(formulation, data, kept, targets[kept], weights[kept], classes)
+        return posed()
 
     def part(self, chosen: Mask | slice) -> Instance:
         """The same problem on some of the rows."""
@@ -108,9 +90,7 @@ class Instance:
 
     def under(self, formulation: Formulation, data: Dataset | None = None) -> Instance:
         """The same rows and labels under another formulation, and perhaps another kernel."""
-        data, factor = data or self.data, formulation.self_similarity(self.s)
-        y = factor * data.gram.diagonal[self.kept] if factor else self.y
-        return Instance(formulation, data, self.kept, y, self.s, self.classes)
+        return Instance(formulation, data or self.data, self.kept, self.y, self.s, self.classes)
 
     def fresh(self) -> Instance:
         """A copy that carries on from no earlier solve."""
@@ -161,27 +141,10 @@ class Instance:
     @cached_property
     def risk(self) -> Derived:
         """What is derived from the primal alone. Raises `InputError` if that cannot be read."""
-        reading, grams = (
-            read(self.state, self.size, self.quadratic, str(self.formulation)),
-            [self.gram],
-        )
-        for model in reading.models[1:]:
-            data = Dataset(model.rows, model.kernel)
-            if data.definiteness == Definiteness.INDEFINITE:
-                raise InputError(
-                    f"the kernel {model.kernel} of {model.w} is indefinite, so the problem is not convex"
-                )
-            grams.append(data.gram)
+        reading = read(self.state, self.size, self.quadratic, name := str(self.formulation))
+        check_outputs(reading, self.labels, self.y, name)
+        grams = [self.gram, *map(_convex_gram, reading.models[1:])]
         grams = vars(self).get("grams", grams)  # a cross-check may bring its own
-        shape = reading.g[0].shape
-        if self.labels == "classes" and shape[1:] != (self.y.max() + 1,):
-            raise InputError(
-                f"the primal of {self.formulation} needs an output for each class: linear_model(F, outputs=...)"
-            )
-        if self.labels == "levels" and "thresholds" not in reading.problem.var_dict:
-            raise InputError(
-                f'the primal of {self.formulation} needs a variable named "thresholds"'
-            )
         return Derived(reading, grams, self.outputs, self.quadratic)
 
     @cached_property
@@ -189,9 +152,7 @@ class Instance:
         """Whether the bounds come from the primal. If not, they come from NumPy values: ours, or a
         user's where the primal is of no use, in which case they are not called a proof.
         """
-        by_hand = all(
-            written(self.formulation, name) for name in ("primal_value", "dual_value", "repair")
-        )
+        by_hand = written(self.formulation, "primal_value", "dual_value", "repair")
         if self.trusted or (by_hand and not self.convex):
             return False
         with suppress(*[Exception] * by_hand):
@@ -210,7 +171,7 @@ class Instance:
 
     @cached_property
     def box_qp(self) -> BoxQP | None:
-        return self._form("box_qp")
+        return self._form("box_qp") if self.quadratic else None
 
     @cached_property
     def linear_system(self) -> LinearSystem | None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.labels import decoded, probabilities
 from dualgap._support.lazy import Client
 from dualgap.core.certificate import Certificate, labelled_lines, labelled_table
 from dualgap.core.formulation import Formulation
@@ -76,9 +77,8 @@ class Solution:
     _self_similarity: float = field(kw_only=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            {"variables": {}, "multipliers": {}} | state
-        )  # an earlier release's pickle has none
+        # An earlier release's pickle has neither.
+        vars(self).update({"variables": {}, "multipliers": {}} | state)
 
     @property
     def free(self) -> Indices:
@@ -104,15 +104,8 @@ class Solution:
         values = self.decision_function(X, client=client)
         if self.formulation.task == "regression":
             return values
-        labels = np.array([-1, 1]) if self.classes is None else self.classes
-        if self.formulation.labels == "levels":
-            return labels[(values[:, None] >= self.variables["thresholds"]).sum(axis=1)]
-        several = (
-            values.ndim > 1
-            and values.shape[1] == len(labels)
-            and (len(labels) > 2 or self.formulation.labels == "classes")
-        )
-        return labels[values.argmax(axis=1) if several else (values >= 0).astype(int)]
+        thresholds = self.variables.get("thresholds")
+        return decoded(values, self.classes, self.formulation.labels, thresholds)
 
     @property
     def predict_proba(self) -> Callable[..., Floats]:
@@ -124,10 +117,7 @@ class Solution:
         return self._probabilities
 
     def _probabilities(self, X: Rows, *, client: Client | None = None) -> Floats:
-        values = self.decision_function(X, client=client)
-        scores = values if values.ndim > 1 else np.column_stack([0 * values, values])
-        odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        return probabilities(self.decision_function(X, client=client))
 
     def _rows(self) -> list[tuple[str, str]]:
         count = f"{len(self.support)} of {len(self.coef)} rows, {len(self.bounded)} at the bound"

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 from scipy import sparse
 
+from dualgap._support.arrays import Floats
+from dualgap._support.labels import Coding
 from dualgap._support.lazy import Matrix, cp
 from dualgap.derivation.models import LinearModel, recording, shifted
 from dualgap.errors import InputError, TooLargeError
@@ -103,6 +106,23 @@ def read(state: Callable[[Matrix], cp.Problem], rows: int, quadratic: bool, name
     return Reading(
         cp.Problem(cp.Minimize(value), rules), models, rewriter.g, rewriter.t, rewriter.bypassed
     )
+
+
+def has_outputs(state: Callable[[Matrix], cp.Problem], rows: int) -> bool:
+    """Whether the primal has several outputs, whatever else goes wrong with it on these targets."""
+    with recording() as models, suppress(ValueError):
+        state(cp.Parameter((rows, 2)))
+    return not models or models[0].f.ndim > 1
+
+
+def check_outputs(reading: Reading, labels: Coding, y: Floats, name: str) -> None:
+    """Require what predictions will be read from."""
+    if labels == "classes" and reading.g[0].shape[1:] != (y.max() + 1,):
+        raise InputError(
+            f"the primal of {name} needs an output for each class: linear_model(F, outputs=...)"
+        )
+    if labels == "levels" and "thresholds" not in reading.problem.var_dict:
+        raise InputError(f'the primal of {name} needs a variable named "thresholds"')
 
 
 class _Rewriter:
