@@ -39,9 +39,8 @@ class Assessment:
     def _rows(self) -> tuple[Mask, Mask]:
         instance, answer = self.instance, self.answer
         if self.derived:
-            pulling = answer.coef if answer.landmarks is None else self.beta
-            return support_of(instance.risk, pulling, self.beta)
-        if instance.quadratic and instance.box_qp is not None:
+            return support_of(instance.risk, answer, self.beta)
+        if instance.box_qp is not None:
             return instance.box_qp.support(answer.beta, self.outputs, answer.intercept)
         size, reach = np.abs(answer.coef) / (largest(answer.coef) or 1.0), np.array(1e-7)
         if not instance.quadratic:
@@ -86,12 +85,10 @@ def assess(instance: Instance, answer: Answer, sample: int | None = None) -> Ass
     """With `sample`, the dual value of a low-rank answer may be estimated from that many rows."""
     if not instance.derives:
         return from_values(instance, answer, sample)
-    risk, b, own = instance.risk, answer.intercept, answer.beta
-    found = findings(risk, answer.coef, b, answer.dual_point, answer.witness, answer.landmarks)
-    qp = instance.box_qp if instance.quadratic else None
-    kkt = np.nan if qp is None or not qp.groups else qp.violation(own, found.outputs, b)
-    own = own * (risk.curvature[0] if risk.ridged and answer.dual_point is None else 1.0)
-    moved = 0.0 if answer.witness else _relative_move(own.ravel(), found.point.ravel())
+    found, qp, kkt = findings(instance.risk, answer), instance.box_qp, np.nan
+    if qp is not None and qp.groups:
+        kkt = qp.violation(answer.beta, found.outputs, answer.intercept)
+    moved = _relative_move(found.offered, found.point.ravel())
     figures = found.primal, found.dual, moved, kkt, found.rounding
     certificate = _certificate(instance, *figures, **found.labels)
     return Assessment(certificate, found.outputs, instance, answer, found)
@@ -102,11 +99,9 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
     formulation: Any = instance.formulation
     y, s, coef, point, b = instance.y, instance.s, answer.coef, answer.beta, answer.intercept
     outputs, noise = instance.outputs(coef), instance.outputs.noise
-    f, size = outputs + column(b), np.abs(coef)
-    if instance.quadratic:
-        penalty, penalty_error = dot(coef, outputs), dot(size, noise)
-    else:
-        penalty, penalty_error = size.sum(), 0.0
+    f, size, price = outputs + column(b), np.abs(coef), formulation.intercept_price(s)
+    penalty = dot(coef, outputs) if instance.quadratic else size.sum()
+    penalty_error = dot(size, noise) if instance.quadratic else 0.0
 
     # Every error in f is taken at its largest, and in the direction in which the loss grows.
     noise = noise + EPSILON * (np.abs(f) * (noise > 0) + 2 * np.abs(f - y))
@@ -114,13 +109,11 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
     worse = np.copysign(1.0, f - y) if formulation.two_sided else -y if labelled else -1.0
     value = formulation.primal_value(penalty, f, y, s)
     worst = formulation.primal_value(penalty + penalty_error, f + worse * noise, y, s)
-    primal = value + formulation.intercept_price(s) * b
+    primal, repaired = value + price * b, formulation.repair(point, y, s)
 
-    repaired = formulation.repair(point, y, s)
     if instance.quadratic:
-        norm = _dual_norm(
-            instance, answer, repaired, DualNorm(penalty, penalty_error), outputs, sample
-        )
+        norm = _dual_norm(instance, answer, repaired, outputs, sample)
+        norm = norm or DualNorm(penalty, penalty_error)
         dual, dual_error = formulation.dual_value(repaired, norm.norm2, y, s), norm.error / 2
         qp, labels = instance.box_qp, norm.labels
         kkt = np.nan if qp is None else qp.violation(point, outputs, b)
@@ -128,20 +121,13 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
     else:
         correlations = instance.correlations(repaired)
         excess = max(1.0, largest(correlations))
-        imbalance = abs(repaired.sum() - formulation.intercept_price(s)) + EPSILON * largest(
-            repaired
-        )
-        most = (
-            largest(np.abs(correlations) + instance.correlations.noise)
-            + imbalance * instance.radius**2
-        )
-        slack = (1 - np.sign(coef) * correlations) * np.minimum(
-            size * (size > 1e-12 * value) / NEGLIGIBLE / (size.max() or 1), 1
-        )
+        imbalance = abs(repaired.sum() - price) + EPSILON * largest(repaired)
+        most = largest(np.abs(correlations) + instance.correlations.noise)
+        most += imbalance * instance.radius**2
+        used = np.minimum(size * (size > 1e-12 * value) / NEGLIGIBLE / (size.max() or 1), 1)
         lp, labels, width = instance.tube_lp, {}, formulation.widths(f, y, s).get("epsilon", 0.0)
-        kkt = max(
-            np.nan if lp is None else lp.violation(repaired, f, width), excess - 1, largest(slack)
-        )
+        kkt = np.nan if lp is None else lp.violation(repaired, f, width)
+        kkt = max(kkt, excess - 1, largest((1 - np.sign(coef) * correlations) * used))
         repaired = repaired / excess
         dual = formulation.dual_value(repaired, y, s)
         dual_error = abs(dual) * max(most / excess - 1, 0.0)
@@ -150,11 +136,9 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
     leak = _OPEN_EQUALITY * np.abs(repaired).sum(-1) * (peak(y) + peak(outputs) + abs(b))
     with np.errstate(invalid="ignore"):
         sums = leak + _SUMMATION * (abs(value) + abs(primal - value) + abs(dual))
-        rounding = (
-            np.where(value < np.inf, abs(worst - value) + EPSILON * sums, EPSILON * leak)
-            + dual_error
-        )
-    figures = primal, dual, _relative_move(point, repaired), np.maximum(kkt, peak(noise)), rounding
+        error = np.where(value < np.inf, abs(worst - value) + EPSILON * sums, EPSILON * leak)
+    moved, kkt = _relative_move(point, repaired), np.maximum(kkt, peak(noise))
+    figures = primal, dual, moved, kkt, error + dual_error
     certificate = _certificate(instance, *figures, **labels, checked=instance.trusted)
     return Assessment(certificate, outputs, instance, answer)
 
@@ -170,18 +154,13 @@ def _certificate(instance: Instance, *figures: PerMachine, **labels: Any) -> Cer
 
 
 def _dual_norm(
-    instance: Instance,
-    answer: Answer,
-    beta: Floats,
-    own: DualNorm,
-    outputs: Floats,
-    sample: int | None,
-) -> DualNorm:
-    """βᵀKβ. `own` is that of the model's coefficients, which β mostly is."""
+    instance: Instance, answer: Answer, beta: Floats, outputs: Floats, sample: int | None
+) -> DualNorm | None:
+    """βᵀKβ; or None if β is the model's own coefficients, as it mostly is."""
     if answer.landmarks is not None:
         return low_rank_norm(instance.gram, beta, answer.coef, answer.landmarks)
     if answer.dual_point is not None:
         return exact_norm(instance.gram, beta, answer.coef, outputs, sample)
     if np.array_equal(beta, answer.coef):
-        return own
+        return None
     return DualNorm(dot(beta, instance.outputs(beta)), dot(np.abs(beta), instance.outputs.noise))

@@ -43,13 +43,6 @@ class Certificate:
     standard_error: float = 0.0
     checked: bool = True
 
-    @classmethod
-    def _of_nothing(cls, definiteness: Definiteness) -> "Certificate":
-        """For a machine that there was no time to train."""
-        return cls(
-            np.inf, -np.inf, 0.0, np.inf, 0.0, definiteness, definiteness != Definiteness.INDEFINITE
-        )
-
     @property
     def gap(self) -> float:
         """primal − dual: the most by which the model's objective can exceed the optimum."""
@@ -89,17 +82,6 @@ class Certificate:
         if not self.checked:
             return "no proof: the hand-written values could not be checked against the primal"
         return None
-
-    def _each(self, place: int) -> list["Certificate"]:
-        """Where the figures are arrays over a stack: the certificates at one place on its path."""
-        figures = self.primal, self.dual, self.infeasibility, self.kkt_violation, self.rounding
-        found = []
-        for a, b, c, d, e in np.array([each[place] for each in figures]).T.tolist():  # type: ignore[index]
-            found.append(object.__new__(Certificate))  # a frozen class's own __init__ is slow
-            vars(found[-1]).update(
-                vars(self), primal=a, dual=b, infeasibility=c, kkt_violation=d, rounding=e
-            )
-        return found
 
     @property
     def feasible(self) -> bool:

@@ -76,7 +76,7 @@ class Instance:
         several = targets.ndim > 1 or coding_of(formulation.labels, classes) != formulation.labels
         if several and (trusted(formulation) or not has_outputs(posed().state, len(kept))):
             raise InputError(
-                f"y must have one entry for each of the {data.size} rows of X, got shape {(data.size, *targets.shape[1:])}"
+                f"y has {targets.shape[1]} columns but this formulation takes one entry for each row"
                 if classes is None
                 else f"y has {len(classes)} classes but this formulation takes two; "
                 "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"

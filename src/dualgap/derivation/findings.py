@@ -1,25 +1,31 @@
 """What the primal as it is written says of one answer."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, Mask, PerMachine, largest
+from dualgap._support.arrays import Floats, Mask, PerMachine, largest
 from dualgap.derivation.bounds import Derived
-from dualgap.derivation.risk import Witness
 from dualgap.errors import InputError
 from dualgap.gram.norms import low_rank_norm
 
+if TYPE_CHECKING:
+    from dualgap.core.task import Answer
+
 
 class Findings(NamedTuple):
-    """`point` is the dual point. `priced_gap` is the relative gap, were broken constraints merely
-    charged for. `labels` are further fields of the certificate.
+    """`point` is the dual point, and `offered` what the solver gave for it. `priced_gap` is the
+    relative gap, were broken constraints merely charged for. `labels` are further fields of the
+    certificate.
     """
 
     primal: float
     dual: float
     rounding: float
     outputs: Floats
+    offered: Floats
     point: Floats
     variables: dict[str, PerMachine]
     multipliers: dict[str, PerMachine]
@@ -27,15 +33,15 @@ class Findings(NamedTuple):
     labels: dict[str, Any]
 
 
-def findings(
-    risk: Derived, coef: Floats, intercept: PerMachine, point: Floats | None,
-    witness: Witness | None, landmarks: Indices | None,
-) -> Findings:  # fmt: skip
-    """The arguments are an `Answer`'s. Its witness is used only if it is for that very model."""
-    intercept, first = (
-        np.broadcast_to(intercept, risk.reading.g[0].shape[1:]),
-        risk.reading.models[0],
+def findings(risk: Derived, answer: Answer) -> Findings:
+    """The answer's witness is used only if it is for that very model."""
+    coef, point, witness, landmarks = (
+        answer.coef,
+        answer.dual_point,
+        answer.witness,
+        answer.landmarks,
     )
+    intercept = np.broadcast_to(answer.intercept, risk.reading.g[0].shape[1:])
     if witness is None or not (
         np.array_equal(risk.main(witness.coef), coef)
         and np.array_equal(next(risk.intercepts(witness.x)), intercept)
@@ -52,6 +58,8 @@ def findings(
         length = np.sqrt([norm.norm2])
         labels, norms = norm.labels, (length, np.sqrt([norm.norm2 + norm.error]) - length)
     lower, upper = risk.lower(witness, beta, norms), risk.upper(witness, beta)
+    first = risk.reading.models[0]
+    offered = answer.beta * (risk.curvature[0] if risk.ridged and point is None else 1.0)
     # A model with an intercept is outside a primal that has none.
     allowed = upper.valid and (first.b is not None or not intercept.any())
     scale = max(abs(upper.estimate), abs(lower.estimate)) or 1.0
@@ -61,6 +69,7 @@ def findings(
         lower.estimate if lower.valid else -np.inf,
         upper.rounding * allowed + (lower.rounding if lower.valid else 0.0),
         risk.main(risk.outputs(witness.coef)[0]),
+        (risk.main(beta) if answer.witness else offered).ravel(),
         risk.main(beta),
         {each.name(): np.array(each.value)[()] for each in risk.further if each is not first.b},
         _multipliers(risk, beta),
@@ -78,8 +87,9 @@ def _multipliers(risk: Derived, beta: Floats) -> dict[str, PerMachine]:
     return prices
 
 
-def support_of(risk: Derived, pulling: Floats, point: Floats) -> tuple[Mask, Mask]:
+def support_of(risk: Derived, answer: Answer, point: Floats) -> tuple[Mask, Mask]:
     """The rows that are support vectors, and those of them that are at a bound."""
+    pulling = answer.coef if answer.landmarks is None else point
     support = (np.abs(pulling) > 1e-7 * largest(pulling)).reshape(len(point), -1).any(axis=1)
     whole = np.append(point, np.zeros(risk.size - point.size))
     bounded = risk.main(risk.bounded(whole)).reshape(len(point), -1).any(axis=1)

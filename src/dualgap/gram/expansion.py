@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, Rows
-from dualgap._support.compiled.jit import compiled
-from dualgap._support.compiled.simd import WIDE_BYTES, element, fma, full_wide, load_wide, store
+from dualgap._support.arrays import Floats, Rows
+from dualgap._support.compiled.products import LANES, combined
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import parallel_map
 from dualgap.errors import InputError
@@ -26,29 +25,8 @@ if TYPE_CHECKING:
 _SHARED_VALUES = 1 << 19
 # Hashed features are too many to give each a place in w.
 _WIDEST_NORMAL = 1 << 22
-_LANES = WIDE_BYTES // 8
 
 Reduction = Callable[[Floats], Floats]
-
-
-@compiled
-def _combine(
-    weights: Floats,
-    columns: Indices,
-    starts: Indices,
-    intercepts: Floats,
-    K: Floats,
-    values: Floats,
-) -> None:
-    """values = weights @ K + intercepts, for CSR weights, with a vector's worth of rows at once."""
-    width = K.shape[1]
-    for left in range(0, width, _LANES):
-        for m in range(intercepts.size):
-            total = full_wide(K, intercepts[m])
-            for k in range(starts[m], starts[m + 1]):
-                line = load_wide(K, element(columns, k) * width + left)
-                total = fma(line, element(weights, k), total)
-            store(values, m * width + left, total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +72,7 @@ class Expansion:
         if machines == 1 and self._normals is None and centres and rows.shape[0]:
             return then(self._basis.expand(rows, self.weights[0])[:, None] + self.intercepts)
         held = max(machines, centres if self._normals is None else 1)
-        parts = list(slices(rows.shape[0], max(_SHARED_VALUES // held // _LANES, 1) * _LANES))
+        parts = list(slices(rows.shape[0], max(_SHARED_VALUES // held // LANES, 1) * LANES))
         if len(parts) < 2:
             return then(self._values(rows))
         uses_blas = isinstance(self.weights, np.ndarray) or self._normals is not None
@@ -102,16 +80,9 @@ class Expansion:
         return np.concatenate(results)
 
     def _values(self, rows: Rows) -> Floats:
-        count, weights = rows.shape[0], self.weights
-        if not (count and weights.shape[1]):
-            return np.zeros((count, 1)) + self.intercepts
-        if self._normals is not None:
-            values = rows @ self._normals
-            return (values.toarray() if sparse.issparse(values) else values) + self.intercepts
-        K = self._basis.against(rows)
-        if count < 4 or isinstance(weights, np.ndarray):
-            return (weights @ K.T).T + self.intercepts
-        padded = np.zeros((K.shape[1], -(-count // _LANES) * _LANES))
-        padded[:, :count], values = K.T, np.empty((len(self.intercepts), padded.shape[1]))
-        _combine(weights.data, weights.indices, weights.indptr, self.intercepts, padded, values)
-        return values[:, :count].T
+        if not (rows.shape[0] and self.weights.shape[1]):
+            return np.zeros((rows.shape[0], 1)) + self.intercepts
+        if self._normals is None:
+            return combined(self._basis.against(rows), self.weights, self.intercepts)
+        values = rows @ self._normals
+        return (values.toarray() if sparse.issparse(values) else values) + self.intercepts

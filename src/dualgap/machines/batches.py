@@ -14,6 +14,7 @@ from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation
 from dualgap.gram.general import StoredGram
 from dualgap.machines.labelling import Labelling
+from dualgap.machines.machine import no_bounds
 from dualgap.machines.model import Model, pooled_support
 from dualgap.machines.probability import fit_sigmoids
 from dualgap.machines.stack import Stack, batches
@@ -56,7 +57,7 @@ def train_in_batches(
     def train(machines: Indices) -> _Batch | None:
         if time.monotonic() > deadline:
             zeros, counts = np.zeros(len(machines)), np.zeros(len(machines), np.int64)
-            nothing = [Certificate._of_nothing(data.definiteness)] * len(machines)
+            nothing = [no_bounds(data)] * len(machines)
             return _Batch(
                 counts[:0], zeros[:0], counts, zeros, zeros + 1, counts, counts, zeros == 0,
                 np.zeros((len(machines), 2)), nothing,
@@ -90,7 +91,7 @@ def train_in_batches(
             at[used], (coef / column(margins))[used], used.sum(axis=1),
             found.answer.intercept[0] / margins, margins,
             (used & (np.abs(coef) == found.instance.s[0])).sum(axis=1), stack.steps[0], solved,
-            sigmoids, found.certificate._each(0),
+            sigmoids, stack.certificates(0),
         )  # fmt: skip
 
     plan = batches(labelling, row_class[weighted])

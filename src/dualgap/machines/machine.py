@@ -9,11 +9,18 @@ from dualgap._support.arrays import Floats, Indices, dot
 from dualgap.core.certificate import Certificate
 from dualgap.core.dataset import Dataset
 from dualgap.core.outcome import Outcome
+from dualgap.gram import Definiteness
 from dualgap.kernels import Kernel
 
 
 def unpacked(machines: Sequence["Machine"]) -> list["Machine"]:
     return [part for machine in machines for part in machine.parts or [machine]]
+
+
+def no_bounds(data: Dataset) -> Certificate:
+    """For a machine that there was no time to train."""
+    convex = data.definiteness != Definiteness.INDEFINITE
+    return Certificate(np.inf, -np.inf, 0.0, np.inf, 0.0, data.definiteness, convex)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +51,11 @@ class Machine:
 
     @classmethod
     def untrained(cls, data: Dataset) -> "Machine":
-        nothing, complaint = (
-            Certificate._of_nothing(data.definiteness),
-            "max_time ran out before training began",
-        )
         return replace(
             cls.constant(data.kernel, 0.0),
-            certificate=nothing,
+            certificate=no_bounds(data),
             converged=False,
-            complaint=complaint,
+            complaint="max_time ran out before training began",
         )
 
     @classmethod

@@ -7,6 +7,7 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Mask, column, dot
 from dualgap.core.bounds import Assessment
+from dualgap.core.certificate import Certificate
 from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, trusted
 from dualgap.core.instance import Instance
@@ -119,11 +120,22 @@ class Stack:
         )
         return cls(data, outputs, found, met & ~found.certificate.vanishes, steps)
 
+    def certificates(self, place: int) -> list[Certificate]:
+        """Each machine's, from the stack's one certificate, whose figures are arrays."""
+        whole, found = self.found.certificate, []
+        figures = whole.primal, whole.dual, whole.infeasibility, whole.kkt_violation, whole.rounding
+        for a, b, c, d, e in np.array([each[place] for each in figures]).T.tolist():  # type: ignore[index]
+            found.append(object.__new__(Certificate))  # a frozen class's own __init__ is slow
+            vars(found[-1]).update(
+                vars(whole), primal=a, dual=b, infeasibility=c, kkt_violation=d, rounding=e
+            )
+        return found
+
     def machines(self, place: int) -> list[Machine | None]:
         """For a C-SVM: the machines that are solved."""
         answer, rows = self.found.answer, self.outputs.rows
         parts = zip(
-            rows, answer.coef[place], answer.intercept[place], self.found.certificate._each(place),
+            rows, answer.coef[place], answer.intercept[place], self.certificates(place),
             dot(answer.coef[place], self.found.outputs[place]), self.solved[place], strict=True,
         )  # fmt: skip
         return [
