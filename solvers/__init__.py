@@ -1,7 +1,8 @@
 """How it is solved. Pass a name or one of these objects as `solver=`, or write your own."""
 
 from dualgap.core.goal import Stop
-from dualgap.core.task import Answer, Solver, Step, Task
+from dualgap.core.task import Answer, Step, Task
+from dualgap.solvers.base import Solver
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
 from dualgap.solvers.derived.newton import Newton

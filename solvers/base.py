@@ -1,10 +1,69 @@
-"""What the solvers of the box QP have in common."""
+"""What `solve` and `cross_check` may ask of a solver, beyond calling it."""
 
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from dualgap._support.docstrings import documented
 from dualgap.core.instance import Instance
-from dualgap.core.task import Solver
+from dualgap.core.task import Answer, Task
+
+
+@documented
+class Solver(ABC):
+    """Optional base class: a plain function from `Task` to `Answer` is a solver too."""
+
+    #: The most rows on which a cross-check finds this route worth waiting for.
+    practical_rows: ClassVar[float] = math.inf
+    #: Whether problems with one matrix are best solved `together`.
+    shares_passes: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+        return type(self).__name__
+
+    @property
+    def approximation(self) -> str | None:
+        """What decides the problem that is solved, if that is not the one posed."""
+        return None
+
+    @abstractmethod
+    def __call__(self, task: Task) -> Answer: ...
+
+    def together(self, tasks: Sequence[Task]) -> list[Answer]:
+        """An answer for each task.
+
+        Args:
+            tasks: Problems that differ only in their targets.
+        """
+        return [self(task) for task in tasks]
+
+    def refusal(self, instance: Instance) -> str | None:
+        """Why this solver cannot take the problem, if it cannot."""
+        return None
+
+    def bytes_needed(self, instance: Instance) -> float:
+        """Memory beyond the data and the budget."""
+        return 0.0
+
+    def engines(self, instance: Instance) -> set[str]:
+        """The solvers that do the work. Routes that share one do not vouch for each other."""
+        return {self.name}
+
+    def independent(self, instance: Instance) -> bool:
+        """Whether the route owes nothing to SMO or to the box QP that SMO reads."""
+        return False
+
+    def thread_safe(self, instance: Instance) -> bool:
+        """Whether several machines may be trained at once."""
+        return False
 
 
 class BoxSolver(Solver):
+    """A solver of the box QP."""
+
     def refusal(self, instance: Instance) -> str | None:
         qp = instance.box_qp
         if qp is None:

@@ -8,8 +8,9 @@ from dualgap._support.lazy import cp
 from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.instance import Instance
-from dualgap.core.task import Answer, Solver, Task
+from dualgap.core.task import Answer, Task
 from dualgap.errors import InputError
+from dualgap.solvers.base import Solver
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
 from dualgap.solvers.derived.newton import Newton

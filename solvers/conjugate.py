@@ -13,10 +13,11 @@ from dualgap._support.inputs import check_count
 from dualgap._support.threads import blas_limit, interruptible
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
-from dualgap.core.task import Answer, Solver, Task
+from dualgap.core.task import Answer, Task
 from dualgap.gram import Gram
 from dualgap.gram.nystrom import randomly_pivoted_cholesky, worthwhile_rank
 from dualgap.gram.outputs import summed_error
+from dualgap.solvers.base import Solver
 
 _MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_CHECKS = 2000, 200, 3
 

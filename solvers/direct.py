@@ -14,11 +14,11 @@ from dualgap._support.resources import require_memory
 from dualgap._support.threads import blas_limit, interruptible
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
-from dualgap.core.task import Answer, Solver, Task
+from dualgap.core.task import Answer, Task
 from dualgap.errors import SolverError
 from dualgap.gram.base import Features, slices
 from dualgap.problems import LinearSystem, TubeLP
-from dualgap.solvers.base import BoxSolver
+from dualgap.solvers.base import BoxSolver, Solver
 from dualgap.solvers.generation import Generation
 from dualgap.solvers.smo import SMO
 

@@ -17,9 +17,10 @@ from dualgap._support.lazy import cp
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
-from dualgap.core.task import Answer, Solver, Task
+from dualgap.core.task import Answer, Task
 from dualgap.derivation.models import LinearModel
 from dualgap.errors import InputError, NoOptimumError, SolverError
+from dualgap.solvers.base import Solver
 from dualgap.solvers.derived.basis import from_dual_point
 from dualgap.solvers.statement import is_explicit, statement
 

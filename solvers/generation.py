@@ -17,10 +17,11 @@ from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
-from dualgap.core.task import Answer, Solver, Task
+from dualgap.core.task import Answer, Task
 from dualgap.errors import SolverError
 from dualgap.gram import Gram
 from dualgap.problems import TubeLP
+from dualgap.solvers.base import Solver
 from dualgap.solvers.interior import solve_on
 
 _TOLERANCE = 1e-10

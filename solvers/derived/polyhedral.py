@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats
-from dualgap.core.bounds import assess
+from dualgap.core.certificate import assess
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.risk import Witness

@@ -14,12 +14,13 @@ from dualgap._support.arrays import Floats, dot, largest
 from dualgap._support.docstrings import documented
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
-from dualgap.core.task import Answer, Solver, Task
+from dualgap.core.task import Answer, Task
 from dualgap.derivation import cone
 from dualgap.derivation.reading import term
 from dualgap.derivation.reduction import Reduction
 from dualgap.derivation.risk import Witness
 from dualgap.errors import InfeasibleError, SolverError
+from dualgap.solvers.base import Solver
 from dualgap.solvers.derived.basis import Basis, answer_of, restored, starting_point
 from dualgap.solvers.derived.curvature import Preconditioner
 from dualgap.solvers.derived.lagrangian import Lagrangian

@@ -1,8 +1,10 @@
-"""`solve`, `certify` and `program`."""
+"""`solve`, `certify` and `program`; and `run`, which hands a solver its task and judges the answer."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,21 +19,19 @@ from dualgap._support.progress import gap_display
 from dualgap._support.resources import require_memory
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
-from dualgap.core.bounds import assess
-from dualgap.core.certificate import Certificate
-from dualgap.core.checkpoint import Checkpoint
-from dualgap.core.dataset import Dataset
+from dualgap.core.certificate import Assessment, Certificate, assess
+from dualgap.core.checkpoint import Checkpoint, Slot
 from dualgap.core.formulation import Formulation, checked_formulation, written
-from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal
-from dualgap.core.instance import Instance
-from dualgap.core.outcome import run
-from dualgap.core.solution import Solution
-from dualgap.core.task import Answer, Task
-from dualgap.errors import ConvergenceWarning, InputError
+from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal, Stop
+from dualgap.core.instance import Dataset, Instance
+from dualgap.core.solution import Outcome, Solution
+from dualgap.core.task import Answer, Observer, Task
+from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.kernels import KernelLike
 from dualgap.partitions import partitioned
 from dualgap.partitions.cluster import check_client
 from dualgap.solvers import Cvxpy
+from dualgap.solvers.base import Solver
 from dualgap.solvers.choice import SolverLike, choose, with_rank
 from dualgap.solvers.statement import statement
 
@@ -215,3 +215,66 @@ def program(
     what = f"a CVXPY problem on {instance.size:,} rows"
     require_memory(Cvxpy().bytes_needed(instance), what, "solve() needs no such statement")
     return statement(instance, side)[0]
+
+
+def run(
+    instance: Instance, solver: Solver, goal: Goal, start: Floats | None = None,
+    observer: Observer | None = None, slot: Slot | None = None,
+) -> Outcome:  # fmt: skip
+    """`start` has one coefficient for each row of the data."""
+    return run_together([instance], solver, goal, [start], observer, [slot])[0]
+
+
+def run_together(
+    instances: Sequence[Instance], solver: Solver, goal: Goal, starts: Sequence[Floats | None],
+    observer: Observer | None, slots: Sequence[Slot | None],
+) -> list[Outcome]:  # fmt: skip
+    """`run` for problems that differ only in their targets."""
+    first = instances[0]
+    if reason := solver.refusal(first):
+        raise InputError(f'solver "{solver.name}" cannot solve {first.formulation}: {reason}')
+    what = f'solver "{solver.name}" on {first.size:,} rows'
+    leaner = first.quadratic and solver.name not in ("smo", "linear", "cg", "newton", "subspace")
+    advice = "the default solver never stores the Gram matrix" if leaner and first.convex else ""
+    require_memory(solver.bytes_needed(first), what, advice)
+    tasks = [
+        Task(instance, goal, None if start is None else start[instance.kept], observer, slot)
+        for instance, start, slot in zip(instances, starts, slots, strict=True)
+    ]
+    try:
+        answers = solver.together(tasks)
+    except np.linalg.LinAlgError as error:
+        raise SolverError(
+            f"{solver.name} met a system that float64 cannot solve ({error}){first.data.advice}"
+        ) from None
+    return [_judged(task, solver, answer) for task, answer in zip(tasks, answers, strict=True)]
+
+
+def _judged(task: Task, solver: Solver, answer: Answer) -> Outcome:
+    if not isinstance(answer, Answer) or np.shape(answer.coef)[:1] != (task.instance.size,):
+        raise SolverError(
+            f"{solver.name} must return an Answer with {task.instance.size} coefficients"
+        )
+    if not (np.isfinite(answer.coef).all() and np.isfinite(answer.intercept).all()):
+        raise SolverError(f"{solver.name} returned NaN or infinity{task.instance.data.advice}")
+    if task.out_of_time and answer.stop in (Stop.ITERATIONS, Stop.INACCURATE):
+        answer = replace(answer, stop=Stop.TIME)
+    return Outcome(task, solver.name, *_sparsest(task, answer), task.seconds)
+
+
+def _sparsest(task: Task, answer: Answer) -> tuple[Answer, Assessment]:
+    """Zero the coefficients outside the support, if the answer then still meets the goal."""
+    before, instance = task.assess(answer), task.instance
+    tidy = np.count_nonzero(answer.coef) == np.count_nonzero(before.support)
+    by_hand = (
+        answer.witness is None and answer.landmarks is None and written(task.formulation, "repair")
+    )
+    if tidy or not by_hand or not task.goal.met_by(before.certificate):
+        return answer, before
+    coef = answer.coef * before.support
+    if instance.quadratic:
+        coef = task.formulation.repair(coef, task.y, task.s)
+    after = task.assess(sparse := replace(answer, coef=coef))
+    allowed = 10 * max(abs(before.certificate.gap), before.certificate.rounding)
+    harmless = abs(after.certificate.gap) <= allowed and task.goal.met_by(after.certificate)
+    return (sparse, after) if harmless else (answer, before)

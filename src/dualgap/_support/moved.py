@@ -7,10 +7,13 @@ from types import ModuleType
 
 _HOMES = {
     **{name: f"_support.{name}" for name in ["arrays", "compiled", "inputs", "lazy", "progress", "storage", "threads"]},
-    **{name: f"core.{name}" for name in ("certificate", "checkpoint", "dataset", "instance", "solution", "task")},
+    **{name: f"core.{name}" for name in ("certificate", "checkpoint", "instance", "solution", "task")},
     "auditing": "checking.audit",
     "contract": "core.formulation",
+    "core.constrained": "core.formulation",
+    "core.dataset": "core.instance",
     "crosscheck": "checking.routes",
+    "dataset": "core.instance",
     "expansion": "gram.expansion",
     "parted": "partitions",
     "report": "checking.report",
@@ -21,10 +24,10 @@ class MovedModules:
     """A finder and loader for `sys.meta_path`."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        package, old, *rest = [*name.split("."), ""]
-        if package != "dualgap" or old not in _HOMES:
+        old = next((old for old in _HOMES if f"{name}.".startswith(f"dualgap.{old}.")), None)
+        if old is None:
             return None
-        home = ".".join([package, _HOMES[old], *rest[:-1]])
+        home = name.replace(f"dualgap.{old}", f"dualgap.{_HOMES[old]}", 1)
         return ModuleSpec(name, self, loader_state=home)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

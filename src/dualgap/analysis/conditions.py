@@ -10,7 +10,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices
 from dualgap.core.instance import Instance
-from dualgap.core.outcome import Outcome
+from dualgap.core.solution import Outcome
 from dualgap.derivation import cone
 from dualgap.errors import InputError
 from dualgap.gram import Gram

@@ -10,13 +10,12 @@ from dualgap._support.given import Given
 from dualgap._support.inputs import as_weights
 from dualgap.analysis.active_set import ActiveSet
 from dualgap.analysis.conditions import conditions_of, point_of
-from dualgap.core.dataset import Dataset
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Instance
-from dualgap.core.outcome import run
+from dualgap.core.instance import Dataset, Instance
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.solvers.choice import choose
+from dualgap.solving import run
 from dualgap.svm.base import machine_and_rows
 
 

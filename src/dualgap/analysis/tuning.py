@@ -20,14 +20,13 @@ from dualgap._support.threads import thread_limit
 from dualgap.analysis.active_set import ActiveSet
 from dualgap.analysis.conditions import conditions_of, point_of
 from dualgap.core.certificate import Certificate
-from dualgap.core.dataset import Dataset
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Instance
-from dualgap.core.outcome import run
+from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.kernels import ARD, RBF
 from dualgap.solvers.choice import choose
+from dualgap.solving import run
 
 # How far each logarithm may go from its start: log C, log gamma, log ε.
 _REACH = np.array([9.0, 8.0, 5.0])

@@ -13,11 +13,10 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, largest
 from dualgap.checking.report import Report, Route, Status
-from dualgap.core.bounds import from_values
-from dualgap.core.certificate import Certificate
+from dualgap.core.certificate import Certificate, from_values
 from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
-from dualgap.core.outcome import Outcome
+from dualgap.core.solution import Outcome
 
 # General solvers stop at about this residual, absolute or relative to the largest of their data.
 _SOLVER_TOLERANCE = 1e-9

@@ -19,8 +19,7 @@ from dualgap._support.given import Given
 from dualgap._support.inputs import as_weights, check_count
 from dualgap.checking.liblinear import audit_liblinear
 from dualgap.core.certificate import Certificate, worst
-from dualgap.core.dataset import Dataset
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Dataset, Instance
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
 from dualgap.files.libsvm_data import feature_lines

@@ -17,13 +17,12 @@ from dualgap.checking.seeding import Seed, Seeded
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal
 from dualgap.core.instance import Instance
-from dualgap.core.outcome import run
 from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
 from dualgap.kernels import KernelLike
 from dualgap.solvers import Cvxpy, Solver
 from dualgap.solvers.choice import SolverLike, choose
 from dualgap.solvers.statement import is_explicit
-from dualgap.solving import pose
+from dualgap.solving import pose, run
 
 # With the linear kernel and at most this many features, CVXPY takes any number of rows as they are.
 _NARROW_FEATURES = 200

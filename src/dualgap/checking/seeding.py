@@ -15,10 +15,9 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices
 from dualgap._support.lazy import cached_property, cp
 from dualgap.checking.plain import PlainGram
-from dualgap.core.dataset import Dataset
 from dualgap.core.goal import Stop
-from dualgap.core.instance import Instance
-from dualgap.core.outcome import Outcome
+from dualgap.core.instance import Dataset, Instance
+from dualgap.core.solution import Outcome
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.models import LinearModel
 from dualgap.derivation.risk import Witness

@@ -5,13 +5,15 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, ClassVar, Literal, Self
 
-from dualgap._support.arrays import Floats, PerMachine
+from dualgap._support.arrays import Floats, PerMachine, Rows
 from dualgap._support.docstrings import documented
+from dualgap._support.given import with_given
 from dualgap._support.labels import Coding
 from dualgap._support.lazy import Matrix, cp
+from dualgap.derivation.models import with_rule
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
 
@@ -112,8 +114,6 @@ class Formulation(ABC):
             rule: Returns a constraint, or a list or dict of them. Its parameters say by name what it
                 needs: `f`, `w`, `b` or another variable of the primal; `y`, `s`; or a given column.
         """
-        from dualgap.core.constrained import Constrained
-
         if not callable(rule):
             raise InputError(f"the rule must be a function, such as lambda f: f >= 0; got {rule!r}")
         return Constrained(self, rule)
@@ -281,3 +281,37 @@ def trusted(formulation: Formulation) -> bool:
     methods = (getattr(own, name) for name in ("primal", "primal_value", "dual_value", "repair"))
     complete = written(formulation, form, "primal_value")
     return complete and all(each.__module__.startswith("dualgap.") for each in methods)
+
+
+_SHARED = ("task", "quadratic", "labels", "log_odds", "self_similarity", "check_data")
+
+
+@dataclass(frozen=True, repr=False)
+class Constrained(Formulation):
+    """What `base.subject_to(rule)` returns. The base's parameters are its own too."""
+
+    base: Formulation
+    rule: Callable[..., Any]
+
+    def __getattribute__(self, name: str) -> Any:
+        base = root = object.__getattribute__(self, "__dict__").get("base")
+        while isinstance(root, Constrained):
+            root = root.base
+        if base is not None and (name in _SHARED or name in vars(root).keys() - {"base", "rule"}):
+            return getattr(base, name)
+        return object.__getattribute__(self, name)
+
+    def primal(self, F: Matrix, y: Floats, s: Floats, /, **given: Rows) -> cp.Problem:
+        return with_rule(with_given(self.base.primal, given, F, y, s), self.rule, y, s, given)
+
+    def numeric(self) -> Self:
+        return type(self)(self.base.numeric(), self.rule)
+
+    def _parameters(self) -> dict[str, Any]:
+        return self.base._parameters()
+
+    def with_parameters(self, **values: Any) -> Self:
+        return type(self)(self.base.with_parameters(**values), self.rule)
+
+    def __repr__(self) -> str:
+        return f"{self.base}.subject_to({getattr(self.rule, '__name__', 'rule')})"

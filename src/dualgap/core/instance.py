@@ -1,4 +1,4 @@
-"""One formulation posed on a data set."""
+"""Rows with their kernel, and one formulation posed on them."""
 
 from __future__ import annotations
 
@@ -12,19 +12,87 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
-from dualgap._support.given import check_all_taken, with_given
-from dualgap._support.inputs import as_matrix, as_weights
+from dualgap._support.given import Given, as_given, check_all_taken, with_given
+from dualgap._support.inputs import LARGEST_VALUE, as_matrix, as_weights
 from dualgap._support.labels import coding_of, encoded
-from dualgap._support.lazy import Matrix, cached_property, cp
-from dualgap.core.dataset import Dataset
+from dualgap._support.lazy import Client, Matrix, cached_property, cp
+from dualgap._support.scales import scaling_advice
 from dualgap.core.formulation import Formulation, checked_formulation, trusted, written
 from dualgap.derivation.bounds import Derived
 from dualgap.derivation.models import LinearModel
 from dualgap.derivation.reading import check_outputs, has_outputs, read
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
+from dualgap.gram.general import StoredGram, is_semidefinite
 from dualgap.gram.outputs import Outputs
+from dualgap.kernels import Kernel, KernelLike, as_kernel
+from dualgap.partitions import PartitionedRows, is_precomputed
+from dualgap.partitions.cluster import ClusterRows
+from dualgap.partitions.gram import PartitionedGram
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
+
+# A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
+CHECKED_ROWS = 2000
+_SAMPLED_ROWS = 300
+
+
+class Dataset:
+    """Checked rows with their kernel, shared by every problem posed on them."""
+
+    def __init__(self, X: Rows, kernel: KernelLike, given: Given = None) -> None:
+        self.kernel = as_kernel(kernel)
+        self.rows: Rows = X if isinstance(X, PartitionedRows) else self.kernel.rows(X)
+        self.size: int = self.rows.shape[0]
+        if self.size == 0:
+            raise InputError("X has no rows")
+        self.given = as_given(given, self.size)
+
+    def with_kernel(self, kernel: Kernel) -> Dataset:
+        """These rows under another kernel of the same kind of input, without checking them again."""
+        other = object.__new__(Dataset)
+        other.kernel, other.rows, other.size, other.given = kernel, self.rows, self.size, self.given
+        return other
+
+    def storing(self, matrix: Floats) -> Dataset:
+        """These rows, with kernel values read from `matrix`."""
+        stored = copy.copy(self)
+        vars(stored)["gram"] = StoredGram(matrix, self.gram.envelope)
+        return stored
+
+    def on_cluster(self, client: Client | None) -> Dataset:
+        """These rows on a Dask client's workers. A precomputed matrix has nothing to compute there."""
+        if client is None or isinstance(self.rows, PartitionedRows) or is_precomputed(self.kernel):
+            return self
+        remote = self.with_kernel(self.kernel)
+        remote.rows = ClusterRows.of_local(self.rows, client)
+        return remote
+
+    @property
+    def advice(self) -> str:
+        """A clause that ends a failure's message, if the features are unscaled."""
+        return "" if is_precomputed(self.kernel) else scaling_advice(self.rows)
+
+    @cached_property
+    def gram(self) -> Gram:
+        apart = isinstance(self.rows, PartitionedRows)
+        gram = PartitionedGram(self.kernel, self.rows) if apart else self.kernel.gram(self.rows)
+        if not largest(gram.diagonal) < LARGEST_VALUE:
+            raise InputError(f"kernel values exceed 1e100 and would overflow{self.advice}")
+        return gram
+
+    @cached_property
+    def definiteness(self) -> Definiteness:
+        known = self.kernel.definiteness
+        if known == Definiteness.CONSTRUCTION:
+            return known
+        if self.size > _SAMPLED_ROWS:
+            sample = np.linspace(0, self.size - 1, _SAMPLED_ROWS).astype(np.int64)
+            if not is_semidefinite(self.gram.block(sample, sample)):
+                return Definiteness.INDEFINITE
+        if self.size > CHECKED_ROWS:
+            return known
+        semidefinite = is_semidefinite(self.gram.matrix())
+        return Definiteness.CHECKED if semidefinite else Definiteness.INDEFINITE
 
 
 def _convex_gram(model: LinearModel) -> Gram:
@@ -76,7 +144,7 @@ class Instance:
         several = targets.ndim > 1 or coding_of(formulation.labels, classes) != formulation.labels
         if several and (trusted(formulation) or not has_outputs(posed().state, len(kept))):
             raise InputError(
-                f"y has {targets.shape[1]} columns but this formulation takes one entry for each row"
+                f"y has {len(targets[0])} columns but this formulation takes one entry for each row"
                 if classes is None
                 else f"y has {len(classes)} classes but this formulation takes two; "
                 "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"

@@ -1,4 +1,6 @@
-"""A solved problem."""
+"""A solved problem: as a solver left it, and as the user gets it."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,10 +13,10 @@ from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
 from dualgap._support.docstrings import documented
 from dualgap._support.labels import decoded, probabilities
 from dualgap._support.lazy import Client
-from dualgap.core.certificate import Certificate, labelled_lines, labelled_table
+from dualgap.core.certificate import Assessment, Certificate, labelled_lines, labelled_table
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import DEFAULT_MEMORY_MB
-from dualgap.core.task import Step
+from dualgap.core.task import Answer, Step, Task
 from dualgap.errors import InputError
 from dualgap.gram.expansion import Expansion
 from dualgap.kernels import Kernel, Precomputed
@@ -133,3 +135,54 @@ class Solution:
 
     def _repr_html_(self) -> str:
         return labelled_table(self._rows())
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A judged answer, on the rows that `task.instance` kept."""
+
+    task: Task
+    solver: str
+    answer: Answer
+    assessment: Assessment
+    seconds: float
+
+    @property
+    def certificate(self) -> Certificate:
+        return self.assessment.certificate
+
+    @property
+    def converged(self) -> bool:
+        return bool(self.task.goal.met_by(self.certificate))
+
+    @property
+    def complaint(self) -> str | None:
+        """What the user should be warned of."""
+        if self.task.formulation.zero_optimum and self.certificate.vanishes:
+            return f"the optimum is zero to rounding: {self.task.formulation.zero_optimum}"
+        data = self.task.instance.data
+        return self.task.goal.complaint(self.certificate, self.answer.stop, lambda: data.advice)
+
+    def solution(self) -> Solution:
+        instance, answer, found = self.task.instance, self.answer, self.assessment
+        data, coef = instance.data, instance.on_all_rows(answer.coef)
+        weights = coef.reshape(len(coef), -1).T
+        used, intercepts = (
+            np.flatnonzero(weights.any(axis=0)),
+            np.zeros(len(weights)) + answer.intercept,
+        )
+        centres = data.kernel.centres(data.rows, used)
+        expansion = Expansion(
+            data.kernel, centres, weights[:, used], intercepts, data.rows.shape[1:]
+        )
+        intercept = intercepts if coef.ndim > 1 else float(answer.intercept)
+        return Solution(
+            instance.formulation, data.kernel, coef, intercept, self.certificate,
+            instance.kept[found.support], instance.kept[found.bounded],
+            coef if np.array_equal(found.beta, answer.coef) else instance.on_all_rows(found.beta),
+            self.converged, self.complaint or "converged", self.solver, answer.iterations,
+            self.seconds, tuple(self.task.history), instance.classes, found.variables,
+            found.derived.multipliers if found.derived else {},
+            _expansion=expansion,
+            _self_similarity=instance.formulation.self_similarity(instance.s),
+        )  # fmt: skip

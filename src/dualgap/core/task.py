@@ -1,18 +1,17 @@
-"""What a solver is, what it is given and what it gives back."""
+"""What a solver is given, and what it gives back."""
 
 import math
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, PerMachine
 from dualgap._support.docstrings import documented
 from dualgap._support.threads import raise_if_cancelled
-from dualgap.core.bounds import Assessment, assess
+from dualgap.core.certificate import Assessment, assess
 from dualgap.core.checkpoint import Slot
 from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
@@ -227,54 +226,3 @@ class Task:
         self.history.append(step)
         if self.observer is not None:
             self.observer(step if math.isnan(guess) else step._replace(primal=guess))
-
-
-@documented
-class Solver(ABC):
-    """Optional base class: a plain function from `Task` to `Answer` is a solver too."""
-
-    #: The most rows on which a cross-check finds this route worth waiting for.
-    practical_rows: ClassVar[float] = math.inf
-    #: Whether problems with one matrix are best solved `together`.
-    shares_passes: ClassVar[bool] = False
-
-    @property
-    def name(self) -> str:
-        """What reports call it."""
-        return type(self).__name__
-
-    @property
-    def approximation(self) -> str | None:
-        """What decides the problem that is solved, if that is not the one posed."""
-        return None
-
-    @abstractmethod
-    def __call__(self, task: Task) -> Answer: ...
-
-    def together(self, tasks: Sequence[Task]) -> list[Answer]:
-        """An answer for each task.
-
-        Args:
-            tasks: Problems that differ only in their targets.
-        """
-        return [self(task) for task in tasks]
-
-    def refusal(self, instance: Instance) -> str | None:
-        """Why this solver cannot take the problem, if it cannot."""
-        return None
-
-    def bytes_needed(self, instance: Instance) -> float:
-        """Memory beyond the data and the budget."""
-        return 0.0
-
-    def engines(self, instance: Instance) -> set[str]:
-        """The solvers that do the work. Routes that share one do not vouch for each other."""
-        return {self.name}
-
-    def independent(self, instance: Instance) -> bool:
-        """Whether the route owes nothing to SMO or to the box QP that SMO reads."""
-        return False
-
-    def thread_safe(self, instance: Instance) -> bool:
-        """Whether several machines may be trained at once."""
-        return False

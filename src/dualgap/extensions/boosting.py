@@ -17,8 +17,7 @@ from dualgap._support.inputs import as_rows
 from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
-from dualgap.core.bounds import assess
-from dualgap.core.certificate import Certificate
+from dualgap.core.certificate import Certificate, assess
 from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
 from dualgap.core.task import Answer
 from dualgap.errors import ConvergenceWarning, InputError, SolverError

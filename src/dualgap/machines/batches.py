@@ -10,8 +10,8 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices, Mask, column
 from dualgap._support.threads import parallel_map
 from dualgap.core.certificate import Certificate, worst
-from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation
+from dualgap.core.instance import Dataset
 from dualgap.gram.general import StoredGram
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import no_bounds

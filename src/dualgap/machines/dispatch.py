@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 from dualgap._support.lazy import Client
 from dualgap._support.threads import parallel_map
-from dualgap.core.dataset import Dataset
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Dataset, Instance
 from dualgap.partitions import PartitionedRows, cluster
 
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices
 from dualgap.core.certificate import worst
-from dualgap.core.dataset import Dataset
+from dualgap.core.instance import Dataset
 from dualgap.machines.machine import Machine, unpacked
 from dualgap.machines.model import Model, pooled_support
 

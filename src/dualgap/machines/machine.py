@@ -7,8 +7,8 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, dot
 from dualgap.core.certificate import Certificate
-from dualgap.core.dataset import Dataset
-from dualgap.core.outcome import Outcome
+from dualgap.core.instance import Dataset
+from dualgap.core.solution import Outcome
 from dualgap.gram import Definiteness
 from dualgap.kernels import Kernel
 

@@ -6,11 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Mask, column, dot
-from dualgap.core.bounds import Assessment
-from dualgap.core.certificate import Certificate
-from dualgap.core.dataset import Dataset
+from dualgap.core.certificate import Assessment, Certificate
 from dualgap.core.formulation import Formulation, trusted
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Dataset, Instance
 from dualgap.core.task import Task
 from dualgap.errors import InfeasibleError
 from dualgap.formulations import CSVM, NuSVM

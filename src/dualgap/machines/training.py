@@ -17,7 +17,7 @@ from dualgap._support.threads import thread_count
 from dualgap.core.checkpoint import Checkpoint, Slot
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
-from dualgap.core.outcome import Outcome, run, run_together
+from dualgap.core.solution import Outcome
 from dualgap.errors import InfeasibleError
 from dualgap.machines.dispatch import dispatch, travels
 from dualgap.machines.machine import Machine
@@ -25,6 +25,7 @@ from dualgap.partitions import cluster
 from dualgap.solvers import Direct, Solver
 from dualgap.solvers.choice import SolverLike, choose
 from dualgap.solvers.direct import Factorisation
+from dualgap.solving import run, run_together
 
 # Up to this many rows one Cholesky factor is the quickest way to a least-squares SVM.
 DIRECT_ROWS = 4000

@@ -18,7 +18,6 @@ from dualgap._support.resources import require_memory
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
-from dualgap.core.outcome import run
 from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import LSSVM, LSSVR
@@ -26,7 +25,7 @@ from dualgap.gram.base import slices
 from dualgap.kernels import KernelLike, Precomputed
 from dualgap.selection import derivatives
 from dualgap.solvers import Direct
-from dualgap.solving import pose
+from dualgap.solving import pose, run
 
 # How far the search may move a parameter's logarithm, and the most that C · K may reach.
 _REACH, _WORST_CONDITION = math.log(1e8), 1e10

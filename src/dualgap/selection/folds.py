@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap.core.dataset import Dataset
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import InputError, SolverError
 from dualgap.gram.general import StoredGram
 from dualgap.gram.outputs import Outputs

@@ -11,8 +11,8 @@ from dualgap._support.arrays import Indices, Rows
 from dualgap._support.lazy import Client, cached_property
 from dualgap._support.progress import bar
 from dualgap._support.threads import parallel_map, thread_count
-from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import trusted
+from dualgap.core.instance import Dataset
 from dualgap.errors import InputError
 from dualgap.kernels import Kernel
 from dualgap.partitions import cluster

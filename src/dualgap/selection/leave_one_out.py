@@ -16,13 +16,12 @@ from dualgap._support.threads import interruptible, parallel_map
 from dualgap.core.formulation import Formulation
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
-from dualgap.core.outcome import run
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import CSVM, LSSVM, LSSVR, EpsilonSVR
 from dualgap.kernels import KernelLike
 from dualgap.machines.machine import Machine
 from dualgap.solvers.choice import choose
-from dualgap.solving import pose
+from dualgap.solving import pose, run
 
 
 @documented

@@ -21,13 +21,11 @@ from dualgap._support.lazy import cp
 from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
-from dualgap.core.bounds import assess
-from dualgap.core.certificate import Certificate
+from dualgap.core.certificate import Certificate, assess
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
 from dualgap.core.instance import Instance
-from dualgap.core.outcome import Outcome, run
-from dualgap.core.solution import Solution
+from dualgap.core.solution import Outcome, Solution
 from dualgap.core.task import Answer
 from dualgap.derivation.dual import derived_dual
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
@@ -35,7 +33,7 @@ from dualgap.kernels import Kernel, KernelLike
 from dualgap.solvers import Cvxpy, general
 from dualgap.solvers.choice import choose
 from dualgap.solvers.statement import features_of
-from dualgap.solving import pose
+from dualgap.solving import pose, run
 
 
 @documented

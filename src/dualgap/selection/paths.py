@@ -12,17 +12,16 @@ from dualgap._support.docstrings import documented
 from dualgap._support.given import Given
 from dualgap._support.lazy import Axes
 from dualgap._support.progress import bar
-from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation
 from dualgap.core.goal import Goal
-from dualgap.core.instance import Instance
-from dualgap.core.outcome import Outcome, run
-from dualgap.core.solution import Solution
+from dualgap.core.instance import Dataset, Instance
+from dualgap.core.solution import Outcome, Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.gram.outputs import Outputs
 from dualgap.kernels import KernelLike
 from dualgap.machines.machine import Machine
 from dualgap.solvers.choice import SolverLike, choose
+from dualgap.solving import run
 
 
 @documented

@@ -21,7 +21,7 @@ from dualgap._support.given import Given, taken_by
 from dualgap._support.inputs import as_weights
 from dualgap._support.lazy import Axes, Client
 from dualgap._support.threads import thread_limit
-from dualgap.core.dataset import Dataset
+from dualgap.core.instance import Dataset
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.partitions import is_precomputed
 from dualgap.partitions.cluster import check_client

@@ -14,13 +14,12 @@ from dualgap._support.inputs import check_number
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
 from dualgap.core.goal import Goal
-from dualgap.core.outcome import run
 from dualgap.core.solution import Solution
 from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.formulations import EpsilonSVR
 from dualgap.kernels import KernelLike
 from dualgap.solvers import SMO
-from dualgap.solving import pose
+from dualgap.solving import pose, run
 
 
 @documented

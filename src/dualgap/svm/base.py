@@ -19,9 +19,9 @@ from dualgap._support.lazy import Client
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
 from dualgap.core.certificate import Certificate
-from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import Goal
+from dualgap.core.instance import Dataset
 from dualgap.errors import DataWarning, InputError
 from dualgap.gram.expansion import Reduction
 from dualgap.kernels import (

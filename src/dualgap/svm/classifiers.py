@@ -19,9 +19,8 @@ from dualgap._support.arrays import Floats, Indices, Labels, Rows
 from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_weights
 from dualgap._support.threads import thread_limit
-from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import CSVM, LSSVM, NuSVM
 from dualgap.machines.batches import train_in_batches

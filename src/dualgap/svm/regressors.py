@@ -11,9 +11,8 @@ from dualgap import formulations
 from dualgap._support.arrays import Floats, Labels, Rows
 from dualgap._support.docstrings import documented
 from dualgap._support.threads import thread_limit
-from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation, trusted
-from dualgap.core.instance import Instance
+from dualgap.core.instance import Dataset, Instance
 from dualgap.machines.gathering import gather
 from dualgap.machines.training import Trainer
 from dualgap.svm.base import KernelMachine
