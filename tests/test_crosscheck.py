@@ -163,6 +163,8 @@ def test_names_stay_text_in_html():
     X, y, _ = sample()
     report = cross_check(CSVM(), X, y, routes=[solver, "smo"])
     assert "<script>" not in report._repr_html_() + report.solutions["<script>"]._repr_html_()
+    for shown in (report, report.solutions["<script>"]):  # nor is a $ in a name typeset
+        assert shown._repr_html_().startswith('<div class="tex2jax_ignore mathjax_ignore">')
 
 
 @pytest.mark.parametrize("formulation", [CSVM(1.0), NuSVR(1.0, 0.5), SquaredHinge(1.0)], ids=repr)

@@ -26,6 +26,20 @@ def test_a_released_pickle_opens_and_behaves_as_it_did(number):
     np.testing.assert_allclose(behaviour(value, *data()[:3]), expected, rtol=2e-6, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("dataset", "Dataset"),
+        ("core.dataset", "Dataset"),
+        ("core.constrained", "Constrained"),
+        ("core.bounds", "Assessment"),
+        ("core.outcome", "Outcome"),
+    ],
+)
+def test_a_pickle_finds_a_class_that_has_moved(module, name):
+    assert pickle.loads(f"cdualgap.{module}\n{name}\n.".encode()).__name__ == name
+
+
 @pytest.mark.parametrize("path", sorted(STORED.glob("*.json")), ids=lambda path: path.stem)
 def test_released_names_and_arguments_remain(path):
     surface = json.loads(path.read_text())

@@ -29,7 +29,6 @@ from dualgap.core.task import Answer, Observer, Task
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.kernels import KernelLike
 from dualgap.partitions import partitioned
-from dualgap.partitions.cluster import check_client
 from dualgap.solvers import Cvxpy
 from dualgap.solvers.base import Solver
 from dualgap.solvers.choice import SolverLike, choose, with_rank
@@ -47,7 +46,6 @@ def pose(
     given: Given = None,
 ) -> Instance:
     formulation = checked_formulation(formulation).numeric()
-    check_client(client)
     data = Dataset(partitioned(X, kernel, client, memory_mb), kernel, given).on_cluster(client)
     return Instance.from_user(formulation, data, y, sample_weight)
 
@@ -222,57 +220,47 @@ def run(
     observer: Observer | None = None, slot: Slot | None = None,
 ) -> Outcome:  # fmt: skip
     """`start` has one coefficient for each row of the data."""
-    return run_together([instance], solver, goal, [start], observer, [slot])[0]
+    task = Task(instance, goal, None if start is None else start[instance.kept], observer, slot)
+    return run_together(solver, [task])[0]
 
 
-def run_together(
-    instances: Sequence[Instance], solver: Solver, goal: Goal, starts: Sequence[Floats | None],
-    observer: Observer | None, slots: Sequence[Slot | None],
-) -> list[Outcome]:  # fmt: skip
+def run_together(solver: Solver, tasks: Sequence[Task]) -> list[Outcome]:
     """`run` for problems that differ only in their targets."""
-    first = instances[0]
+    first = tasks[0].instance
     if reason := solver.refusal(first):
         raise InputError(f'solver "{solver.name}" cannot solve {first.formulation}: {reason}')
     what = f'solver "{solver.name}" on {first.size:,} rows'
     leaner = first.quadratic and solver.name not in ("smo", "linear", "cg", "newton", "subspace")
     advice = "the default solver never stores the Gram matrix" if leaner and first.convex else ""
     require_memory(solver.bytes_needed(first), what, advice)
-    tasks = [
-        Task(instance, goal, None if start is None else start[instance.kept], observer, slot)
-        for instance, start, slot in zip(instances, starts, slots, strict=True)
-    ]
     try:
         answers = solver.together(tasks)
     except np.linalg.LinAlgError as error:
         raise SolverError(
             f"{solver.name} met a system that float64 cannot solve ({error}){first.data.advice}"
         ) from None
-    return [_judged(task, solver, answer) for task, answer in zip(tasks, answers, strict=True)]
+    return [_judged(task, solver.name, answer) for task, answer in zip(tasks, answers, strict=True)]
 
 
-def _judged(task: Task, solver: Solver, answer: Answer) -> Outcome:
+def _judged(task: Task, name: str, answer: Answer) -> Outcome:
     if not isinstance(answer, Answer) or np.shape(answer.coef)[:1] != (task.instance.size,):
-        raise SolverError(
-            f"{solver.name} must return an Answer with {task.instance.size} coefficients"
-        )
+        raise SolverError(f"{name} must return an Answer with {task.instance.size} coefficients")
     if not (np.isfinite(answer.coef).all() and np.isfinite(answer.intercept).all()):
-        raise SolverError(f"{solver.name} returned NaN or infinity{task.instance.data.advice}")
+        raise SolverError(f"{name} returned NaN or infinity{task.instance.data.advice}")
     if task.out_of_time and answer.stop in (Stop.ITERATIONS, Stop.INACCURATE):
         answer = replace(answer, stop=Stop.TIME)
-    return Outcome(task, solver.name, *_sparsest(task, answer), task.seconds)
+    return Outcome(task, name, *_sparsest(task, answer), task.seconds)
 
 
 def _sparsest(task: Task, answer: Answer) -> tuple[Answer, Assessment]:
     """Zero the coefficients outside the support, if the answer then still meets the goal."""
-    before, instance = task.assess(answer), task.instance
+    before, plain = task.assess(answer), answer.witness is None and answer.landmarks is None
+    repairable = plain and written(task.formulation, "repair")
     tidy = np.count_nonzero(answer.coef) == np.count_nonzero(before.support)
-    by_hand = (
-        answer.witness is None and answer.landmarks is None and written(task.formulation, "repair")
-    )
-    if tidy or not by_hand or not task.goal.met_by(before.certificate):
+    if tidy or not repairable or not task.goal.met_by(before.certificate):
         return answer, before
     coef = answer.coef * before.support
-    if instance.quadratic:
+    if task.instance.quadratic:
         coef = task.formulation.repair(coef, task.y, task.s)
     after = task.assess(sparse := replace(answer, coef=coef))
     allowed = 10 * max(abs(before.certificate.gap), before.certificate.rounding)

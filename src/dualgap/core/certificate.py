@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -156,13 +157,10 @@ def labelled_lines(rows: list[tuple[str, str]]) -> str:
 
 
 def labelled_table(rows: list[tuple[str, str]]) -> str:
-    from html import escape
-
     cell = '<{0} style="text-align:left">{1}</{0}>'.format
-    body = (
-        f"<tr>{cell('th', escape(label))}{cell('td', escape(text))}</tr>" for label, text in rows
-    )
-    return f"<table>{''.join(body)}</table>"
+    body = (f"<tr>{cell('th', label)}{cell('td', escape(text))}</tr>" for label, text in rows)
+    # The classes keep a user's dollar signs from being typeset.
+    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(body)}</table></div>'
 
 
 @dataclass(frozen=True, eq=False)

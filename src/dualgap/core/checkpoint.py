@@ -8,8 +8,9 @@ import time
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -109,15 +110,12 @@ def _probe(instances: Sequence[Instance]) -> Floats:
     return np.array([data.gram.block(rows, rows) for data in datasets])
 
 
+@dataclass
 class Slot:
     """One machine's place in a checkpoint. `notes` is whatever else its solver needs to resume."""
 
-    def __init__(self, checkpoint: "Checkpoint", number: int) -> None:
-        self._checkpoint, self._number = checkpoint, number
-        self.notes: Floats = np.zeros(0)
-
-    def offer(self, coef: Callable[[], Floats]) -> None:
-        self._checkpoint.offer(self._number, coef)
+    offer: Callable[[Callable[[], Floats]], None]
+    notes: Floats
 
 
 def _pieces(values: Any, counts: Indices) -> list[Any]:
@@ -138,7 +136,7 @@ class Checkpoint:
         if not isinstance(path, str | PathLike):
             raise InputError(f"checkpoint must be a path, got {path!r}")
         check_writable(path)
-        self._slots = [Slot(self, number) for number in range(len(instances))]
+        self._slots = [Slot(partial(self.offer, n), np.zeros(0)) for n in range(len(instances))]
         self._identity, self._probe = _identity(instances, approximations), _probe(instances)
         # An empty file, such as a fresh temporary one, counts as no file.
         if Path(path).exists() and Path(path).stat().st_size:
@@ -180,31 +178,26 @@ class Checkpoint:
             if time.monotonic() >= self._due:
                 self._write()
 
-    @contextmanager
-    def _or_warn(self) -> Iterator[None]:
-        """A fit is worth more than its checkpoint."""
-        try:
-            yield
-        except (OSError, InputError) as error:
-            message = f"the checkpoint {self._path} could not be written ({error}); the fit goes on"
-            warnings.warn(message, DualgapWarning, stacklevel=1)
-
     def _write(self) -> None:
         began, (rows, values) = time.monotonic(), zip(*self._saved.values(), strict=True)
         notes = [self._slots[number].notes for number in self._saved]
         manifest = {"format": FORMAT, "version": VERSION, "problem": self._identity}
-        with self._or_warn(), atomic_write(self._path) as file:
-            np.savez(
-                file,
-                manifest=np.frombuffer(json.dumps(manifest).encode(), np.uint8),
-                probe=self._probe,
-                machines=np.array(list(self._saved)),
-                counts=np.array([len(each) for each in rows]),
-                rows=np.concatenate(rows),
-                coef=np.concatenate(values),
-                note_counts=np.array([len(each) for each in notes]),
-                notes=np.concatenate(notes),
-            )
+        try:
+            with atomic_write(self._path) as file:
+                np.savez(
+                    file,
+                    manifest=np.frombuffer(json.dumps(manifest).encode(), np.uint8),
+                    probe=self._probe,
+                    machines=np.array(list(self._saved)),
+                    counts=np.array([len(each) for each in rows]),
+                    rows=np.concatenate(rows),
+                    coef=np.concatenate(values),
+                    note_counts=np.array([len(each) for each in notes]),
+                    notes=np.concatenate(notes),
+                )
+        except (OSError, InputError) as error:  # a fit is worth more than its checkpoint
+            message = f"the checkpoint {self._path} could not be written ({error}); the fit goes on"
+            warnings.warn(message, DualgapWarning, stacklevel=1)
         now = time.monotonic()
         self._unwritten = False
         self._due = now + max(_LEAST_INTERVAL, _INTERVAL_PER_WRITE * (now - began))

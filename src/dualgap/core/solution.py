@@ -21,7 +21,6 @@ from dualgap.errors import InputError
 from dualgap.gram.expansion import Expansion
 from dualgap.kernels import Kernel, Precomputed
 from dualgap.partitions import evaluate, partitioned
-from dualgap.partitions.cluster import check_client
 
 
 def _values(expansion: Expansion, self_similarity: float, several: bool, X: Rows) -> Floats:
@@ -93,7 +92,6 @@ class Solution:
 
     def decision_function(self, X: Rows, *, client: Client | None = None) -> Floats:
         """f on each row. With a `client`, a Dask array is evaluated on its workers."""
-        check_client(client)
         if self._self_similarity and isinstance(self.kernel, Precomputed):
             raise InputError(
                 f"{self.formulation} needs k(x, x) for new rows, which Precomputed lacks"
@@ -167,14 +165,10 @@ class Outcome:
         instance, answer, found = self.task.instance, self.answer, self.assessment
         data, coef = instance.data, instance.on_all_rows(answer.coef)
         weights = coef.reshape(len(coef), -1).T
-        used, intercepts = (
-            np.flatnonzero(weights.any(axis=0)),
-            np.zeros(len(weights)) + answer.intercept,
-        )
+        used, row_shape = np.flatnonzero(weights.any(axis=0)), data.rows.shape[1:]
+        intercepts = np.zeros(len(weights)) + answer.intercept
         centres = data.kernel.centres(data.rows, used)
-        expansion = Expansion(
-            data.kernel, centres, weights[:, used], intercepts, data.rows.shape[1:]
-        )
+        expansion = Expansion(data.kernel, centres, weights[:, used], intercepts, row_shape)
         intercept = intercepts if coef.ndim > 1 else float(answer.intercept)
         return Solution(
             instance.formulation, data.kernel, coef, intercept, self.certificate,

@@ -78,6 +78,11 @@ class Answer:
         """What a later solve starts from."""
         return self.coef if self.landmarks is None else self.beta
 
+    def _same_point(self, other: "Answer") -> bool:
+        same = self.witness is other.witness and self.dual_point is other.dual_point
+        same = same and np.array_equal(self.intercept, other.intercept)
+        return same and np.array_equal(self.coef, other.coef)
+
 
 @documented
 class Task:
@@ -181,25 +186,16 @@ class Task:
 
     def assess(self, answer: Answer) -> Assessment:
         """The answer's certificate and support."""
-        last = self._last and self._last.answer
-        if not (
-            last
-            and last.witness is answer.witness
-            and last.dual_point is answer.dual_point
-            and np.array_equal(last.intercept, answer.intercept)
-            and np.array_equal(last.coef, answer.coef)
-        ):
+        if self._last is None or not answer._same_point(self._last.answer):
             self._last = assess(self.instance, replace(answer, coef=answer.coef.copy()))
-        assert self._last is not None
         return self._last
 
     def reached(self, answer: Answer) -> bool:
         """Certify an answer, record it in the history, and say whether it meets the goal."""
         self.offer(lambda: answer.start)
         found = self.assess(answer).certificate
-        self._note(
-            Step(answer.iterations, self.seconds, found.dual, found.primal, found.kkt_violation)
-        )
+        figures = found.dual, found.primal, found.kkt_violation
+        self._note(Step(answer.iterations, self.seconds, *figures))
         return bool(self.goal.met_by(found))
 
     def record(

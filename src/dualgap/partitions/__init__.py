@@ -8,7 +8,7 @@ import numpy as np
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.lazy import Client
 from dualgap.kernels import Precomputed
-from dualgap.partitions.cluster import ClusterRows, is_dask_array
+from dualgap.partitions.cluster import ClusterRows, check_client, is_dask_array
 from dualgap.partitions.rows import MappedRows, PartitionedRows
 
 __all__ = ["PartitionedRows", "evaluate", "is_precomputed", "partitioned"]
@@ -23,6 +23,7 @@ def partitioned(X: Rows, kernel: Any, client: Client | None, memory_mb: float) -
 
     Anything else is returned as it is, to be checked and held in memory.
     """
+    check_client(client)
     if getattr(client, "status", None) == "closed":  # a model outlives the `with` block of its fit
         client = None
     mapped = client is None and isinstance(X, np.memmap) and 8 * X.size > memory_mb * 2**20
