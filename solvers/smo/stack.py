@@ -45,12 +45,13 @@ def _expand(
 
 @compiled
 def _violations(
-    gradient: Floats, z: Floats, lower: Floats, upper: Floats, group: Indices, worst: Floats
-) -> None:
-    """How far the gradients of a pair that can move are apart, at most, in either of two groups."""
+    gradient: Floats, z: Floats, lower: Floats, upper: Floats, group: Indices, groups: int,
+    worst: Floats,
+) -> None:  # fmt: skip
+    """How far the gradients of a pair that can move are apart, at most, in any group."""
     for c in range(z.shape[0]):
         for m in range(z.shape[1]):
-            for own in range(2):
+            for own in range(groups):
                 low, high = np.inf, -np.inf
                 for i in range(z.shape[2]):
                     slope, mine = gradient[c, m, i], group[c, m, i] == own
@@ -108,7 +109,7 @@ class _Pairs:
     def check(self) -> tuple[Floats, Floats, Floats]:
         qp, violations = self.qp, np.zeros(self.steps.shape)
         self._gradient = self._outputs(self.z) + qp.linear
-        _violations(self._gradient, self.z, qp.lower, qp.upper, qp.group, violations)
+        _violations(self._gradient, self.z, qp.lower, qp.upper, qp.group, qp.groups, violations)
         return self._gradient, violations, self._outputs.most_noise
 
     def run(self, target: Floats) -> None:
@@ -134,7 +135,8 @@ def solve_stack(task: Task, outputs: StackOutputs) -> tuple[Assessment, Mask, In
     def open_gap() -> Floats:
         assessment = task.assess(task.answer(descent.z))
         found[:] = [(assessment, task.goal.met_by(assessment.certificate))]
-        return np.where(found[0][1], 0.0, assessment.certificate.proven_gap)
+        met = found[0][1]
+        return 0.0 * met if met.all() else np.where(met, 0.0, assessment.certificate.proven_gap)
 
     minimise(descent, task.goal, open_gap)
     return *found[0], descent.steps

@@ -160,7 +160,7 @@ class BoxQP:
 
     def multipliers(self, z: Floats, gradient: Floats) -> Floats:
         """Each group's multiplier: from its free variables, else mid-way in the allowed range."""
-        return self._conditions(z, gradient, 0.0)[0]
+        return self._conditions(z, gradient, None)[0]
 
     def _conditions(
         self, z: Floats, gradient: Floats, intercept: PerMachine
@@ -169,7 +169,8 @@ class BoxQP:
         multipliers, violations = np.empty((*stack, self.groups)), np.zeros(stack)
         point = (np.ascontiguousarray(each, np.float64) for each in (z, gradient))
         *arrays, levels = _by_machine(*point, self.lower, self.upper, self.group, multipliers)
-        conditions(*arrays, np.ravel(violations + intercept), levels, violations.reshape(-1))  # type: ignore[call-arg]
+        intercepts = np.zeros(0) if intercept is None else np.ravel(violations + intercept)
+        conditions(*arrays, intercepts, levels, violations.reshape(-1))  # type: ignore[call-arg]
         return multipliers, violations[()]
 
     def violation(self, coef: Floats, outputs: Floats, intercept: PerMachine) -> PerMachine:

@@ -259,13 +259,13 @@ def checked_formulation(formulation: object, task: str | None = None) -> Formula
 
 def written(formulation: Formulation, *methods: str) -> bool:
     """Whether all were written for this primal: beside it or after it, and not inherited."""
-    own: dict[str, Any] = {}
-    for names in map(vars, (formulation, *type(formulation).__mro__)):
-        own = {name: names[name] for name in methods if name in names} | own
-        if "primal" in names:
-            break
-    stubs = any(getattr(each, "__module__", "") == __name__ for each in own.values())
-    return len(own) == len(methods) and not stubs and formulation._by_hand
+    for method in methods:
+        for owner in (formulation, *type(formulation).__mro__):
+            if method in (names := vars(owner)) or "primal" in names:
+                break
+        if method not in names or getattr(names[method], "__module__", "") == __name__:
+            return False
+    return formulation._by_hand
 
 
 def trusted(formulation: Formulation) -> bool:

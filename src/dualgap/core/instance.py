@@ -235,7 +235,8 @@ class Instance:
     def _form(self, method: str) -> Any:
         if not written(self.formulation, method):
             return None
-        return with_given(getattr(self.formulation, method), self.given, self.y, self.s)
+        form, y, s = getattr(self.formulation, method), self.y, self.s
+        return with_given(form, self.given, y, s) if self.data.given else form(y, s)
 
     @cached_property
     def box_qp(self) -> BoxQP | None:

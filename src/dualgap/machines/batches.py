@@ -50,7 +50,7 @@ def train_in_batches(
     deadline = time.monotonic() + (
         np.inf if trainer.goal.max_time is None else trainer.goal.max_time
     )
-    fold = np.full(data.size, -1)
+    plan, fold = batches(labelling, row_class[weighted]), np.full(data.size, -1)
     if seed is not None:
         fold[weighted] = fold_numbers(row_class[weighted], FOLDS, seed)
 
@@ -62,8 +62,8 @@ def train_in_batches(
                 counts[:0], zeros[:0], counts, zeros, zeros + 1, counts, counts, zeros == 0,
                 np.zeros((len(machines), 2)), nothing,
             )  # fmt: skip
-        code = labelling.sides[machines].toarray()
-        rows = weighted[code.any(axis=0)[row_class[weighted]]]
+        code = labelling.code.T if len(plan) == 1 else labelling.sides[machines].toarray()
+        rows = weighted[np.take(code.any(axis=0), row_class[weighted])]
         gram = data.gram if len(rows) == data.size else data.gram.subset(rows)
         gram, sides = StoredGram(gram.stored, gram.envelope), code[:, row_class[rows]]
 
@@ -94,25 +94,37 @@ def train_in_batches(
             sigmoids, stack.certificates(0),
         )  # fmt: skip
 
-    plan = batches(labelling, row_class[weighted])
-    trained = parallel_map(train, plan)
-    if not all(trained):
+    trained = [each for each in parallel_map(train, plan) if each]
+    if len(trained) < len(plan):
         return None
     order = np.argsort(np.concatenate(plan))
+    whole = trained[0] if len(plan) == 1 else _joined(trained, order)
+    support, place = pooled_support(whole.rows, data.size, row_class)
+    entries = whole.coef, place[whole.rows], np.concatenate([[0], whole.counts.cumsum()])
+    model = Model(
+        [data.kernel] * len(order), support, data.kernel.centres(data.rows, support),
+        sparse.csr_array(entries, (len(order), len(support))), whole.intercepts,
+        data.rows.shape, certificate=worst(whole.certificates),
+        converged=bool(whole.solved.all()) and all(each.primal < np.inf for each in whole.certificates),
+        iterations=whole.steps, margins=whole.margins, bounded=whole.bounded,
+    )  # fmt: skip
+    return model, whole.solved, whole.sigmoids
+
+
+def _joined(trained: list[_Batch], order: Indices) -> _Batch:
+    """As one batch, with the machines in this order."""
 
     def joined(name: str) -> Floats:
         return np.concatenate([getattr(batch, name) for batch in trained])
 
-    support, place = pooled_support(joined("rows"), data.size, row_class)
-    entries = joined("coef"), place[joined("rows")], np.append(0, joined("counts").cumsum())
-    certificates = [each for batch in trained if batch for each in batch.certificates]
-    solved = joined("solved")[order]
-    model = Model(
-        [data.kernel] * len(order), support, data.kernel.centres(data.rows, support),
-        sparse.csr_array(entries, (len(order), len(support)))[order], joined("intercepts")[order],
-        data.rows.shape, certificate=worst([certificates[n] for n in order.tolist()]),
-        converged=bool(solved.all()) and all(each.primal < np.inf for each in certificates),
-        iterations=joined("steps")[order],
-        margins=joined("margins")[order], bounded=joined("bounded")[order],
-    )  # fmt: skip
-    return model, solved, joined("sigmoids")[order]
+    ends, counts = joined("counts").cumsum()[order], joined("counts")[order]
+    entries = np.arange(counts.sum()) + np.repeat(ends - counts.cumsum(), counts)
+    certificates = [each for batch in trained for each in batch.certificates]
+    by_machine = "intercepts", "margins", "bounded", "steps", "solved", "sigmoids"
+    return _Batch(
+        joined("rows")[entries],
+        joined("coef")[entries],
+        counts,
+        certificates=[certificates[n] for n in order.tolist()],
+        **{name: joined(name)[order] for name in by_machine},
+    )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, Mask, column, dot
+from dualgap._support.arrays import Floats, Indices, Mask, column, dot, peak
+from dualgap._support.lazy import cached_property
 from dualgap.core.certificate import Assessment, Certificate
 from dualgap.core.formulation import Formulation, trusted
 from dualgap.core.instance import Dataset, Instance
@@ -57,8 +58,9 @@ def stackable(
     if not (soft or (len(path) == 1 and type(path[0]) is NuSVM)) or not all(map(trusted, path)):
         return False
     counts = np.bincount(row_class, minlength=len(labelling.classes))
-    rows = (abs(labelling.sides) @ counts).max()
-    in_runs = batched and labelling.rule == "vote"
+    pairs = labelling.rule == "vote"  # of which there can be very many
+    rows = np.sort(counts)[-2:].sum() if pairs else (counts @ abs(labelling.code)).max()
+    in_runs = batched and pairs
     values = (3 * rows + 2 * _RUN_ROWS) ** 2 if in_runs else np.inf
     return bool(
         all(each is None for each in asked)
@@ -94,15 +96,12 @@ class Stack:
     ) -> "Stack | None":
         """sides[m, row] is the label in machine m of a row of `gram`, or 0. None if ν is infeasible."""
         sides = np.ascontiguousarray(sides)
-        used = (sides != 0) & (weights > 0)
-        counts = used.sum(axis=1)
-        real, rows = (
-            np.arange(counts.max()) < column(counts),
-            np.zeros((len(counts), counts.max()), np.int64),
-        )
-        rows[real] = np.flatnonzero(used) % used.shape[1]
-        y, s = np.ones(rows.shape), weights[rows] * real  # the padding has no weight
-        y[real] = sides[used]
+        used = np.flatnonzero((sides != 0) & (weights > 0))
+        counts = np.diff(used.searchsorted(len(weights) * np.arange(len(sides) + 1)))
+        real = np.arange(counts.max()) < column(counts)
+        rows, y = np.zeros(real.shape, np.int64), np.ones(real.shape)
+        rows[real] = used - np.repeat(len(weights) * np.arange(len(sides)), counts)
+        y[real], s = sides.take(used), weights[rows] * real  # the padding has no weight
         # C multiplies the weights, so one formulation serves for the whole path.
         costs = np.array([getattr(each, "C", 1.0) for each in path], float)[:, None, None]
         try:
@@ -122,12 +121,18 @@ class Stack:
         """Each machine's, from the stack's one certificate, whose figures are arrays."""
         whole, found = self.found.certificate, []
         figures = whole.primal, whole.dual, whole.infeasibility, whole.kkt_violation, whole.rounding
-        for a, b, c, d, e in np.array([each[place] for each in figures]).T.tolist():  # type: ignore[index]
+        for a, b, c, d, e in zip(*(each[place].tolist() for each in figures), strict=True):  # type: ignore[index]
+            own = dict(vars(whole), primal=a, dual=b, infeasibility=c, kkt_violation=d, rounding=e)
             found.append(object.__new__(Certificate))  # a frozen class's own __init__ is slow
-            vars(found[-1]).update(
-                vars(whole), primal=a, dual=b, infeasibility=c, kkt_violation=d, rounding=e
-            )
+            object.__setattr__(found[-1], "__dict__", own)
         return found
+
+    @cached_property
+    def widest_gaps(self) -> Floats:
+        """For each place where all are solved: the largest size of a machine's relative gap."""
+        whole = self.found.certificate
+        with np.errstate(invalid="ignore"):
+            return peak(whole.gap / np.where(whole.scale, whole.scale, 1.0))
 
     def machines(self, place: int) -> list[Machine | None]:
         """For a C-SVM: the machines that are solved."""
@@ -146,4 +151,4 @@ class Stack:
     @property
     def margins(self) -> Floats:
         """What each machine at the path's first place is to be divided by."""
-        return np.broadcast_to(self.found.margin, self.solved.shape)[0]
+        return np.full(self.solved.shape, self.found.margin)[0]

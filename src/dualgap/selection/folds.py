@@ -1,13 +1,14 @@
 """Trains and scores one kernel's candidates on cross-validation folds."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
+from dualgap._support.lazy import cached_property
 from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import InputError, SolverError
 from dualgap.gram.general import StoredGram
@@ -53,6 +54,24 @@ class Trial:
     failure: str | None = None
 
 
+class _Solved(Sequence[Machine]):
+    """A stack's machines at a place where it solved them all. Most are never looked at one by one."""
+
+    def __init__(self, stack: Stack, place: int, held_out: Floats) -> None:
+        self._stack, self._place = stack, place
+        self.held_out, self.widest_gap = held_out, float(stack.widest_gaps[place])
+
+    @cached_property
+    def _machines(self) -> list[Any]:
+        return self._stack.machines(self._place)
+
+    def __len__(self) -> int:
+        return self.held_out.shape[1]
+
+    def __getitem__(self, number: Any) -> Any:
+        return self._machines[number]
+
+
 @dataclass(frozen=True, eq=False)
 class Scoring:
     """`scorer(estimator, rows)` scores a fitted estimator. None means accuracy, or R²."""
@@ -66,14 +85,17 @@ class Scoring:
         estimator: Any,
         data: Dataset,
         fold: Fold,
-        machines: list[Machine],
-        values: Floats | None,
+        machines: Sequence[Machine],
         seconds: float,
     ) -> Trial:
-        if values is None:
+        if isinstance(machines, _Solved):
+            values, gap, complaint = machines.held_out, machines.widest_gap, None
+        else:
             values = np.column_stack(
                 [machine.on_training_rows(data, fold.test) for machine in unpacked(machines)]
             )
+            gap = max(abs(each.certificate.relative_gap) for each in machines if each.certificate)
+            complaint = next((each.complaint for each in machines if each.complaint), None)
         y, weights, labelling, errors = (
             self.y[fold.test],
             self.weights[fold.test],
@@ -81,7 +103,7 @@ class Scoring:
             None,
         )
         if self.scorer is not None:
-            model = gather(machines, data, fold.row_class if labelling else None)
+            model = gather(machines := list(machines), data, fold.row_class if labelling else None)
             if labelling:
                 sigmoids = _sigmoids(estimator, data, fold, machines, self.weights)
                 support_class = fold.row_class[model.support]
@@ -100,10 +122,6 @@ class Scoring:
             number = np.searchsorted(labelling.classes, y).clip(max=len(labelling.classes) - 1)
             sides = labelling.code[number] * (labelling.classes[number] == y)[:, None]
             errors = np.einsum("i,im->m", weights, (sides != 0) & ((values >= 0) != (sides > 0)))
-        gap = max(
-            abs(machine.certificate.relative_gap) for machine in machines if machine.certificate
-        )
-        complaint = next((machine.complaint for machine in machines if machine.complaint), None)
         return Trial(scores, seconds, gap, errors, complaint)
 
 
@@ -132,8 +150,8 @@ def stacks(estimators: list[Any], data: Dataset, fold: Fold) -> bool:
 
 def _stacked(
     estimators: list[Any], data: Dataset, fold: Fold
-) -> Iterator[tuple[list[Machine | None], Floats | None]]:
-    """For each candidate in turn, the machines that a stack solved, and if all, their held-out values."""
+) -> Iterator[Sequence[Machine | None]]:
+    """For each candidate in turn, the machines that a stack solved."""
     binary = fold.labelling and estimators[0]._formulation().labels == "signs"
     code, stack = fold.labelling.code if fold.labelling and binary else np.ones((1, 1)), None
     if isinstance(data.gram, StoredGram) and stacks(estimators, data, fold):
@@ -141,14 +159,14 @@ def _stacked(
         stack = Stack.train(path, estimators[0]._trainer(), data, sides, fold.costs, data.gram)
     if stack is None:
         for _ in estimators:
-            yield [None] * code.shape[1], None
+            yield [None] * code.shape[1]
         return
     answer = stack.found.answer
     for place, values in enumerate(stack.outputs.on(fold.test, answer.coef)):
-        yield (
-            stack.machines(place),
-            values.T + answer.intercept[place] if stack.solved[place].all() else None,
-        )
+        if stack.solved[place].all():
+            yield _Solved(stack, place, values.T + answer.intercept[place])
+        else:
+            yield stack.machines(place)
 
 
 def along(
@@ -162,11 +180,12 @@ def along(
 
     The first starts from `opening`, the first of another fold; this fold's first is returned.
     """
-    trials, first, previous, previous_C = [], None, opening, None
+    trials, first, previous_C = [], None, None
+    previous: Sequence[Machine] | None = opening
     outputs: dict[int, Outputs] = {}
     ready, began = _stacked(estimators, data, fold), time.perf_counter()
     for estimator in estimators:
-        machines, values = next(ready)
+        machines = next(ready)
         C = getattr(estimator._formulation(), "C", None)
         ratio = C / previous_C if previous_C and C and np.isfinite(C) else 1.0
         try:
@@ -174,10 +193,8 @@ def along(
         except (InputError, SolverError) as error:
             trials.append(Trial({}, failure=str(error)))
             continue
-        trials.append(
-            scoring.trial(estimator, data, fold, done, values, time.perf_counter() - began)
-        )
-        first, previous, previous_C, began = first or done, done, C, time.perf_counter()
+        trials.append(scoring.trial(estimator, data, fold, done, time.perf_counter() - began))
+        first, previous, previous_C, began = first or list(done), done, C, time.perf_counter()
     return trials, first
 
 
@@ -185,12 +202,12 @@ def _completed(
     estimator: Any,
     data: Dataset,
     fold: Fold,
-    machines: list[Any],
-    previous: list[Machine] | None,
+    machines: Any,
+    previous: Sequence[Machine] | None,
     ratio: float,
     outputs: dict[int, Outputs],
-) -> list[Machine]:
-    if all(machines):
+) -> Sequence[Machine]:
+    if isinstance(machines, _Solved):
         return machines
     if fold.labelling:
         posed = estimator._instances(data, fold.labelling, fold.row_class, fold.costs)

@@ -68,7 +68,7 @@ def conditions(
     z: Floats, gradient: Floats, lower: Floats, upper: Floats, group: Indices, intercepts: Floats,
     multipliers: Floats, violations: Floats,
 ) -> None:  # fmt: skip
-    """Each group's multiplier, and the worst KKT violation once their mean is moved to the intercept."""
+    """Each group's multiplier; and, given intercepts, the worst KKT violation once their mean is moved there."""
     count, groups = z.shape[1], multipliers.shape[1]
     for m in range(z.shape[0]):
         near, mean = 1e-300, 0.0
@@ -79,7 +79,8 @@ def conditions(
             for k in range(count):
                 if group[m, k] == g:
                     rise, fall = min(upper[m, k] - z[m, k], near), min(z[m, k] - lower[m, k], near)
-                    free, slope = min(rise, fall) / near, gradient[m, k]
+                    room, slope = min(rise, fall), gradient[m, k]
+                    free = room / near if room > 0 else 0.0
                     if free > 0:  # a running mean, which a large common offset does not disturb
                         weight, freest = weight + free, max(freest, free)
                         total += (slope - total) * free / weight
@@ -90,7 +91,11 @@ def conditions(
                 -total if freest > 0.5 else -(low + high) / 2 if abs(low) < np.inf else 0.0
             )
             mean += multipliers[m, g] / groups
+        if not intercepts.size:
+            continue
+        worst = 0.0
         for k in range(count):
             reduced = gradient[m, k] + intercepts[m] + (multipliers[m, group[m, k]] - mean)
-            room = upper[m, k] - z[m, k] if reduced < 0 else z[m, k] - lower[m, k]
-            violations[m] = max(violations[m], abs(reduced) * min(room, near) / near)
+            above, below = upper[m, k] - z[m, k], z[m, k] - lower[m, k]
+            worst = max(worst, abs(reduced) * min(above if reduced < 0 else below, near))
+        violations[m] = worst / near
