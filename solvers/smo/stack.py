@@ -61,32 +61,34 @@ def _violations(
 
 
 class StackOutputs:
-    """`Outputs` for coefficients indexed [path, machine, row]. Machine m has rows[m, :counts[m]]."""
+    """`Outputs` for coefficients indexed [path, machine, row]. Machine m has rows[m, :counts[m]].
 
-    def __init__(self, gram: Gram, rows: Indices, counts: Indices) -> None:
-        self.K, self.rows, self.counts = gram.stored, rows, counts
+    Outputs on the `held_out` rows are computed alongside, while each line of K is in the cache.
+    """
+
+    def __init__(self, gram: Gram, rows: Indices, counts: Indices, held_out: Indices) -> None:
+        self.K, self.rows, self.counts, self._first = gram.stored, rows, counts, len(held_out)
+        self._at = np.concatenate([held_out[None].repeat(len(rows), 0), rows], axis=1)
         self._envelope, self._coef = gram.envelope[rows], np.zeros(())
         self._values = self.noise = self.most_noise = np.zeros(())
 
     def __call__(self, coef: Floats) -> Floats:
+        return self._updated(coef)[..., self._first :]
+
+    def held_out(self, coef: Floats) -> Floats:
+        """Every machine's outputs on the held-out rows."""
+        return self._updated(coef)[..., : self._first]
+
+    def _updated(self, coef: Floats) -> Floats:
         if (changed := coef != self._coef).any():
             changed = changed.any(-1, keepdims=True)
-            fresh = self.at(self.rows, self.counts, coef * changed)
-            self._coef, self._values = (
-                coef.copy(),
-                fresh if changed.all() else np.where(changed, fresh, self._values),
-            )
+            fresh = self.at(self._at, self.counts + self._first, coef * changed)
+            self._coef = coef.copy()
+            self._values = fresh if changed.all() else np.where(changed, fresh, self._values)
             error = EPSILON * summed_error(coef * self._envelope)
-            self.noise, self.most_noise = (
-                column(error) * self._envelope,
-                error * self._envelope.max(-1),
-            )
-        return self._values if self._values.ndim else np.zeros(coef.shape)
-
-    def on(self, others: Indices, coef: Floats) -> Floats:
-        """Every machine's outputs on the same other rows."""
-        count = len(self.rows)
-        return self.at(np.tile(others, (count, 1)), np.full(count, len(others)), coef)
+            self.noise = column(error) * self._envelope
+            self.most_noise = error * self._envelope.max(-1)
+        return self._values if self._values.ndim else np.zeros((len(coef), *self._at.shape))
 
     def at(self, at: Indices, counts: Indices, coef: Floats) -> Floats:
         """Machine m's outputs on the rows at[m, :counts[m]]."""

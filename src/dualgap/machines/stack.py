@@ -25,6 +25,7 @@ _LARGEST_MACHINE, _LARGEST_ALONE = 1300, 500
 _RUN_ROWS = 400
 # A batch of machines this small is soon done, so the clock is read only between batches.
 _UNTIMED_ROWS = 200
+_NO_ROWS = np.zeros(0, np.int64)
 
 
 def batches(labelling: Labelling, row_class: Indices) -> list[Indices]:
@@ -93,6 +94,7 @@ class Stack:
         sides: Indices,
         weights: Floats,
         gram: Gram,
+        held_out: Indices = _NO_ROWS,
     ) -> "Stack | None":
         """sides[m, row] is the label in machine m of a row of `gram`, or 0. None if ν is infeasible."""
         sides = np.ascontiguousarray(sides)
@@ -110,7 +112,7 @@ class Stack:
             )
         except InfeasibleError:
             return None
-        outputs = StackOutputs(gram, rows, counts)
+        outputs = StackOutputs(gram, rows, counts, held_out)
         vars(instance).update(gram=gram, outputs=outputs)
         found, met, steps = solve_stack(
             Task(instance, replace(trainer.goal, max_time=None)), outputs

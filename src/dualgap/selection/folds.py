@@ -156,13 +156,14 @@ def _stacked(
     code, stack = fold.labelling.code if fold.labelling and binary else np.ones((1, 1)), None
     if isinstance(data.gram, StoredGram) and stacks(estimators, data, fold):
         path, sides = [each._formulation() for each in estimators], code.T[:, fold.row_class]
-        stack = Stack.train(path, estimators[0]._trainer(), data, sides, fold.costs, data.gram)
+        trainer = estimators[0]._trainer()
+        stack = Stack.train(path, trainer, data, sides, fold.costs, data.gram, fold.test)
     if stack is None:
         for _ in estimators:
             yield [None] * code.shape[1]
         return
     answer = stack.found.answer
-    for place, values in enumerate(stack.outputs.on(fold.test, answer.coef)):
+    for place, values in enumerate(stack.outputs.held_out(answer.coef)):
         if stack.solved[place].all():
             yield _Solved(stack, place, values.T + answer.intercept[place])
         else:
