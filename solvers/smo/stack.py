@@ -136,8 +136,8 @@ def solve_stack(task: Task, outputs: StackOutputs) -> tuple[Assessment, Mask, In
 
     def open_gap() -> Floats:
         assessment = task.assess(task.answer(descent.z))
-        found[:] = [(assessment, task.goal.met_by(assessment.certificate))]
-        met = found[0][1]
+        met = task.goal.met_by(assessment.certificate)
+        found[:] = [(assessment, met)]
         return 0.0 * met if met.all() else np.where(met, 0.0, assessment.certificate.proven_gap)
 
     minimise(descent, task.goal, open_gap)

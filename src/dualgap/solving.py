@@ -220,19 +220,25 @@ def run(
     observer: Observer | None = None, slot: Slot | None = None,
 ) -> Outcome:  # fmt: skip
     """`start` has one coefficient for each row of the data."""
-    task = Task(instance, goal, None if start is None else start[instance.kept], observer, slot)
-    return run_together(solver, [task])[0]
+    return run_together([instance], solver, goal, [start], observer, [slot])[0]
 
 
-def run_together(solver: Solver, tasks: Sequence[Task]) -> list[Outcome]:
+def run_together(
+    instances: Sequence[Instance], solver: Solver, goal: Goal, starts: Sequence[Floats | None],
+    observer: Observer | None, slots: Sequence[Slot | None],
+) -> list[Outcome]:  # fmt: skip
     """`run` for problems that differ only in their targets."""
-    first = tasks[0].instance
+    first = instances[0]
     if reason := solver.refusal(first):
         raise InputError(f'solver "{solver.name}" cannot solve {first.formulation}: {reason}')
     what = f'solver "{solver.name}" on {first.size:,} rows'
     leaner = first.quadratic and solver.name not in ("smo", "linear", "cg", "newton", "subspace")
     advice = "the default solver never stores the Gram matrix" if leaner and first.convex else ""
     require_memory(solver.bytes_needed(first), what, advice)
+    tasks = [
+        Task(instance, goal, None if start is None else start[instance.kept], observer, slot)
+        for instance, start, slot in zip(instances, starts, slots, strict=True)
+    ]
     try:
         answers = solver.together(tasks)
     except np.linalg.LinAlgError as error:

@@ -26,10 +26,11 @@ class MovedModules:
     """A finder and loader for `sys.meta_path`."""
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        old = next((old for old in _HOMES if f"{name}.".startswith(f"dualgap.{old}.")), None)
-        if old is None:
+        package, _dot, path = name.partition(".")
+        old = path if path in _HOMES else path.partition(".")[0]
+        if package != "dualgap" or old not in _HOMES:
             return None
-        home = name.replace(f"dualgap.{old}", f"dualgap.{_HOMES[old]}", 1)
+        home = f"{package}.{_HOMES[old]}{path.removeprefix(old)}"
         return ModuleSpec(name, self, loader_state=home)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:

@@ -158,7 +158,9 @@ def labelled_lines(rows: list[tuple[str, str]]) -> str:
 
 def labelled_table(rows: list[tuple[str, str]]) -> str:
     cell = '<{0} style="text-align:left">{1}</{0}>'.format
-    body = (f"<tr>{cell('th', label)}{cell('td', escape(text))}</tr>" for label, text in rows)
+    body = (
+        f"<tr>{cell('th', escape(label))}{cell('td', escape(text))}</tr>" for label, text in rows
+    )
     # The classes keep a user's dollar signs from being typeset.
     return f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(body)}</table></div>'
 
@@ -223,10 +225,13 @@ def assess(instance: Instance, answer: Answer, sample: int | None = None) -> Ass
     """With `sample`, the dual value of a low-rank answer may be estimated from that many rows."""
     if not instance.derives:
         return from_values(instance, answer, sample)
-    found, qp, kkt = findings(instance.risk, answer), instance.box_qp, np.nan
+    risk, qp, kkt, moved = instance.risk, instance.box_qp, np.nan, 0.0
+    found = findings(risk, answer)
     if qp is not None and qp.groups:
         kkt = qp.violation(answer.beta, found.outputs, answer.intercept)
-    moved = _relative_move(found.offered, found.point.ravel())
+    if not answer.witness:
+        unit = risk.curvature[0] if risk.ridged and answer.dual_point is None else 1.0
+        moved = _relative_move(unit * answer.beta.ravel(), found.point.ravel())
     figures = found.primal, found.dual, moved, kkt, found.rounding
     certificate = _certificate(instance, *figures, **found.labels)
     return Assessment(certificate, found.outputs, instance, answer, found)

@@ -259,13 +259,16 @@ def checked_formulation(formulation: object, task: str | None = None) -> Formula
 
 def written(formulation: Formulation, *methods: str) -> bool:
     """Whether all were written for this primal: beside it or after it, and not inherited."""
-    for method in methods:
-        for owner in (formulation, *type(formulation).__mro__):
-            if method in (names := vars(owner)) or "primal" in names:
-                break
-        if method not in names or getattr(names[method], "__module__", "") == __name__:
-            return False
-    return formulation._by_hand
+    return all(_written(formulation, method) for method in methods)
+
+
+def _written(formulation: Formulation, method: str) -> bool:
+    for names in map(vars, (formulation, *type(formulation).__mro__)):
+        if method in names:
+            return formulation._by_hand and getattr(names[method], "__module__", "") != __name__
+        if "primal" in names:
+            break
+    return False
 
 
 def trusted(formulation: Formulation) -> bool:

@@ -16,16 +16,14 @@ if TYPE_CHECKING:
 
 
 class Findings(NamedTuple):
-    """`point` is the dual point, and `offered` what the solver gave for it. `priced_gap` is the
-    relative gap, were broken constraints merely charged for. `labels` are further fields of the
-    certificate.
+    """`point` is the dual point. `priced_gap` is the relative gap, were broken constraints merely
+    charged for. `labels` are further fields of the certificate.
     """
 
     primal: float
     dual: float
     rounding: float
     outputs: Floats
-    offered: Floats
     point: Floats
     variables: dict[str, PerMachine]
     multipliers: dict[str, PerMachine]
@@ -35,12 +33,7 @@ class Findings(NamedTuple):
 
 def findings(risk: Derived, answer: Answer) -> Findings:
     """The answer's witness is used only if it is for that very model."""
-    coef, point, witness, landmarks = (
-        answer.coef,
-        answer.dual_point,
-        answer.witness,
-        answer.landmarks,
-    )
+    coef, point, witness = answer.coef, answer.dual_point, answer.witness
     intercept = np.broadcast_to(answer.intercept, risk.reading.g[0].shape[1:])
     if witness is None or not (
         np.array_equal(risk.main(witness.coef), coef)
@@ -53,13 +46,12 @@ def findings(risk: Derived, answer: Answer) -> Findings:
             )
         witness = risk.witness(coef.ravel(), intercept, None if point is None else point.ravel())
     beta, labels, norms = risk.dual_point(witness), {}, None
-    if landmarks is not None:
-        norm = low_rank_norm(risk.grams[0], beta, coef.ravel(), landmarks)
+    if answer.landmarks is not None:
+        norm = low_rank_norm(risk.grams[0], beta, coef.ravel(), answer.landmarks)
         length = np.sqrt([norm.norm2])
         labels, norms = norm.labels, (length, np.sqrt([norm.norm2 + norm.error]) - length)
     lower, upper = risk.lower(witness, beta, norms), risk.upper(witness, beta)
     first = risk.reading.models[0]
-    offered = answer.beta * (risk.curvature[0] if risk.ridged and point is None else 1.0)
     # A model with an intercept is outside a primal that has none.
     allowed = upper.valid and (first.b is not None or not intercept.any())
     scale = max(abs(upper.estimate), abs(lower.estimate)) or 1.0
@@ -69,7 +61,6 @@ def findings(risk: Derived, answer: Answer) -> Findings:
         lower.estimate if lower.valid else -np.inf,
         upper.rounding * allowed + (lower.rounding if lower.valid else 0.0),
         risk.main(risk.outputs(witness.coef)[0]),
-        (risk.main(beta) if answer.witness else offered).ravel(),
         risk.main(beta),
         {each.name(): np.array(each.value)[()] for each in risk.further if each is not first.b},
         _multipliers(risk, beta),

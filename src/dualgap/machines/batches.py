@@ -94,37 +94,27 @@ def train_in_batches(
             sigmoids, stack.certificates(0),
         )  # fmt: skip
 
-    trained = [each for each in parallel_map(train, plan) if each]
-    if len(trained) < len(plan):
+    trained = parallel_map(train, plan)
+    if not all(trained):
         return None
     order = np.argsort(np.concatenate(plan))
-    whole = trained[0] if len(plan) == 1 else _joined(trained, order)
-    support, place = pooled_support(whole.rows, data.size, row_class)
-    entries = whole.coef, place[whole.rows], np.concatenate([[0], whole.counts.cumsum()])
-    model = Model(
-        [data.kernel] * len(order), support, data.kernel.centres(data.rows, support),
-        sparse.csr_array(entries, (len(order), len(support))), whole.intercepts,
-        data.rows.shape, certificate=worst(whole.certificates),
-        converged=bool(whole.solved.all()) and all(each.primal < np.inf for each in whole.certificates),
-        iterations=whole.steps, margins=whole.margins, bounded=whole.bounded,
-    )  # fmt: skip
-    return model, whole.solved, whole.sigmoids
-
-
-def _joined(trained: list[_Batch], order: Indices) -> _Batch:
-    """As one batch, with the machines in this order."""
 
     def joined(name: str) -> Floats:
         return np.concatenate([getattr(batch, name) for batch in trained])
 
-    ends, counts = joined("counts").cumsum()[order], joined("counts")[order]
-    entries = np.arange(counts.sum()) + np.repeat(ends - counts.cumsum(), counts)
-    certificates = [each for batch in trained for each in batch.certificates]
-    by_machine = "intercepts", "margins", "bounded", "steps", "solved", "sigmoids"
-    return _Batch(
-        joined("rows")[entries],
-        joined("coef")[entries],
-        counts,
-        certificates=[certificates[n] for n in order.tolist()],
-        **{name: joined(name)[order] for name in by_machine},
-    )
+    support, place = pooled_support(joined("rows"), data.size, row_class)
+    entries = joined("coef"), place[joined("rows")], np.append(0, joined("counts").cumsum())
+    coef = sparse.csr_array(entries, (len(order), len(support)))
+    if len(plan) > 1:  # one batch is already in order, and SciPy is slow to index
+        coef = coef[order]
+    certificates = [each for batch in trained if batch for each in batch.certificates]
+    solved = joined("solved")[order]
+    model = Model(
+        [data.kernel] * len(order), support, data.kernel.centres(data.rows, support),
+        coef, joined("intercepts")[order],
+        data.rows.shape, certificate=worst([certificates[n] for n in order.tolist()]),
+        converged=bool(solved.all()) and all(each.primal < np.inf for each in certificates),
+        iterations=joined("steps")[order],
+        margins=joined("margins")[order], bounded=joined("bounded")[order],
+    )  # fmt: skip
+    return model, solved, joined("sigmoids")[order]

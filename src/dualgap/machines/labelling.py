@@ -8,6 +8,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Labels, Mask
 from dualgap._support.compiled.jit import compiled
+from dualgap._support.labels import probabilities
 from dualgap._support.lazy import cached_property
 from dualgap.machines.probability import couple
 
@@ -141,5 +142,5 @@ class Labelling:
         likelihood = self._by_class(np.log(2 * positive_side), np.log(2 - 2 * positive_side))[
             :, self.present
         ]
-        result[:, self.present] = np.exp(likelihood - likelihood.max(axis=1, keepdims=True))
-        return result / result.sum(axis=1, keepdims=True)
+        result[:, self.present] = probabilities(likelihood)
+        return result

@@ -99,10 +99,11 @@ class Stack:
         """sides[m, row] is the label in machine m of a row of `gram`, or 0. None if ν is infeasible."""
         sides = np.ascontiguousarray(sides)
         used = np.flatnonzero((sides != 0) & (weights > 0))
-        counts = np.diff(used.searchsorted(len(weights) * np.arange(len(sides) + 1)))
+        starts = len(weights) * np.arange(len(sides) + 1)  # of each machine, in the flat array
+        counts = np.diff(used.searchsorted(starts))
         real = np.arange(counts.max()) < column(counts)
         rows, y = np.zeros(real.shape, np.int64), np.ones(real.shape)
-        rows[real] = used - np.repeat(len(weights) * np.arange(len(sides)), counts)
+        rows[real] = used - np.repeat(starts[:-1], counts)
         y[real], s = sides.take(used), weights[rows] * real  # the padding has no weight
         # C multiplies the weights, so one formulation serves for the whole path.
         costs = np.array([getattr(each, "C", 1.0) for each in path], float)[:, None, None]

@@ -18,7 +18,6 @@ from dualgap.core.checkpoint import Checkpoint, Slot
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
 from dualgap.core.solution import Outcome
-from dualgap.core.task import Task
 from dualgap.errors import InfeasibleError
 from dualgap.machines.dispatch import dispatch, travels
 from dualgap.machines.machine import Machine
@@ -89,12 +88,10 @@ class Trainer:
         if self.client is not None:
             data = instances[0].data.on_cluster(self.client)
             instances = [each.under(each.formulation, data) for each in instances]
+        numbers = range(len(instances))
+        starts, slots = [start(n) for n in numbers], [checkpoint.slot(n) for n in numbers]
         with gap_display(self.progress) as observer:
-            tasks = []
-            for number, instance in enumerate(instances):
-                kept = None if (whole := start(number)) is None else whole[instance.kept]
-                tasks.append(Task(instance, self.goal, kept, observer, checkpoint.slot(number)))
-            return run_together(solver, tasks)
+            return run_together(instances, solver, self.goal, starts, observer, slots)
 
     def _side_by_side(
         self,

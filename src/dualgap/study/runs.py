@@ -128,8 +128,9 @@ class Run:
         if isinstance(self.kernel, Precomputed):
             X, new = X[:, self.train], new[:, self.train]
         formulation = getattr(self.method, "formulation", self.method)
-        given = {name: each[self.train] for name, each in data.given.items()}
-        given = taken_by(formulation.primal, given) if isinstance(formulation, Formulation) else {}
+        is_formulation = isinstance(formulation, Formulation)
+        taken = taken_by(formulation.primal, data.given) if is_formulation else {}
+        given = {name: each[self.train] for name, each in taken.items()}
         began = time.perf_counter()
         model, chosen = self._tuned(X, y, given)
         if self.scale:
