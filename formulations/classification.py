@@ -10,7 +10,8 @@ import numpy as np
 from dualgap._support.arrays import Floats, PerMachine, column, dot
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
-from dualgap.core.formulation import QuadraticFormulation, is_parameter
+from dualgap._support.parameters import is_parameter
+from dualgap.core.formulation import QuadraticFormulation
 from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
@@ -164,6 +165,6 @@ class NuSVM(QuadraticFormulation):
 
     def repair(self, beta: Floats, y: Floats, s: Floats) -> Floats:
         caps = s * np.array([y > 0, y < 0]).reshape(2, *[1] * (s.ndim - y.ndim), *y.shape)
-        alpha = np.clip(y * beta, 0.0, caps)
+        alpha = np.minimum(positive_part(y * beta), caps)
         half = np.maximum(self.nu * s.sum(-1) / 2, alpha.sum(-1).min(axis=0))
         return y * rebalance(alpha, 0.0, caps, half).sum(axis=0)

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, PerMachine
+from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, by_machine, filled
+from dualgap._support.compiled.quantiles import select_quantiles
 from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_number
 from dualgap._support.lazy import cp
+from dualgap._support.parameters import is_parameter
 from dualgap._support.resources import require_memory
-from dualgap.core.formulation import is_parameter
 from dualgap.derivation.models import linear_model as linear_model
 from dualgap.errors import InputError
 
@@ -66,11 +67,7 @@ def positive_part(values: Floats | float) -> Floats:
 
 def quantiles(values: Floats, s: Floats, share: float) -> tuple[PerMachine, PerMachine]:
     """The least and the greatest t with `share` of the weight below it, ties counting either way."""
-    shape, count = values.shape[:-1], values.shape[-1]
-    order = np.argsort(np.where(s > 0, values, np.inf)).reshape(-1, count)
-    order += count * np.arange(len(order))[:, None]
-    cumulative = np.broadcast_to(s, values.shape).take(order).cumsum(-1)
-    wanted = np.minimum(share * np.array([1 - 16 * EPSILON, 1 + 16 * EPSILON]), 1.0)[:, None, None]
-    places = (cumulative >= wanted * cumulative[:, -1:]).argmax(-1)
-    low, high = values.take(order[np.arange(len(order)), places])
-    return low.reshape(shape)[()], high.reshape(shape)[()]
+    ends = np.empty((2, *values.shape[:-1]))
+    values, s = by_machine(filled(values.shape, values), filled(values.shape, s))  # to reorder
+    select_quantiles(values, s, float(share), ends.reshape(2, -1))
+    return ends[0], ends[1]

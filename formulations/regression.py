@@ -10,7 +10,8 @@ import numpy as np
 from dualgap._support.arrays import EPSILON, Floats, dot
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
-from dualgap.core.formulation import QuadraticFormulation, is_parameter
+from dualgap._support.parameters import is_parameter
+from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
@@ -74,7 +75,7 @@ def _two_sided_qp(y: Floats, cap: Floats, epsilon: float, **equalities: Any) -> 
         np.concatenate([epsilon - y, -epsilon - y]),
         np.concatenate([zero, -cap]),
         np.concatenate([cap, zero]),
-        row=np.tile(np.arange(len(y)), 2),
+        row=np.arange(2 * len(y)) % len(y),
         **equalities,
     )
 

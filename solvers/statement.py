@@ -7,11 +7,12 @@ import math
 from dualgap._support.given import with_given
 from dualgap._support.lazy import Matrix, cp
 from dualgap.core.formulation import written
-from dualgap.core.instance import CHECKED_ROWS, Instance
+from dualgap.core.instance import Instance
 from dualgap.derivation.dual import derived_dual
 from dualgap.derivation.models import LinearModel, features
 from dualgap.derivation.reading import on_factor, stated
 from dualgap.errors import InputError
+from dualgap.gram.general import CHECKED_ROWS
 from dualgap.kernels import Linear
 
 

@@ -55,7 +55,8 @@ def test_the_usual_routes_agree():
 @pytest.mark.parametrize(("part", "culprit"), [("dual", "clarabel-dual"), ("box_qp", "smo")])
 def test_a_misprint_is_caught(part, culprit):
     planted = type("Planted", (F.CSVM,), {part: lambda self, *a: getattr(F.CSVM(0.95), part)(*a)})
-    assert with_status(cross_check(planted(), *LARGE, kernel=RBF(0.5)), "DISAGREES") == {culprit}
+    report = cross_check(planted(), *LARGE, kernel=RBF(0.5))
+    assert with_status(report, "DISAGREES") == {culprit}, str(report)
 
 
 def test_a_wrong_seed_is_caught():
@@ -71,7 +72,16 @@ def test_a_wrong_seed_is_caught():
 @pytest.mark.filterwarnings("ignore")
 def test_a_fault_in_the_compiled_kernel_is_caught(monkeypatch):
     monkeypatch.setattr(RBF, "_recipe", lambda self: Recipe(SQUARED, EXP, -1.02 * self.gamma))
-    assert "DISAGREEMENT" in cross_check(F.CSVM(), *LARGE, kernel=RBF(0.5)).verdict
+    report = cross_check(F.CSVM(), *LARGE, kernel=RBF(0.5))
+    assert "DISAGREEMENT" in report.verdict
+    # The seeded routes are certified with the true kernel, and not with the faulty one.
+    (X, y), found = LARGE, report.solutions["clarabel-primal"]
+    used = np.flatnonzero(found.coef)
+    outputs = pairwise.rbf_kernel(X, X[used], gamma=0.5) @ found.coef[used]
+    hinge = np.maximum(1 - np.where(y == found.classes[1], 1, -1) * (outputs + found.intercept), 0)
+    assert found.certificate.primal == pytest.approx(
+        found.coef @ outputs / 2 + hinge.sum(), rel=1e-9
+    )
 
 
 @pytest.mark.parametrize("side", ["primal", "dual"])

@@ -19,6 +19,8 @@ def test_slow_libraries_are_imported_only_when_used():
     assert not modules_after("import dualgap, dualgap.cli") & {"numpy", "numba", "sklearn", "cvxpy"}
     solving = "import dualgap as d; d.solve(d.formulations.CSVM(), [[0], [1]], [0, 1])"
     assert not modules_after(solving) & {"sklearn", "cvxpy", "pandas", "matplotlib"}
+    estimators = modules_after("import dualgap.svm")
+    assert not estimators & {"cvxpy", "matplotlib", "sklearn.preprocessing", "sklearn.svm"}
 
 
 def test_a_cpu_without_vector_extensions_and_nowhere_to_cache(tmp_path):

@@ -100,7 +100,7 @@ def _entry(name, target):
         }
         parts[""] = re.sub(r"`(\w+) <.*?>`", r"\1", parts[""])
     else:
-        parts = sections(target.__doc__)
+        parts = dict(sections(target.__doc__))
     properties = (
         f"{key}: {' '.join(each.__doc__.split())}"
         for key, each in members_of(target).items()

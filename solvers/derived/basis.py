@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, dot
+from dualgap.core.certificate import Assessment
 from dualgap.core.task import Answer, Task
 from dualgap.derivation import cone
 from dualgap.derivation.bounds import Derived
@@ -97,6 +98,11 @@ def starting_point(task: Task) -> Floats | None:
     if task.start is None or task.start.shape != risk.reading.g[0].shape:
         return None
     return np.append(task.start, np.zeros(risk.size - task.start.size))
+
+
+def priced_gap(found: Assessment) -> float:
+    """A guide to progress: the relative gap, were broken constraints merely charged for."""
+    return found.derived.priced_gap if found.derived else found.certificate.proven_gap
 
 
 def answer_of(task: Task, witness: Witness, iterations: int) -> Answer:

@@ -11,7 +11,7 @@ from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.risk import Risk, Witness
-from dualgap.solvers.derived.basis import answer_of, starting_point
+from dualgap.solvers.derived.basis import answer_of, priced_gap, starting_point
 from dualgap.solvers.derived.curvature import Preconditioner
 from dualgap.solvers.derived.subspace import Subspace, grow
 
@@ -102,7 +102,7 @@ def _descend(task: Task, answers: list[Answer]) -> Answer | None:
             return replace(
                 answers[0], stop=Stop.ITERATIONS if task.exhausted(steps) else Stop.ROUNDING
             )
-        gap = task.assess(answers[0]).priced_gap
+        gap = priced_gap(task.assess(answers[0]))
         progress = gap < least / 2 or length * gain > 1e-2 * abs(certificate.primal)
         fruitless, least = 0 if progress else fruitless + 1, min(least, gap)
         if fruitless == _FRUITLESS_STEPS:

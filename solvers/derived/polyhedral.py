@@ -11,7 +11,7 @@ from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.risk import Witness
 from dualgap.problems import BoxQP
-from dualgap.solvers.derived.basis import answer_of, restored, starting_point
+from dualgap.solvers.derived.basis import answer_of, priced_gap, restored, starting_point
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import grow
 from dualgap.solvers.derived.variables import VariableGram
@@ -69,12 +69,12 @@ def solve_polyhedral(task: Task, descent: type[Decomposition]) -> Answer:
         y = lagrangian.feasible()
         answer = _answer(task, lagrangian, y, 1.0)
         found = task.assess(answer)
-        if not lagrangian.plain and 3 * goal < found.priced_gap:
+        if not lagrangian.plain and 3 * goal < priced_gap(found):
             # Rows that fall just short of a margin each cost C, which a slightly larger w saves.
             larger = _answer(task, lagrangian, y, 1 + lagrangian.violation)
-            if (other := assess(task.instance, larger)).priced_gap < found.priced_gap / 2:
+            if priced_gap(other := assess(task.instance, larger)) < priced_gap(found) / 2:
                 answer, found = larger, other
-        gap = found.priced_gap
+        gap = priced_gap(found)
         fruitless, least = (0, gap) if gap < 0.8 * least else (fruitless + 1, least)
         last = (
             stop == Stop.ITERATIONS

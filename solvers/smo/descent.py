@@ -140,9 +140,7 @@ class Decomposition:
         # Where large values have cancelled, rounding leaves traces that are no support vectors.
         traces = np.abs(z) <= 16 * EPSILON * largest(self.z)
         if largest(z) < _DIVERGED:
-            self.z = self.qp.feasible(
-                np.where(traces, np.clip(0.0, self.qp.lower, self.qp.upper), z)
-            )
+            self.z = self.qp.feasible(np.where(traces, 0.0, z))
 
     def _report(
         self, z: Callable[[], Floats], objective: float, gap: float, violation: float, drift: Drift,

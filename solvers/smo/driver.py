@@ -6,13 +6,21 @@ from typing import Protocol
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, PerMachine, peak
+from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine
+from dualgap._support.compiled.jit import compiled
 from dualgap.core.goal import WIDEST_GAP, Goal, Stop
 from dualgap.problems import BoxQP
 
 # Stopping a little inside `tol` makes the answer at least as accurate as LIBSVM's at the same tol.
 _TOL_SHARE = 0.5
 _FRUITLESS_CHECKS = 4
+# What is known of one machine: from its last check, from earlier ones, and for its next descent.
+_PROGRESS = np.dtype(
+    [(name, float) for name in ("violation", "noise", "floor")]
+    + [(name, float) for name in ("least_violation", "least_objective", "fruitless")]
+    + [("tightened", float), ("target", float), ("next", float), ("spent", bool)],
+    align=True,
+)
 
 
 class Descent(Protocol):
@@ -37,41 +45,62 @@ def __getattr__(name: str) -> object:
     return importlib.import_module("dualgap.solvers.smo").SMO
 
 
-def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -> Stop:
-    """`open_gap()` certifies `descent.z`: 0 if it meets the goal, and otherwise its relative gap."""
-    spread = (descent.qp.linear.max(-1) - descent.qp.linear.min(-1)) / 2
-    tightened: PerMachine = np.inf
-    least_violation = least_objective = np.inf
-    fruitless = 0
-    foresight: PerMachine = np.where(spread > 0, 1, 8)
-    while True:
-        gradient, violation, noise = descent.check()
-        objective, steepest = descent.qp.objective(descent.z, gradient), peak(gradient)
-        fell = objective < least_objective - 1e-10 * abs(objective)
-        fruitless = (fruitless + 1) * ~(fell | (violation < least_violation / 2))
-        least_violation = np.minimum(least_violation, violation)
-        least_objective = np.minimum(least_objective, objective)
-        floor = noise / 4 + 2 * EPSILON * steepest  # the usual error is well inside its bound
-        spent = descent.exhausted | (violation <= floor) | (fruitless >= _FRUITLESS_CHECKS)
+@compiled
+def _review(
+    z: Floats, gradient: Floats, linear: Floats, tolerance: float, largest_unit: float,
+    first: bool, machines: Floats,
+) -> int:  # fmt: skip
+    """After a check: set each machine's target, and count those that have further to go."""
+    going = 0
+    for m in range(len(machines)):
+        own, objective, steepest, low, high = machines[m], 0.0, 0.0, np.inf, -np.inf
+        for k in range(z.shape[1]):
+            objective += z[m, k] * (gradient[m, k] + linear[m, k]) / 2
+            steepest = max(steepest, abs(gradient[m, k]))
+            low, high = min(low, linear[m, k]), max(high, linear[m, k])
+        if first:
+            own.tightened = own.least_violation = own.least_objective = np.inf
+        fell = objective < own.least_objective - 1e-10 * abs(objective)
+        own.fruitless = 0 if fell or own.violation < own.least_violation / 2 else own.fruitless + 1
+        own.least_violation = min(own.least_violation, own.violation)
+        own.least_objective = min(own.least_objective, objective)
+        own.floor = own.noise / 4 + 2 * EPSILON * steepest  # the usual error is inside its bound
+        own.spent |= own.violation <= own.floor or own.fruitless >= _FRUITLESS_CHECKS
 
         # A tolerance is in units of f, so it shrinks with the targets; the ν forms have none,
         # and go by their gradient, which is much steeper at the start than it will be.
-        scale = spread if spread.all() else np.where(spread, spread, np.maximum(steepest, 1e-2))
-        if goal.gap is None:
-            target = np.minimum(_TOL_SHARE * (goal.tol or 0.0) * np.minimum(scale, 1.0), tightened)
-        else:
-            target = np.minimum(min(max(10 * goal.gap, 1e-5), 1e-2) * scale, tightened)
-        done = spent | (violation <= 1.5 * target)
-        if done.all() or (goal.gap is not None and descent.z.any()):
-            gap = open_gap()
-            done = spent | (gap == 0)
+        unit = (high - low) / 2 if high > low else max(steepest, 1e-2)
+        target = min(tolerance * min(unit, largest_unit), own.tightened)
+        done = own.spent or own.violation <= 1.5 * target
+        foreseen = tolerance * unit / 8 if first and high == low else np.inf
+        own.target = max(min(target, foreseen), own.floor / 2)
+        own.next = np.inf if done else own.target
+        going += not done
+    return going
+
+
+def minimise(descent: Descent, goal: Goal, open_gap: Callable[[], PerMachine]) -> Stop:
+    """`open_gap()` certifies `descent.z`: 0 if it meets the goal, and otherwise its relative gap."""
+    if goal.gap is None:
+        aim = _TOL_SHARE * (goal.tol or 0.0), 1.0
+    else:
+        aim = float(min(max(10 * goal.gap, 1e-5), 1e-2)), np.inf
+    state, first = np.zeros(descent.z.shape[:-1], _PROGRESS), True
+    while True:
+        gradient, state["violation"], state["noise"] = descent.check()
+        state["spent"] = descent.exhausted
+        z, gradient, linear = by_machine(descent.z, gradient, descent.qp.linear)
+        going, first = _review(z, gradient, linear, *aim, first, state.reshape(-1)), False
+        if not going or (goal.gap is not None and descent.z.any()):
+            if not np.count_nonzero(gap := open_gap()):
+                return Stop.SOLVED
+            done, violation = state["spent"] | (gap == 0), state["violation"]
             if done.all():
-                if not np.any(gap):
-                    return Stop.SOLVED
-                blocked = Stop.ROUNDING if np.all(violation <= floor) else Stop.STALLED
+                blocked = Stop.ROUNDING if np.all(violation <= state["floor"]) else Stop.STALLED
                 return Stop.ITERATIONS if np.any(descent.exhausted) else blocked
             # The gap falls about in proportion to the violation.
             share = (WIDEST_GAP if goal.gap is None else goal.gap) / np.maximum(2 * gap, 1e-300)
-            tightened = np.where(done, tightened, violation * np.clip(share, 1e-6, 0.5))
-        target, foresight = target / foresight, 1
-        descent.run(np.where(done, np.inf, np.maximum(np.minimum(target, tightened), floor / 2)))
+            np.copyto(state["tightened"], violation * np.clip(share, 1e-6, 0.5), where=~done)
+            tightened = np.maximum(state["tightened"], state["floor"] / 2)
+            state["next"] = np.where(done, np.inf, np.minimum(state["target"], tightened))
+        descent.run(state["next"].copy())

@@ -29,7 +29,7 @@ class Live:
         self.ends = np.empty((3, self.groups))
         self._resize(len(z))
         #: Free variables of the last rounds, newest first.
-        self.recent = np.flatnonzero(self.free())
+        self.recent = self.free().nonzero()[0]
 
     def _resize(self, size: int) -> None:
         self.size = size

@@ -18,6 +18,8 @@ from dualgap._support.compiled.simd import (
 )
 
 _STACK_STEPS = 15
+# The least that steps in float32 can be asked for at one go.
+_STACK_TOLERANCE = 6e-7
 
 
 @compiled
@@ -114,7 +116,10 @@ def step_stack(
     """
     lanes = NARROW_BYTES // 4
     for m in range(first, end):
-        if not target[:, m].min() < np.inf:
+        wanted = False  # NumPy's reductions would make Numba import more at every start
+        for c in range(len(target)):
+            wanted |= target[c, m] < np.inf
+        if not wanted:
             continue
         count, own = counts[m], rows[m]
         size = (count + lanes - 1) // lanes * lanes
@@ -139,7 +144,7 @@ def step_stack(
             growth = factor = 1.0
             tolerance = target[c, m] / 5
             if follows:
-                gain = norm2 = 0.0
+                gain = norm2 = support = 0.0
                 for i in range(count):
                     if point[i] != before[i]:
                         line, move = own[i] * K.shape[1], point[i] - before[i]
@@ -147,13 +152,14 @@ def step_stack(
                             outputs[np.uint64(j)] += move * element(K, line + element(own, j))
                 for i in range(count):
                     gain, norm2 = gain - linear[c, m, i] * point[i], norm2 + point[i] * outputs[i]
-                # Where C dwarfs the multipliers, small violations already make a wide gap.
-                if gain > 0:
-                    close = (
-                        0.01 * gain / np.count_nonzero(point) / (upper[c, m, 0] - lower[c, m, 0])
-                    )
-                    tolerance = min(tolerance, max(close, 6e-7))
-                growth = (upper[c, m, 0] - lower[c, m, 0]) / (high[0] - low[0])
+                    support += point[i] != 0
+                cap = upper[c, m, 0] - lower[c, m, 0]
+                # Where C dwarfs the multipliers, small violations already make a wide gap. Any
+                # tightening moves every free variable, so it is done seldom and by much.
+                enough = 0.04 * gain / support / cap
+                while 0 < enough < tolerance and tolerance > _STACK_TOLERANCE:
+                    tolerance = max(tolerance / 16, _STACK_TOLERANCE)
+                growth = cap / (high[0] - low[0])
                 factor = growth if gain >= growth * norm2 else gain / norm2 if gain > norm2 else 1.0
             for i in range(count):
                 full = factor == growth and point[i] != 0 and point[i] == low[i] + high[i]

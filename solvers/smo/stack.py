@@ -5,7 +5,7 @@ One at a time, Python's overhead for a machine of a hundred rows is many times i
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, column
+from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, column, peak, same
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import element
 from dualgap._support.threads import outside_python, parallel_map
@@ -19,19 +19,32 @@ from dualgap.solvers.smo.pairs import step_stack
 
 # Kernel values in one call: enough to repay a thread, and few enough to see Ctrl-C.
 _VALUES_PER_CALL = 2e5
+# What does not shrink with a machine makes each of its steps as costly as this many more rows.
+_STEP_ROWS = 100
 
 
 @compiled
 def _expand(
-    K: Floats, rows: Indices, coef: Floats, at: Indices, counts: Indices, values: Floats
-) -> None:
-    """Each line of K is fetched once for the whole path."""
-    line = np.zeros(at.shape[1], np.float64)
-    for m in range(rows.shape[0]):
+    K: Floats, rows: Indices, start: int, end: int, coef: Floats, at: Indices, counts: Indices,
+    known: Floats, values: Floats,
+) -> None:  # fmt: skip
+    """Bring the coefficients `known`, and their `values`, up to `coef` for the machines start:end.
+
+    Each line of K is fetched once for the whole path.
+    """
+    line, changed = np.zeros(at.shape[1], np.float64), np.zeros(len(coef), np.int64)
+    for m in range(start, end):
+        for c in range(len(coef)):
+            changed[c] = 0
+            for i in range(rows.shape[1]):
+                changed[c] |= coef[c, m, i] != known[c, m, i]
+                known[c, m, i] = coef[c, m, i]
+            for j in range(counts[m] * changed[c]):
+                values[c, m, j] = 0.0
         for i in range(rows.shape[1]):
             fetched = False
-            for c in range(coef.shape[0]):
-                weight = coef[c, m, i]
+            for c in range(len(coef)):
+                weight = coef[c, m, i] * changed[c]
                 if weight != 0 and not fetched:
                     fetched, first = True, rows[m, i] * K.shape[1]
                     for j in range(counts[m]):
@@ -66,36 +79,47 @@ class StackOutputs:
     Outputs on the `held_out` rows are computed alongside, while each line of K is in the cache.
     """
 
-    def __init__(self, gram: Gram, rows: Indices, counts: Indices, held_out: Indices) -> None:
+    def __init__(
+        self, gram: Gram, rows: Indices, counts: Indices, held_out: Indices, places: int
+    ) -> None:
         self.K, self.rows, self.counts, self._first = gram.stored, rows, counts, len(held_out)
-        self._at = np.concatenate([held_out[None].repeat(len(rows), 0), rows], axis=1)
-        self._envelope, self._coef = gram.envelope[rows], np.zeros(())
-        self._values = self.noise = self.most_noise = np.zeros(())
+        self._at = np.empty((len(rows), self._first + rows.shape[1]), np.int64)
+        self._at[:, : self._first], self._at[:, self._first :] = held_out, rows
+        self._envelope, self._values = gram.envelope[rows], np.zeros((places, *self._at.shape))
+        self._coef, self.noise = np.zeros((2, places, *rows.shape))
+        self.most_noise, self._widest = 0.0, peak(self._envelope)
+        mean = sum(counts.tolist()) / len(rows)
+        #: The machines, in shares for threads.
+        self.parts = list(slices(len(rows), int(_VALUES_PER_CALL / (mean + _STEP_ROWS) / mean)))
 
     def __call__(self, coef: Floats) -> Floats:
-        return self._updated(coef)[..., self._first :]
+        return self._updated(coef)[..., self._first :].copy()
 
     def held_out(self, coef: Floats) -> Floats:
         """Every machine's outputs on the held-out rows."""
-        return self._updated(coef)[..., : self._first]
+        return self._updated(coef)[..., : self._first].copy()
 
     def _updated(self, coef: Floats) -> Floats:
-        if (changed := coef != self._coef).any():
-            changed = changed.any(-1, keepdims=True)
-            fresh = self.at(self._at, self.counts + self._first, coef * changed)
-            self._coef = coef.copy()
-            self._values = fresh if changed.all() else np.where(changed, fresh, self._values)
+        if not same(coef, self._coef):
+            counts = self.counts + self._first
+            self._expand(coef, self._at, counts, self._coef, self._values)
             error = EPSILON * summed_error(coef * self._envelope)
-            self.noise = column(error) * self._envelope
-            self.most_noise = error * self._envelope.max(-1)
-        return self._values if self._values.ndim else np.zeros((len(coef), *self._at.shape))
+            self.noise, self.most_noise = column(error) * self._envelope, error * self._widest
+        return self._values
 
     def at(self, at: Indices, counts: Indices, coef: Floats) -> Floats:
         """Machine m's outputs on the rows at[m, :counts[m]]."""
         values = np.zeros((len(coef), *at.shape))
-        with outside_python():
-            _expand(self.K, self.rows, coef, at, counts, values)
+        self._expand(coef, at, counts, np.zeros(coef.shape), values)
         return values
+
+    def _expand(self, *arrays: Floats) -> None:
+        def some(part: slice) -> None:
+            with outside_python():
+                _expand(self.K, self.rows, part.start, part.stop, *arrays)
+
+        # An output costs a fraction of a machine's steps, so it takes more of them to repay a thread.
+        parallel_map(some, self.parts, threaded=len(self.parts) > 8)
 
 
 class _Pairs:
@@ -104,11 +128,10 @@ class _Pairs:
     def __init__(self, task: Task, outputs: StackOutputs) -> None:
         self.qp, self._outputs, self._chained = task.box_qp, outputs, True
         self.z = self.qp.start(None)
-        self.steps, self.exhausted = (
-            np.zeros(self.z.shape[:-1], kind) for kind in (np.int64, bool)
-        )
+        self.steps = np.zeros(self.z.shape[:-1], np.int64)
+        self.exhausted = np.zeros(self.steps.shape, bool)
 
-    def check(self) -> tuple[Floats, Floats, Floats]:
+    def check(self) -> tuple[Floats, Floats, PerMachine]:
         qp, violations = self.qp, np.zeros(self.steps.shape)
         self._gradient = self._outputs(self.z) + qp.linear
         _violations(self._gradient, self.z, qp.lower, qp.upper, qp.group, qp.groups, violations)
@@ -125,8 +148,7 @@ class _Pairs:
                     self.steps, self.exhausted,
                 )  # fmt: skip
 
-        size = int(_VALUES_PER_CALL / stored.counts.mean() ** 2)
-        parallel_map(some, list(slices(len(stored.rows), size)))
+        parallel_map(some, stored.parts)
         self._chained = False
 
 
@@ -134,11 +156,11 @@ def solve_stack(task: Task, outputs: StackOutputs) -> tuple[Assessment, Mask, In
     """The certified answers, which of them meet the goal, and their steps."""
     descent, found = _Pairs(task, outputs), list[tuple[Assessment, Mask]]()
 
-    def open_gap() -> Floats:
+    def open_gap() -> PerMachine:
         assessment = task.assess(task.answer(descent.z))
         met = task.goal.met_by(assessment.certificate)
         found[:] = [(assessment, met)]
-        return 0.0 * met if met.all() else np.where(met, 0.0, assessment.certificate.proven_gap)
+        return 0.0 if same(met, True) else np.where(met, 0.0, assessment.certificate.proven_gap)
 
     minimise(descent, task.goal, open_gap)
     return *found[0], descent.steps

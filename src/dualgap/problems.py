@@ -5,7 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, column, dot, peak
+from dualgap._support.arrays import (
+    EPSILON,
+    Floats,
+    Indices,
+    Mask,
+    PerMachine,
+    by_machine,
+    column,
+    dot,
+    filled,
+    largest,
+    peak,
+    same,
+)
 from dualgap._support.compiled.boxes import NEAR_BOUND, conditions, rebalance_groups
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cached_property
@@ -32,14 +45,17 @@ def rebalance(
         total: What it must sum to.
     """
     shape = np.broadcast(z, lower, upper).shape
-    z, *box = (np.full(shape, each, np.float64) for each in (z, lower, upper))
-    totals = np.full(shape[:-1], total, np.float64).reshape(-1, 1)
-    rebalance_groups(*_by_machine(z, *box, np.zeros(shape, np.int64)), totals)  # type: ignore[call-arg]
+    z, *box = (filled(shape, each) for each in (z, lower, upper))
+    totals = filled(shape[:-1], total).reshape(-1, 1)
+    rebalance_groups(*by_machine(z, *box, np.zeros(shape, np.int64)), totals)  # type: ignore[call-arg]
     return z
 
 
-def _by_machine(*arrays: Floats) -> list[Floats]:
-    return [each.reshape(-1, each.shape[-1]) for each in arrays]
+def relative_move(point: Floats, repaired: Floats) -> PerMachine:
+    """How far a repair moved a point, relative to its largest entry."""
+    if same(point, repaired):
+        return np.zeros(point.shape[:-1])
+    return peak(point - repaired) / np.maximum(peak(point), peak(repaired)).clip(1e-300)
 
 
 def complementarity(
@@ -95,12 +111,12 @@ class BoxQP:
     ) -> None:
         shape = np.broadcast(linear, lower, upper).shape
         vars(self).update(
-            linear=np.full(shape, linear, np.float64),
-            lower=np.full(shape, lower, np.float64),
-            upper=np.full(shape, upper, np.float64),
-            ridge=np.full(shape[-1], ridge, np.float64),
-            row=np.arange(shape[-1]) if row is None else np.full(shape[-1], row, np.int64),
-            group=np.full(shape, group, np.int64),
+            linear=filled(shape, linear),
+            lower=filled(shape, lower),
+            upper=filled(shape, upper),
+            ridge=filled(shape[-1], ridge),
+            row=np.arange(shape[-1]) if row is None else filled(shape[-1], row, np.int64),
+            group=filled(shape, group, np.int64),
             totals=np.array(totals, np.float64),
         )
 
@@ -111,7 +127,7 @@ class BoxQP:
 
     @cached_property
     def _by_row(self) -> Indices | slice:
-        return slice(None) if np.array_equal(self.row, np.arange(len(self.row))) else self.row
+        return slice(None) if same(self.row, np.arange(len(self.row))) else self.row
 
     def members(self) -> list[Indices | slice]:
         """An index for each group's variables."""
@@ -130,8 +146,8 @@ class BoxQP:
     def feasible(self, z: Floats) -> Floats:
         """A nearby point that is within the bounds and has the totals."""
         z = np.array(z, np.float64, order="C")
-        totals = np.full((*z.shape[:-1], self.groups), self.totals)
-        rebalance_groups(*_by_machine(z, self.lower, self.upper, self.group, totals))
+        totals = filled((*z.shape[:-1], self.groups), self.totals)
+        rebalance_groups(*by_machine(z, self.lower, self.upper, self.group, totals))
         return z
 
     def start(self, coef: Floats | None) -> Floats:
@@ -144,7 +160,8 @@ class BoxQP:
 
     def gradient(self, z: Floats, outputs: Floats) -> Floats:
         """The gradient at z, given outputs = Kβ."""
-        return outputs[..., self._by_row] + self.ridge * z + self.linear
+        pulled = outputs[..., self._by_row]
+        return (pulled + self.ridge * z if np.count_nonzero(self.ridge) else pulled) + self.linear
 
     def objective(self, z: Floats, gradient: Floats) -> PerMachine:
         """The objective at z."""
@@ -167,9 +184,9 @@ class BoxQP:
     ) -> tuple[Floats, PerMachine]:
         stack = z.shape[:-1]
         multipliers, violations = np.empty((*stack, self.groups)), np.zeros(stack)
-        point = (np.ascontiguousarray(each, np.float64) for each in (z, gradient))
-        *arrays, levels = _by_machine(*point, self.lower, self.upper, self.group, multipliers)
-        intercepts = np.zeros(0) if intercept is None else np.ravel(violations + intercept)
+        point = np.asarray(z, np.float64), np.asarray(gradient, np.float64)
+        *arrays, levels = by_machine(*point, self.lower, self.upper, self.group, multipliers)
+        intercepts = np.zeros(0) if intercept is None else filled(stack, intercept).reshape(-1)
         conditions(*arrays, intercepts, levels, violations.reshape(-1))  # type: ignore[call-arg]
         return multipliers, violations[()]
 
@@ -182,19 +199,16 @@ class BoxQP:
         """The rows that are support vectors, and those of them that are at their bound."""
         gradient = self.gradient(z := self.variables(coef), outputs)
         levels = self.multipliers(z, gradient)
-        z = self.settled(
-            z, gradient + intercept + (levels - levels.mean())[self.group], peak(gradient)
-        )
+        levels -= sum(levels.tolist()) / self.groups
+        z = self.settled(z, gradient + intercept + levels[self.group], largest(gradient))
+        at_bound = (z != 0) & ((z == self.lower) | (z == self.upper))
         support = (self.coef(z) != 0) & (coef != 0)
-        return support, support & (
-            self.coef((z != 0) & ((z == self.lower) | (z == self.upper))) > 0
-        )
+        return support, support & (self.coef(at_bound) > 0)
 
     def settled(self, z: Floats, reduced: Floats, gradient_scale: float) -> Floats:
         """Complementary slackness: of a variable's distance to a bound and the reduced gradient
-        that
-        pushes it there, one is zero at the optimum. Each on its own scale, the smaller is taken
-        to be.
+        that pushes it there, one is zero at the optimum. Each on its own scale, the smaller is
+        taken to be.
 
         Args:
             reduced: The gradient, with each group's multiplier added.

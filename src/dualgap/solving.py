@@ -1,10 +1,9 @@
-"""`solve`, `certify` and `program`; and `run`, which hands a solver its task and judges the answer."""
+"""`solve`, `certify` and `program`; and `run`, which hands a solver its task."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,16 @@ from numpy.typing import ArrayLike
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.docstrings import documented
 from dualgap._support.given import Given
-from dualgap._support.inputs import as_matrix, check_number
+from dualgap._support.inputs import as_intercepts, as_matrix
 from dualgap._support.lazy import Client, cp
 from dualgap._support.progress import gap_display
 from dualgap._support.resources import require_memory
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
-from dualgap.core.certificate import Assessment, Certificate, assess
+from dualgap.core.certificate import Certificate, assess
 from dualgap.core.checkpoint import Checkpoint, Slot
 from dualgap.core.formulation import Formulation, checked_formulation, written
-from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal, Stop
+from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal
 from dualgap.core.instance import Dataset, Instance
 from dualgap.core.solution import Outcome, Solution
 from dualgap.core.task import Answer, Observer, Task
@@ -113,9 +112,9 @@ def solve(
         if start is not None:
             start = as_matrix("warm_start", start, instance.data.size)
         chosen = choose(with_rank(solver, rank), instance, side, max_time)
-        with Checkpoint(checkpoint, [instance], [chosen.approximation]) as saved:
-            outcome = run(instance, chosen, goal, saved.start(0, start), observer, saved.slot(0))
-            saved.keep(0, lambda: instance.on_all_rows(outcome.answer.start))
+        with Checkpoint(checkpoint, [instance], [chosen.approximation]) as slots:
+            start = slots[0].start(start) if slots else start
+            outcome = run(instance, chosen, goal, start, observer, slots.get(0))
     if outcome.complaint:
         warnings.warn(f"{outcome.solver}: {outcome.complaint}", ConvergenceWarning, stacklevel=2)
     return outcome.solution()
@@ -151,32 +150,24 @@ def certify(
         (0.0, 0.5)
     """
     instance = pose(formulation, X, y, kernel, sample_weight, client, given=given)
-    coef, intercepts = as_matrix("coef", coef, instance.data.size), np.ravel(intercept).tolist()
-    for each in intercepts:
-        check_number("intercept", each, -np.inf)
-    if coef.shape[1:] != instance.shape[1:] or len(intercepts) not in (1, coef[0].size):
-        raise InputError(
-            f"coef must have shape {(len(coef), *instance.shape[1:])}, and each column one intercept"
-        )
-    return certify_instance(instance, coef, np.squeeze(np.array(intercepts, float))[()], dual_point)
+    coef = as_matrix("coef", coef, instance.data.size)
+    if coef.shape[1:] != instance.shape[1:]:
+        raise InputError(f"coef must have shape {(len(coef), *instance.shape[1:])}")
+    point = None if dual_point is None else as_matrix("dual_point", dual_point, len(coef))
+    intercepts = as_intercepts(intercept, coef[0].size)
+    return certify_answer(instance, Answer(coef, intercepts, dual_point=point))
 
 
-def certify_instance(
-    instance: Instance,
-    coef: Floats,
-    intercept: Floats | float,
-    dual_point: ArrayLike | None = None,
-    sample: int | None = None,
-) -> Certificate:
-    """`coef` and `dual_point` have an entry for each row of the data."""
-    kept = coef[instance.kept]
-    if np.count_nonzero(coef) > np.count_nonzero(kept):
+def certify_answer(instance: Instance, answer: Answer, sample: int | None = None) -> Certificate:
+    """The answer has an entry for each row of the data, and not only for those kept."""
+    coef, point = answer.coef[instance.kept], answer.dual_point
+    if np.count_nonzero(answer.coef) > np.count_nonzero(coef):
         raise InputError("a row whose sample weight is zero has a coefficient that is not")
-    if dual_point is not None:
-        dual_point = as_matrix("dual_point", dual_point, instance.data.size)[instance.kept]
+    if point is not None:
+        point = point[instance.kept]
     elif not instance.quadratic:
-        dual_point = choose(None, instance)(Task(instance, Goal(gap=1e-12), kept)).dual_point
-    return assess(instance, Answer(kept, intercept, dual_point=dual_point), sample).certificate
+        point = choose(None, instance)(Task(instance, Goal(gap=1e-12), coef)).dual_point
+    return assess(instance, Answer(coef, answer.intercept, dual_point=point), sample).certificate
 
 
 @documented
@@ -245,30 +236,4 @@ def run_together(
         raise SolverError(
             f"{solver.name} met a system that float64 cannot solve ({error}){first.data.advice}"
         ) from None
-    return [_judged(task, solver.name, answer) for task, answer in zip(tasks, answers, strict=True)]
-
-
-def _judged(task: Task, name: str, answer: Answer) -> Outcome:
-    if not isinstance(answer, Answer) or np.shape(answer.coef)[:1] != (task.instance.size,):
-        raise SolverError(f"{name} must return an Answer with {task.instance.size} coefficients")
-    if not (np.isfinite(answer.coef).all() and np.isfinite(answer.intercept).all()):
-        raise SolverError(f"{name} returned NaN or infinity{task.instance.data.advice}")
-    if task.out_of_time and answer.stop in (Stop.ITERATIONS, Stop.INACCURATE):
-        answer = replace(answer, stop=Stop.TIME)
-    return Outcome(task, name, *_sparsest(task, answer), task.seconds)
-
-
-def _sparsest(task: Task, answer: Answer) -> tuple[Answer, Assessment]:
-    """Zero the coefficients outside the support, if the answer then still meets the goal."""
-    before, plain = task.assess(answer), answer.witness is None and answer.landmarks is None
-    repairable = plain and written(task.formulation, "repair")
-    tidy = np.count_nonzero(answer.coef) == np.count_nonzero(before.support)
-    if tidy or not repairable or not task.goal.met_by(before.certificate):
-        return answer, before
-    coef = answer.coef * before.support
-    if task.instance.quadratic:
-        coef = task.formulation.repair(coef, task.y, task.s)
-    after = task.assess(sparse := replace(answer, coef=coef))
-    allowed = 10 * max(abs(before.certificate.gap), before.certificate.rounding)
-    harmless = abs(after.certificate.gap) <= allowed and task.goal.met_by(after.certificate)
-    return (sparse, after) if harmless else (answer, before)
+    return [Outcome(task, solver.name, answer) for task, answer in zip(tasks, answers, strict=True)]

@@ -13,7 +13,7 @@ from support import SHARED, needs_shared, sample, shared
 
 from dualgap import InputError, audit, certify, cross_check, explain, load, program, save, solve
 from dualgap import formulations as F
-from dualgap.kernels import RBF
+from dualgap.kernels import RBF, Polynomial, Sigmoid
 from dualgap.selection import FormulationCV, path
 from dualgap.svm import FormulationClassifier, FormulationRegressor, RangeScaler
 
@@ -172,3 +172,14 @@ def test_what_each_promises():
     )
     price = (fair(0.049).certificate.primal - fair(0.051).certificate.primal) / 0.002
     assert solution.multipliers["fair"] == pytest.approx(price, rel=1e-2)
+
+
+@pytest.mark.parametrize("pose", [solve, program])
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [(Sigmoid(1.0, -1.0), "is indefinite"), (Polynomial(60, 100.0, 1.0), "exceed 1e100")],
+)
+def test_a_second_models_kernel_is_checked_like_the_first(pose, kernel, cause):
+    X, y, _ = sample()
+    with pytest.raises(InputError, match=f"second model's kernel .* {cause}"):
+        pose(F.SVMPlus(kernel=kernel), X, y, given={"privileged": X})

@@ -10,7 +10,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from support import QUADRATIC, needs_shared, sample, shared
 
 from dualgap import ConvergenceWarning, solve
-from dualgap.formulations import CSVM, LSSVM, EpsilonSVR
+from dualgap.formulations import CSVM, LSSVM, EpsilonSVR, NuSVR
 from dualgap.kernels import RBF, Laplacian, Linear, Polynomial, Precomputed
 from dualgap.solvers import SMO
 
@@ -172,3 +172,12 @@ while True:
             assert "KeyboardInterrupt" in child.communicate(timeout=20)[1]
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("rows", [1, 7, 100, 1001])
+def test_a_nu_regression_starts_where_no_kernel_pass_is_needed(rows):
+    weights = np.random.default_rng(rows).uniform(0.5, 2, rows)
+    qp = NuSVR(2.0, 0.4).box_qp(np.zeros(rows), weights)
+    z = qp.start(None)
+    assert np.abs(z).sum() == pytest.approx(2.0 * 0.4 * weights.sum())
+    assert not qp.coef(z).any()

@@ -3,10 +3,11 @@
 The last axis runs over rows. Any axes before it run over the machines of a stack.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 # The names say what is meant; NumPy's stubs get the dtype of too many operations wrong.
 Floats: TypeAlias = NDArray[Any]
@@ -35,9 +36,28 @@ def peak(values: Floats) -> PerMachine:
 
 def largest(values: Floats) -> float:
     """The largest magnitude of all, or 0 for no values."""
-    return float(np.abs(values).max(initial=0.0))
+    sizes = np.abs(values)
+    return float(sizes.flat[sizes.argmax()]) if sizes.size else 0.0  # `max` is slower to start
 
 
 def column(values: PerMachine) -> Floats:
     """Each machine's number, ready to combine with its rows."""
     return np.asarray(values)[..., None]
+
+
+def by_machine(*arrays: Floats) -> list[Floats]:
+    """Each with one axis for the machines, as compiled loops take them. Contiguous ones are views."""
+    machines = math.prod(arrays[0].shape[:-1])
+    return [np.ascontiguousarray(each).reshape(machines, each.shape[-1]) for each in arrays]
+
+
+def filled(shape: int | tuple[int, ...], values: ArrayLike, kind: type = np.float64) -> Floats:
+    """`np.full`, without its overhead, which is most of the time on a hundred values."""
+    array: Floats = np.empty(shape, kind)
+    array[...] = values
+    return array
+
+
+def same(a: PerMachine, b: PerMachine) -> bool:
+    """`np.array_equal` for arrays of one shape, or numbers; likewise quicker to start."""
+    return not np.count_nonzero(a != b)

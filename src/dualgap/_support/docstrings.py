@@ -3,6 +3,8 @@
 import inspect
 import re
 import textwrap
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 from dualgap._support.glossary import GLOSSARY
@@ -10,10 +12,13 @@ from dualgap._support.glossary import GLOSSARY
 Documented = TypeVar("Documented")
 _HEADINGS = ("Args", "Attributes", "Returns", "Examples")
 _LEADING = ("formulation", "C", "nu", "epsilon")
+_WIDTH = 88
 _DEFAULT = re.compile(r" Default: `.*`\.$")
 
 
-def sections(docstring: str | None) -> dict[str, str]:
+# This all runs at import, and most of the text recurs, so each piece is worked on once.
+@cache
+def sections(docstring: str | None) -> Mapping[str, str]:
     """The text under each heading, and the opening under ""."""
     pattern = rf"^({'|'.join(_HEADINGS)}):\n"
     parts = re.split(pattern, inspect.cleandoc(docstring or ""), flags=re.MULTILINE)
@@ -22,7 +27,8 @@ def sections(docstring: str | None) -> dict[str, str]:
     )
 
 
-def entries(section: str) -> dict[str, str]:
+@cache
+def entries(section: str) -> Mapping[str, str]:
     """The meaning of each name in a section of `name: meaning` lines."""
     found = re.findall(r"^\**(\w+): (.*(?:\n .*)*)", section, re.MULTILINE)
     return {name: " ".join(meaning.split()) for name, meaning in found}
@@ -54,6 +60,7 @@ def documented(target: Documented) -> Documented:
                 name[0] != "_"
                 and inspect.isfunction(method)
                 and method.__module__.startswith("dualgap.")
+                and not vars(method).get("_documented")
             ):
                 overridden = (
                     vars(base)[name].__doc__ for base in family[place + 1 :] if name in vars(base)
@@ -62,9 +69,7 @@ def documented(target: Documented) -> Documented:
     return target
 
 
-def _complete(target: Any, inherited: list[dict[str, str]]) -> None:
-    if vars(target).get("_documented"):
-        return
+def _complete(target: Any, inherited: list[Mapping[str, str]]) -> None:
     own, meanings, attributes = sections(target.__doc__), dict(GLOSSARY), dict[str, str]()
     for parts in (*inherited[::-1], own):
         meanings |= entries(parts.get("Args", ""))
@@ -76,7 +81,7 @@ def _complete(target: Any, inherited: list[dict[str, str]]) -> None:
             stars = "*" * ((each.kind == each.VAR_POSITIONAL) + 2 * (each.kind == each.VAR_KEYWORD))
             default = f" Default: `{each.default!r}`." if plain else ""
             arguments[stars + each.name] = _DEFAULT.sub("", meanings[each.name]) + default
-    own |= {"Args": _listed(arguments), "Attributes": _listed(attributes)}
+    own = {**own, "Args": _listed(arguments), "Attributes": _listed(attributes)}
     opening = next((each[""] for each in (own, *inherited) if each[""]), "")
     blocks = [
         f"{name}:\n{textwrap.indent(own[name], '    ')}" for name in _HEADINGS if own.get(name)
@@ -87,6 +92,11 @@ def _complete(target: Any, inherited: list[dict[str, str]]) -> None:
 
 
 def _listed(meanings: dict[str, str]) -> str:
-    lines = (f"{name}: {meaning}" for name, meaning in meanings.items())
-    wrap = textwrap.TextWrapper(88, subsequent_indent="    ", break_on_hyphens=False)
-    return "\n".join(map(wrap.fill, lines))
+    return "\n".join(_wrapped(f"{name}: {meaning}") for name, meaning in meanings.items())
+
+
+@cache
+def _wrapped(line: str) -> str:
+    if len(line) <= _WIDTH:
+        return line
+    return textwrap.fill(line, _WIDTH, subsequent_indent="    ", break_on_hyphens=False)

@@ -19,7 +19,8 @@ def check_number(
     name: str, value: Any, low: float = 0.0, high: float = math.inf, *, closed: str = ""
 ) -> None:
     """Require low < value < high; `closed` holds "[" or "]" for an end that is allowed."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    # The concrete types come first, as the abstract one is slow to test.
+    is_number = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
     if not is_number or not (
         (low <= value if "[" in closed else low < value)
         and (value <= high if "]" in closed else value < high)
@@ -142,6 +143,16 @@ def as_matrix(name: str, values: Any, count: int) -> Floats:
         return as_vector(name, array, count)
     _check_finite(name, array)
     return array
+
+
+def as_intercepts(intercept: ArrayLike, outputs: int) -> Any:
+    """One number for all the outputs, or an array with one for each."""
+    values = np.ravel(intercept).tolist()
+    for each in values:
+        check_number("intercept", each, -math.inf)
+    if len(values) not in (1, outputs):
+        raise InputError(f"there must be one intercept for each column of coef, got {len(values)}")
+    return np.squeeze(np.array(values, float))[()]
 
 
 def as_column(name: str, values: Any, count: int) -> Rows:

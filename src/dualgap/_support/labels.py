@@ -28,6 +28,18 @@ def encoded(y: ArrayLike, weighted: Mask, stated: Coding) -> tuple[Floats, Label
     return 2.0 * numbers - 1 if coding_of(stated, classes) == "signs" else 1.0 * numbers, classes
 
 
+def needs_outputs(targets: Floats, classes: Labels | None, stated: Coding) -> str | None:
+    """Why a formulation with one output cannot take these targets, if it cannot."""
+    if targets.ndim > 1:
+        return f"y has {len(targets[0])} columns but this formulation takes one entry for each row"
+    if classes is not None and coding_of(stated, classes) != stated:
+        return (
+            f"y has {len(classes)} classes but this formulation takes two; "
+            "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"
+        )
+    return None
+
+
 def decoded(f: Floats, classes: Labels | None, stated: Coding, thresholds: Floats | None) -> Labels:
     """With no classes, as in novelty detection, the labels are ±1."""
     labels = np.array([-1, 1]) if classes is None else classes

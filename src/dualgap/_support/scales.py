@@ -6,7 +6,7 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.resources import require_memory
 
-_RANGE_RATIO, _SAMPLED_ROWS = 100, 2000
+_RANGE_RATIO, _HARMLESS_RANGE, _SAMPLED_ROWS = 100, 10, 2000
 SCALE_THEM = "scale them first, with make_pipeline(RangeScaler(), ...) or `dualgap train --scale`"
 
 
@@ -29,9 +29,13 @@ def uneven(rows: Rows) -> str | None:
     rows = rows[:: 1 + rows.shape[0] // _SAMPLED_ROWS]
     if sparse.issparse(rows) and rows.shape[1] > rows.nnz:
         return None  # counts of rare words differ in range by nature
+    if not sparse.issparse(rows) and rows.max() - rows.min() <= _HARMLESS_RANGE:
+        return None
     least, greatest = column_ranges(rows)
     spans = np.sort((greatest - least)[least < greatest])
-    if len(spans) < 2 or spans[-1] <= max(_RANGE_RATIO * spans[(len(spans) - 1) // 4], 10):
+    if len(spans) < 2:
+        return None
+    if spans[-1] <= max(_RANGE_RATIO * spans[(len(spans) - 1) // 4], _HARMLESS_RANGE):
         return None
     return (
         f"their ranges run from {spans[0]:.3g} to {spans[-1]:.3g}, so the widest drown out the rest"

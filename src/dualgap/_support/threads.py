@@ -50,7 +50,7 @@ def thread_count() -> int:
         return 1
     # The largest, because a BLAS built without threads, such as the one in SCS, always says 1.
     limits = [library.num_threads for library in _blas().lib_controllers]
-    return min(cores(), _state.limit or cores(), max(limits, default=threads_asked_for()))
+    return min(cores(), _state.limit or cores(), max(limits or [threads_asked_for()]))
 
 
 @contextmanager

@@ -114,6 +114,8 @@ class Agreement:
             return None
         answer, allowed = entry.outcome.answer, self.allowed + _ROUNDINGS * certificate.rounding
         stationary = certificate.kkt_violation <= 1e-12 * largest(entry.outcome.assessment.outputs)
+        # A seeded route inherits the point of a poor seed, and says so: it has claimed nothing.
+        stationary = stationary and answer.stop != Stop.INACCURATE
         finished = answer.stop in (Stop.SOLVED, Stop.ROUNDING) or stationary
         claimed = answer.objective if finished or answer.stop == Stop.IMPRECISE else None
         if claimed is not None and not self.lower - allowed <= claimed <= self.upper + allowed:

@@ -21,6 +21,7 @@ from dualgap.checking.liblinear import audit_liblinear
 from dualgap.core.certificate import Certificate, worst
 from dualgap.core.instance import Dataset, Instance
 from dualgap.core.solution import Solution
+from dualgap.core.task import Answer
 from dualgap.errors import InputError
 from dualgap.files.libsvm_data import feature_lines
 from dualgap.formulations import NuSVM
@@ -28,7 +29,7 @@ from dualgap.kernels import Precomputed
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import from_pair_layout
-from dualgap.solving import certify_instance, pose
+from dualgap.solving import certify_answer, pose
 from dualgap.svm.base import KernelMachine, named_kernel
 from dualgap.svm.classifiers import Classifier
 
@@ -74,7 +75,9 @@ def audit(
                 f"it was solved on {len(fitted.coef)} rows, but X has {instance.data.size}"
             )
         point = None if np.array_equal(fitted.dual_point, fitted.coef) else fitted.dual_point
-        return certify_instance(instance, fitted.coef, fitted.intercept, point, sample)
+        return certify_answer(
+            instance, Answer(fitted.coef, fitted.intercept, dual_point=point), sample
+        )
     fitted = getattr(fitted, "best_estimator_", fitted)
     if isinstance(fitted, Pipeline):
         return audit(
@@ -137,8 +140,8 @@ def audit(
     ):
         coef = np.column_stack([each.on_all_rows(data.size) for each in model.machines()])
         if joint.labels == "levels":
-            return certify_instance(joint, coef[:, 0], 0.0)
-        return certify_instance(joint, coef, model.intercepts)
+            return certify_answer(joint, Answer(coef[:, 0], 0.0))
+        return certify_answer(joint, Answer(coef, model.intercepts))
     return worst(
         [
             _certify(each, model.machine(n), sample)
@@ -152,10 +155,12 @@ def _certify(instance: Instance, machine: Machine, sample: int | None) -> Certif
     coef, scale = machine.on_all_rows(instance.data.size), 1.0
     if machine.dual_point:
         intercept, point = machine.margin * machine.intercept, machine.as_start(len(coef))
-        return certify_instance(instance, coef, intercept, point, sample)
+        return certify_answer(instance, Answer(coef, intercept, dual_point=point), sample)
     if isinstance(instance.formulation, NuSVM) and coef.any():  # undo the division by ρ
         scale = instance.formulation.nu * instance.s.sum() / np.abs(coef).sum()
-    return certify_instance(instance, scale * coef, scale * machine.margin * machine.intercept)
+    return certify_answer(
+        instance, Answer(scale * coef, scale * machine.margin * machine.intercept)
+    )
 
 
 def _same_rows(a: Rows, b: Rows) -> bool:

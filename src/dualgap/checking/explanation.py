@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Indices, Rows, dot, largest
+from dualgap._support.display import untypeset
 from dualgap._support.docstrings import documented
 from dualgap._support.given import Given
 from dualgap.core.formulation import Formulation
@@ -75,7 +76,7 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         first, *rest = (
-            f'<p class="tex2jax_ignore mathjax_ignore">{escape(line)}</p>'
+            untypeset(f"<p>{escape(line)}</p>")
             for line in (f"The dual of {self.problem}:", *self._prose)
         )
         return f"{first}<p>$${escape(self.latex)}$$</p>{''.join(rest)}"

@@ -6,6 +6,7 @@ from enum import StrEnum
 from html import escape
 from typing import Any
 
+from dualgap._support.display import untypeset
 from dualgap._support.docstrings import documented
 from dualgap.core.solution import Solution
 
@@ -124,7 +125,4 @@ class Report:
         rows += ["".join(f"<td>{escape(cell)}</td>" for cell in row) for row in body]
         table = "".join(f"<tr>{row}</tr>" for row in rows)
         remarks = "<br>".join(map(escape, self._remarks()))
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.title)}</b>'
-            f"<table>{table}</table><p>{remarks}</p></div>"
-        )
+        return untypeset(f"<b>{escape(self.title)}</b><table>{table}</table><p>{remarks}</p>")

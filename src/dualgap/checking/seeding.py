@@ -36,9 +36,7 @@ class Seed:
 
     def __init__(self, outcome: Outcome, converged: bool) -> None:
         self.outcome, self.converged, given = outcome, converged, outcome.task.instance
-        self.instance = Instance(
-            given.formulation, given.data, given.kept, given.y, given.s, given.classes
-        )
+        self.instance = given.under(given.formulation)
         self._grams = [PlainGram(given.data, given.kept)]
         if given.derives:
             self._grams += [

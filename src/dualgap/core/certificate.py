@@ -7,19 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Mask, PerMachine, column, dot, largest, peak
+from dualgap._support.display import labelled_lines, labelled_table
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cached_property
 from dualgap.core.instance import Instance
 from dualgap.derivation.findings import Findings, findings, support_of
 from dualgap.gram import Definiteness
 from dualgap.gram.norms import DualNorm, exact_norm, low_rank_norm
-from dualgap.problems import NEGLIGIBLE
+from dualgap.problems import NEGLIGIBLE, relative_move
 
 if TYPE_CHECKING:
     from dualgap.core.task import Answer
@@ -152,27 +152,18 @@ def worst(certificates: Sequence[Certificate]) -> Certificate:
     return replace(widest, machines=tuple(certificates))
 
 
-def labelled_lines(rows: list[tuple[str, str]]) -> str:
-    return "\n".join(f"{label:<14} {value}" for label, value in rows)
-
-
-def labelled_table(rows: list[tuple[str, str]]) -> str:
-    cell = '<{0} style="text-align:left">{1}</{0}>'.format
-    body = (
-        f"<tr>{cell('th', escape(label))}{cell('td', escape(text))}</tr>" for label, text in rows
-    )
-    # The classes keep a user's dollar signs from being typeset.
-    return f'<div class="tex2jax_ignore mathjax_ignore"><table>{"".join(body)}</table></div>'
-
-
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """A certificate, with outputs = Kβ. `support` and `bounded` mark rows."""
+    """A certificate, with outputs = Kβ, the dual point `beta`, and the primal's other `variables`,
+    such as ρ and ε. `support` and `bounded` mark rows.
+    """
 
     certificate: Certificate
     outputs: Floats
     instance: Instance
     answer: Answer
+    beta: Floats
+    variables: dict[str, PerMachine]
     derived: Findings | None = None
 
     @cached_property
@@ -189,16 +180,6 @@ class Assessment:
         return size > reach, np.zeros(len(size), bool)
 
     @property
-    def beta(self) -> Floats:
-        """The dual point."""
-        return self.derived.point if self.derived else self.answer.beta
-
-    @property
-    def priced_gap(self) -> float:
-        """A guide for solvers: the relative gap, were broken constraints merely charged for."""
-        return self.derived.priced_gap if self.derived else self.certificate.proven_gap
-
-    @property
     def support(self) -> Mask:
         return self._rows[0]
 
@@ -206,35 +187,16 @@ class Assessment:
     def bounded(self) -> Mask:
         return self._rows[1]
 
-    @cached_property
-    def variables(self) -> dict[str, PerMachine]:
-        """The primal's other variables: the one place where ρ and ε are recovered."""
-        if self.derived:
-            return self.derived.variables
-        f = self.outputs + column(self.answer.intercept)
-        return self.instance.formulation.widths(f, self.instance.y, self.instance.s)
-
-    @property
-    def margin(self) -> PerMachine:
-        """What LIBSVM divides the model by: ρ, unless there is none or it is lost in rounding."""
-        rho = self.variables.get("rho", 1.0) if self.instance.trusted else 1.0
-        return np.where((rho > 0) & np.logical_not(self.certificate.vanishes), rho, 1.0)[()]
-
 
 def assess(instance: Instance, answer: Answer, sample: int | None = None) -> Assessment:
     """With `sample`, the dual value of a low-rank answer may be estimated from that many rows."""
     if not instance.derives:
         return from_values(instance, answer, sample)
-    risk, qp, kkt, moved = instance.risk, instance.box_qp, np.nan, 0.0
-    found = findings(risk, answer)
-    if qp is not None and qp.groups:
-        kkt = qp.violation(answer.beta, found.outputs, answer.intercept)
-    if not answer.witness:
-        unit = risk.curvature[0] if risk.ridged and answer.dual_point is None else 1.0
-        moved = _relative_move(unit * answer.beta.ravel(), found.point.ravel())
-    figures = found.primal, found.dual, moved, kkt, found.rounding
-    certificate = _certificate(instance, *figures, **found.labels)
-    return Assessment(certificate, found.outputs, instance, answer, found)
+    found, qp = findings(instance.risk, answer), instance.box_qp
+    kkt = qp.violation(answer.beta, found.outputs, answer.intercept) if qp and qp.groups else np.nan
+    figures = found.primal, found.dual, found.moved, kkt, found.rounding
+    proof = _certificate(instance, *figures, **found.labels)
+    return Assessment(proof, found.outputs, instance, answer, found.point, found.variables, found)
 
 
 def from_values(instance: Instance, answer: Answer, sample: int | None = None) -> Assessment:
@@ -253,6 +215,7 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
     value = formulation.primal_value(penalty, f, y, s)
     worst = formulation.primal_value(penalty + penalty_error, f + worse * noise, y, s)
     primal, repaired = value + price * b, formulation.repair(point, y, s)
+    widths = formulation.widths(f, y, s)  # the one place where ρ and ε are recovered
 
     if instance.quadratic:
         norm = _dual_norm(instance, answer, repaired, outputs, sample)
@@ -268,8 +231,8 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
         most = largest(np.abs(correlations) + instance.correlations.noise)
         most += imbalance * instance.radius**2
         used = np.minimum(size * (size > 1e-12 * value) / NEGLIGIBLE / (size.max() or 1), 1)
-        lp, labels, width = instance.tube_lp, {}, formulation.widths(f, y, s).get("epsilon", 0.0)
-        kkt = np.nan if lp is None else lp.violation(repaired, f, width)
+        lp, labels = instance.tube_lp, {}
+        kkt = np.nan if lp is None else lp.violation(repaired, f, widths.get("epsilon", 0.0))
         kkt = max(kkt, excess - 1, largest((1 - np.sign(coef) * correlations) * used))
         repaired = repaired / excess
         dual = formulation.dual_value(repaired, y, s)
@@ -280,19 +243,14 @@ def from_values(instance: Instance, answer: Answer, sample: int | None = None) -
     with np.errstate(invalid="ignore"):
         sums = leak + _SUMMATION * (abs(value) + abs(primal - value) + abs(dual))
         error = np.where(value < np.inf, abs(worst - value) + EPSILON * sums, EPSILON * leak)
-    moved, kkt = _relative_move(point, repaired), np.maximum(kkt, peak(noise))
+    moved, kkt = relative_move(point, repaired), np.maximum(kkt, peak(noise))
     figures = primal, dual, moved, kkt, error + dual_error
     certificate = _certificate(instance, *figures, **labels, checked=instance.trusted)
-    return Assessment(certificate, outputs, instance, answer)
-
-
-def _relative_move(point: Floats, repaired: Floats) -> PerMachine:
-    moved = peak(point - repaired)
-    return moved / np.maximum(peak(point), peak(repaired)).clip(1e-300) if moved.any() else moved
+    return Assessment(certificate, outputs, instance, answer, point, widths)
 
 
 def _certificate(instance: Instance, *figures: PerMachine, **labels: Any) -> Certificate:
-    plain = [each if np.ndim(each) else float(each) for each in figures]
+    plain = [each if getattr(each, "ndim", 0) else float(each) for each in figures]
     return Certificate(*plain, instance.data.definiteness, instance.convex, **labels)  # type: ignore[arg-type, call-arg]
 
 

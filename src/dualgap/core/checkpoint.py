@@ -2,19 +2,17 @@
 
 import hashlib
 import json
-import math
 import threading
 import time
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from itertools import zip_longest
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -77,6 +75,8 @@ FORMAT, VERSION = "dualgap-checkpoint", 1
 # Seconds between writes; more where that keeps them under a fiftieth of the time.
 _LEAST_INTERVAL, _INTERVAL_PER_WRITE = 1.0, 50
 _PROBED_ROWS = 8
+# The machines' arrays are stored end to end, and their lengths under a second name.
+_LENGTHS = {"rows": "counts", "coef": "counts", "notes": "note_counts"}
 
 
 def _column_digest(column: Rows) -> str:
@@ -110,97 +110,82 @@ def _probe(instances: Sequence[Instance]) -> Floats:
     return np.array([data.gram.block(rows, rows) for data in datasets])
 
 
-@dataclass
 class Slot:
-    """One machine's place in a checkpoint. `notes` is whatever else its solver needs to resume."""
+    """One machine's place in a checkpoint: its non-zero `coef`, which `rows` of the data they are
+    on, and whatever `notes` its solver needs to resume.
+    """
 
-    offer: Callable[[Callable[[], Floats]], None]
-    notes: Floats
+    def __init__(self, checkpoint: "Checkpoint", instance: Instance) -> None:
+        self._checkpoint, self._instance, self.filled = checkpoint, instance, False
+        self.rows, self.coef, self.notes = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
 
+    def start(self, otherwise: Floats | None) -> Floats | None:
+        """The saved coefficients, on all rows of the data."""
+        if not self.filled:
+            return otherwise
+        start = self._instance.on_all_rows(np.zeros(self._instance.shape))
+        start.flat[self.rows] = self.coef
+        return start
 
-def _pieces(values: Any, counts: Indices) -> list[Any]:
-    return np.split(values, np.cumsum(counts)[:-1])
+    def offer(self, coef: Callable[[], Floats]) -> None:
+        if time.monotonic() >= self._checkpoint.due:
+            self.keep(coef())
+
+    def keep(self, coef: Floats) -> None:
+        """Remember coefficients on the instance's rows, and write the file if that is due."""
+        whole, checkpoint = self._instance.on_all_rows(coef), self._checkpoint
+        with checkpoint.lock:
+            self.rows, self.coef = np.flatnonzero(whole), whole[whole != 0]
+            self.filled = checkpoint.unwritten = True
+            if time.monotonic() >= checkpoint.due:
+                checkpoint.write()
 
 
 class Checkpoint:
-    """One file for all the machines of a fit. With no path, nothing is read or written."""
+    """One file for all the machines of a fit. Entering gives their slots by number; without a
+    path there are none.
+    """
 
     def __init__(
         self, path: Any, instances: Sequence[Instance], approximations: Sequence[str | None]
     ) -> None:
-        self._path, self._instances = path, instances
-        self._saved: dict[int, tuple[Indices, Floats]] = {}
-        self._unwritten, self._due = False, math.inf
+        self._path, self._slots, self.unwritten = path, dict[int, Slot](), False
         if path is None:
             return
         if not isinstance(path, str | PathLike):
             raise InputError(f"checkpoint must be a path, got {path!r}")
         check_writable(path)
-        self._slots = [Slot(partial(self.offer, n), np.zeros(0)) for n in range(len(instances))]
+        self._slots = {number: Slot(self, each) for number, each in enumerate(instances)}
         self._identity, self._probe = _identity(instances, approximations), _probe(instances)
         # An empty file, such as a fresh temporary one, counts as no file.
         if Path(path).exists() and Path(path).stat().st_size:
             self._read()
-        self._lock, self._due = threading.Lock(), time.monotonic() + _LEAST_INTERVAL
+        self.lock, self.due = threading.Lock(), time.monotonic() + _LEAST_INTERVAL
 
-    def __enter__(self) -> Self:
-        return self
+    def __enter__(self) -> dict[int, Slot]:
+        return self._slots
 
     def __exit__(self, *_: object) -> None:
-        if self._unwritten:
-            with self._lock:
-                self._write()
+        if self.unwritten:
+            with self.lock:
+                self.write()
 
-    def start(self, number: int, otherwise: Floats | None) -> Floats | None:
-        """A machine's saved coefficients, on all rows of the data."""
-        if number not in self._saved:
-            return otherwise
-        instance = self._instances[number]
-        (rows, values), start = self._saved[number], instance.on_all_rows(np.zeros(instance.shape))
-        start.flat[rows] = values
-        return start
-
-    def slot(self, number: int) -> Slot | None:
-        return None if self._path is None else self._slots[number]
-
-    def offer(self, number: int, coef: Callable[[], Floats]) -> None:
-        if time.monotonic() >= self._due:
-            self.keep(number, lambda: self._instances[number].on_all_rows(coef()))
-
-    def keep(self, number: int, coef: Callable[[], Floats]) -> None:
-        """Remember coefficients on all rows of the data, and write the file if that is due."""
-        if self._path is None:
-            return
-        start = coef().ravel()
-        with self._lock:
-            rows = np.flatnonzero(start)
-            self._saved[number], self._unwritten = (rows, start[rows]), True
-            if time.monotonic() >= self._due:
-                self._write()
-
-    def _write(self) -> None:
-        began, (rows, values) = time.monotonic(), zip(*self._saved.values(), strict=True)
-        notes = [self._slots[number].notes for number in self._saved]
-        manifest = {"format": FORMAT, "version": VERSION, "problem": self._identity}
+    def write(self) -> None:
+        """The caller holds the lock."""
+        began, filled = time.monotonic(), [n for n, slot in self._slots.items() if slot.filled]
+        manifest = json.dumps({"format": FORMAT, "version": VERSION, "problem": self._identity})
+        arrays: dict[str, Any] = {"manifest": np.frombuffer(manifest.encode(), np.uint8)}
+        for name, lengths in _LENGTHS.items():
+            parts = [getattr(self._slots[number], name) for number in filled]
+            arrays[name], arrays[lengths] = np.concatenate(parts), [len(each) for each in parts]
         try:
             with atomic_write(self._path) as file:
-                np.savez(
-                    file,
-                    manifest=np.frombuffer(json.dumps(manifest).encode(), np.uint8),
-                    probe=self._probe,
-                    machines=np.array(list(self._saved)),
-                    counts=np.array([len(each) for each in rows]),
-                    rows=np.concatenate(rows),
-                    coef=np.concatenate(values),
-                    note_counts=np.array([len(each) for each in notes]),
-                    notes=np.concatenate(notes),
-                )
+                np.savez(file, probe=self._probe, machines=filled, **arrays)
         except (OSError, InputError) as error:  # a fit is worth more than its checkpoint
             message = f"the checkpoint {self._path} could not be written ({error}); the fit goes on"
             warnings.warn(message, DualgapWarning, stacklevel=1)
-        now = time.monotonic()
-        self._unwritten = False
-        self._due = now + max(_LEAST_INTERVAL, _INTERVAL_PER_WRITE * (now - began))
+        self.unwritten, now = False, time.monotonic()
+        self.due = now + max(_LEAST_INTERVAL, _INTERVAL_PER_WRITE * (now - began))
 
     def _read(self) -> None:
         advice = "It is left as it is: delete it, or give another path"
@@ -217,19 +202,17 @@ class Checkpoint:
             raise InputError(f"{self._path} is from a later release; upgrade dualgap. {advice}")
         if difference := self._difference(manifest["problem"], stored["probe"]):
             raise InputError(f"{self._path} is for another problem: {difference}. {advice}")
-        rows, values = (_pieces(stored[name], stored["counts"]) for name in ("rows", "coef"))
-        notes = _pieces(stored["notes"], stored["note_counts"])
-        for k, number in enumerate(stored["machines"].tolist()):
-            self._saved[number], self._slots[number].notes = (rows[k], values[k]), notes[k]
+        for name, lengths in _LENGTHS.items():
+            parts = np.split(stored[name], stored[lengths].cumsum()[:-1])
+            for number, part in zip(stored["machines"].tolist(), parts, strict=True):
+                vars(self._slots[number]).update({name: part, "filled": True})
 
     def _difference(self, problem: dict[str, list[str]], probe: Floats) -> str | None:
         for name, ours in self._identity.items():
-            if problem[name] == ours:
-                continue
-            if name in ("rows X", "labels or weights"):
-                return f"the {name} differ"
-            then, now = next(p for p in zip(problem[name], ours, strict=True) if p[0] != p[1])
-            return f"it has {then}, not {now}"
+            for then, now in zip_longest(problem[name], ours):
+                if then != now:
+                    digested = name in ("rows X", "labels or weights")
+                    return f"the {name} differ" if digested else f"it has {then}, not {now}"
         close = 1e-9 * np.abs(probe).max()
         if probe.shape != self._probe.shape or np.abs(probe - self._probe).max() > close:
             return "the kernel gives other values"

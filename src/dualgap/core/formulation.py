@@ -2,32 +2,29 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
 
 from dualgap._support.arrays import Floats, PerMachine, Rows
 from dualgap._support.docstrings import documented
 from dualgap._support.given import with_given
 from dualgap._support.labels import Coding
 from dualgap._support.lazy import Matrix, cp
+from dualgap._support.parameters import Parametrised, Wrapping
 from dualgap.derivation.models import with_rule
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
 
+#: The NumPy methods from which a certificate can be made.
+VALUES = ("primal_value", "dual_value", "repair")
 # Replacing one of these cannot change the primal, nor the values in a certificate.
 _HARMLESS = {"dual", "box_qp", "linear_system", "tube_lp", "check_data", "latex", "zero_optimum"}
 
 
-def is_parameter(value: object) -> bool:
-    """Whether this is a `cp.Parameter`, found without importing CVXPY."""
-    return type(value).__module__.startswith("cvxpy.")
-
-
 @documented
-class Formulation(ABC):
+class Formulation(Parametrised, ABC):
     """A convex program for the model f(x) = Σ βᵢ k(xᵢ, x) + b.
 
     Subclass `QuadraticFormulation` or `LinearFormulation`, set `task` and write `primal`. Every
@@ -91,7 +88,7 @@ class Formulation(ABC):
         """For novelty detection: the multiple of k(x, x) that is the target, which f must reach."""
         return 0.0
 
-    def check_data(self, y: Floats, s: Floats) -> None:  # noqa: B027
+    def check_data(self, y: Floats, s: Floats) -> None:
         """Raise `InfeasibleError` if the labels and weights alone rule out a solution."""
 
     @property
@@ -99,7 +96,7 @@ class Formulation(ABC):
         """Whether the dual can be unbounded, which `check_dual_value` then detects."""
         return False
 
-    def check_dual_value(self, dual: float, radius: float) -> None:  # noqa: B027
+    def check_dual_value(self, dual: float, radius: float) -> None:
         """Raise `InfeasibleError` if a dual value is so large that the dual must be unbounded.
 
         Args:
@@ -118,47 +115,8 @@ class Formulation(ABC):
             raise InputError(f"the rule must be a function, such as lambda f: f >= 0; got {rule!r}")
         return Constrained(self, rule)
 
-    def _parameters(self) -> dict[str, Any]:
-        """Its fields, its attributes, and the numbers that its class sets."""
-        named: list[str] = [each.name for each in fields(self)] if is_dataclass(self) else []
-        inherited = (item for kind in type(self).__mro__ for item in vars(kind).items())
-        numbers = {name for name, value in inherited if isinstance(value, int | float)}
-        more = {*vars(self), *numbers} - {*named, *vars(Formulation), "quadratic"}
-        return {name: getattr(self, name) for name in [*named, *sorted(more)] if name[0] != "_"}
-
-    def with_parameters(self, **values: Any) -> Self:
-        """A copy with other parameters.
-
-        Args:
-            **values: The new values, by name.
-        """
-        known, own = self._parameters(), vars(type(self)).get("__dataclass_fields__", ())
-        if unknown := set(values) - set(known):
-            listed = ", ".join(known) or "none"
-            raise InputError(f"{self} has no parameter {unknown.pop()!r}; it has {listed}")
-        if own and set(values) <= set(own):
-            return replace(self, **values)  # type: ignore[type-var]
-        return self._changed(values)
-
-    def numeric(self) -> Self:
-        """This formulation with each `cp.Parameter` replaced by its present value."""
-        values = {name: each.value for name, each in vars(self).items() if is_parameter(each)}
-        if unset := [name for name, value in values.items() if value is None]:
-            raise InputError(f"the cp.Parameter for {unset[0]} has no value")
-        return self._changed({name: float(values[name]) for name in values}) if values else self
-
-    def _changed(self, values: dict[str, Any]) -> Self:
-        other = copy.copy(self)
-        vars(other).update(values)
-        other.__post_init__()
-        return other
-
-    def __post_init__(self) -> None:  # noqa: B027
-        """Check the parameters."""
-
-    def __repr__(self) -> str:
-        settings = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
-        return f"{type(self).__name__}({', '.join(settings)})"
+    def _not_parameters(self) -> set[str]:
+        return {*vars(Formulation), "quadratic"}
 
     def _repr_latex_(self) -> str | None:
         if "latex" not in vars(type(self)) or not self._by_hand:
@@ -281,40 +239,21 @@ def trusted(formulation: Formulation) -> bool:
             if name == "task" or callable(method) or isinstance(method, property):
                 return False
     form = "box_qp" if formulation.quadratic else "tube_lp"
-    methods = (getattr(own, name) for name in ("primal", "primal_value", "dual_value", "repair"))
+    methods = (getattr(own, name) for name in ("primal", *VALUES))
     complete = written(formulation, form, "primal_value")
     return complete and all(each.__module__.startswith("dualgap.") for each in methods)
 
 
-_SHARED = ("task", "quadratic", "labels", "log_odds", "self_similarity", "check_data")
-
-
 @dataclass(frozen=True, repr=False)
-class Constrained(Formulation):
+class Constrained(Wrapping, Formulation):
     """What `base.subject_to(rule)` returns. The base's parameters are its own too."""
 
     base: Formulation
     rule: Callable[..., Any]
-
-    def __getattribute__(self, name: str) -> Any:
-        base = root = object.__getattribute__(self, "__dict__").get("base")
-        while isinstance(root, Constrained):
-            root = root.base
-        if base is not None and (name in _SHARED or name in vars(root).keys() - {"base", "rule"}):
-            return getattr(base, name)
-        return object.__getattribute__(self, name)
+    _shared = ("task", "quadratic", "labels", "log_odds", "self_similarity", "check_data")
 
     def primal(self, F: Matrix, y: Floats, s: Floats, /, **given: Rows) -> cp.Problem:
         return with_rule(with_given(self.base.primal, given, F, y, s), self.rule, y, s, given)
-
-    def numeric(self) -> Self:
-        return type(self)(self.base.numeric(), self.rule)
-
-    def _parameters(self) -> dict[str, Any]:
-        return self.base._parameters()
-
-    def with_parameters(self, **values: Any) -> Self:
-        return type(self)(self.base.with_parameters(**values), self.rule)
 
     def __repr__(self) -> str:
         return f"{self.base}.subject_to({getattr(self.rule, '__name__', 'rule')})"

@@ -63,15 +63,13 @@ class Goal:
         self, certificate: Certificate, stop: Stop, advice: Callable[[], str] = str
     ) -> str | None:
         """What the user should be warned of, if anything. `advice` has a clause on the data, or none."""
-        caveat = certificate.caveat
+        caveat, violation = certificate.caveat, certificate.kkt_violation
         if self.met_by(certificate):
             return caveat
-        if self.gap is None and certificate.kkt_violation > (self.tol or 0.0):
-            shortfall = (
-                f"KKT violation {certificate.kkt_violation:.1e}, not the {self.tol:g} asked for"
-            )
+        if self.gap is None and violation > (self.tol or 0.0):
+            shortfall = f"KKT violation {violation:.1e}, not the {self.tol:g} asked for"
         else:
-            loosest = DEFAULT_GAP if np.isnan(certificate.kkt_violation) else WIDEST_GAP
+            loosest = DEFAULT_GAP if np.isnan(violation) else WIDEST_GAP
             asked = loosest if self.gap is None else self.gap
             shortfall = (
                 f"relative gap {certificate.relative_gap:.1e}, not certain to be within {asked:g}"

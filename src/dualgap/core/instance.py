@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import math
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -14,26 +13,22 @@ from numpy.typing import ArrayLike
 from dualgap._support.arrays import Floats, Indices, Labels, Mask, Rows, largest
 from dualgap._support.given import Given, as_given, check_all_taken, with_given
 from dualgap._support.inputs import LARGEST_VALUE, as_matrix, as_weights
-from dualgap._support.labels import coding_of, encoded
+from dualgap._support.labels import coding_of, encoded, needs_outputs
 from dualgap._support.lazy import Client, Matrix, cached_property, cp
 from dualgap._support.scales import scaling_advice
-from dualgap.core.formulation import Formulation, checked_formulation, trusted, written
+from dualgap.core.formulation import VALUES, Formulation, checked_formulation, trusted, written
 from dualgap.derivation.bounds import Derived
-from dualgap.derivation.models import LinearModel
+from dualgap.derivation.models import second_gram
 from dualgap.derivation.reading import check_outputs, has_outputs, read
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
-from dualgap.gram.general import StoredGram, is_semidefinite
+from dualgap.gram.general import StoredGram, definiteness_of
 from dualgap.gram.outputs import Outputs
 from dualgap.kernels import Kernel, KernelLike, as_kernel
 from dualgap.partitions import PartitionedRows, is_precomputed
 from dualgap.partitions.cluster import ClusterRows
 from dualgap.partitions.gram import PartitionedGram
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
-
-# A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
-CHECKED_ROWS = 2000
-_SAMPLED_ROWS = 300
 
 
 class Dataset:
@@ -55,7 +50,7 @@ class Dataset:
 
     def storing(self, matrix: Floats) -> Dataset:
         """These rows, with kernel values read from `matrix`."""
-        stored = copy.copy(self)
+        stored = self.with_kernel(self.kernel)
         vars(stored)["gram"] = StoredGram(matrix, self.gram.envelope)
         return stored
 
@@ -83,26 +78,7 @@ class Dataset:
     @cached_property
     def definiteness(self) -> Definiteness:
         known = self.kernel.definiteness
-        if known == Definiteness.CONSTRUCTION:
-            return known
-        if self.size > _SAMPLED_ROWS:
-            sample = np.linspace(0, self.size - 1, _SAMPLED_ROWS).astype(np.int64)
-            if not is_semidefinite(self.gram.block(sample, sample)):
-                return Definiteness.INDEFINITE
-        if self.size > CHECKED_ROWS:
-            return known
-        semidefinite = is_semidefinite(self.gram.matrix())
-        return Definiteness.CHECKED if semidefinite else Definiteness.INDEFINITE
-
-
-def _convex_gram(model: LinearModel) -> Gram:
-    """That of a primal's second model, which has rows and a kernel of its own."""
-    data = Dataset(model.rows, model.kernel)
-    if data.definiteness == Definiteness.INDEFINITE:
-        raise InputError(
-            f"the kernel {model.kernel} of {model.w} is indefinite, so the problem is not convex"
-        )
-    return data.gram
+        return known if known == Definiteness.CONSTRUCTION else definiteness_of(self.gram, known)
 
 
 class Instance:
@@ -120,7 +96,7 @@ class Instance:
     ) -> None:  # fmt: skip
         self.formulation, self.data, self.kept, self.size = formulation, data, kept, kept.shape[-1]
         self.y, self.s, self.classes, self.quadratic = y, s, classes, formulation.quadratic
-        self.labels = coding_of(formulation.labels, classes)
+        self.labels, self.trusted = coding_of(formulation.labels, classes), trusted(formulation)
         if factor := formulation.self_similarity(s):
             self.y = factor * data.gram.diagonal[kept]
         check_all_taken(formulation.primal, data.given, formulation)
@@ -141,14 +117,9 @@ class Instance:
         else:
             targets = as_matrix("y", y, data.size)[kept]
         posed = partial(cls, formulation, data, kept, targets, s[kept], classes)
-        several = targets.ndim > 1 or coding_of(formulation.labels, classes) != formulation.labels
-        if several and (trusted(formulation) or not has_outputs(posed().state, len(kept))):
-            raise InputError(
-                f"y has {len(targets[0])} columns but this formulation takes one entry for each row"
-                if classes is None
-                else f"y has {len(classes)} classes but this formulation takes two; "
-                "use dualgap.svm.SVC for more, or a regression formulation for a numeric target"
-            )
+        excess = needs_outputs(targets, classes, formulation.labels)
+        if excess and (trusted(formulation) or not has_outputs(posed().state, len(kept))):
+            raise InputError(excess)
         return posed()
 
     def part(self, chosen: Mask | slice) -> Instance:
@@ -161,7 +132,7 @@ class Instance:
         return Instance(formulation, data or self.data, self.kept, self.y, self.s, self.classes)
 
     def fresh(self) -> Instance:
-        """A copy that carries on from no earlier solve."""
+        """A copy that carries on from no earlier solve, but keeps any Gram operator it was given."""
         other = copy.copy(self)
         for name in ("outputs", "correlations", "risk"):
             vars(other).pop(name, None)
@@ -188,15 +159,11 @@ class Instance:
 
     @cached_property
     def radius(self) -> float:
-        return math.sqrt(largest(self.gram.diagonal))
+        return float(np.sqrt(largest(self.gram.diagonal)))
 
     @cached_property
     def convex(self) -> bool:
         return not self.quadratic or self.data.definiteness != Definiteness.INDEFINITE
-
-    @cached_property
-    def trusted(self) -> bool:
-        return trusted(self.formulation)
 
     @cached_property
     def given(self) -> dict[str, Rows]:
@@ -211,8 +178,8 @@ class Instance:
         """What is derived from the primal alone. Raises `InputError` if that cannot be read."""
         reading = read(self.state, self.size, self.quadratic, name := str(self.formulation))
         check_outputs(reading, self.labels, self.y, name)
-        grams = [self.gram, *map(_convex_gram, reading.models[1:])]
-        grams = vars(self).get("grams", grams)  # a cross-check may bring its own
+        grams = vars(self).get("grams")  # a cross-check may bring its own
+        grams = grams or [self.gram, *(second_gram(m.kernel, m.rows) for m in reading.models[1:])]
         return Derived(reading, grams, self.outputs, self.quadratic)
 
     @cached_property
@@ -220,8 +187,10 @@ class Instance:
         """Whether the bounds come from the primal. If not, they come from NumPy values: ours, or a
         user's where the primal is of no use, in which case they are not called a proof.
         """
-        by_hand = written(self.formulation, "primal_value", "dual_value", "repair")
-        if self.trusted or (by_hand and not self.convex):
+        if self.trusted:
+            return False
+        by_hand = written(self.formulation, *VALUES)
+        if by_hand and not self.convex:
             return False
         with suppress(*[Exception] * by_hand):
             return self.risk is not None

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
+from dualgap._support.display import labelled_lines, labelled_table
 from dualgap._support.docstrings import documented
 from dualgap._support.labels import decoded, probabilities
 from dualgap._support.lazy import Client
-from dualgap.core.certificate import Assessment, Certificate, labelled_lines, labelled_table
-from dualgap.core.formulation import Formulation
-from dualgap.core.goal import DEFAULT_MEMORY_MB
+from dualgap.core.certificate import Assessment, Certificate
+from dualgap.core.formulation import Formulation, written
+from dualgap.core.goal import DEFAULT_MEMORY_MB, Stop
 from dualgap.core.task import Answer, Step, Task
-from dualgap.errors import InputError
+from dualgap.errors import InputError, SolverError
 from dualgap.gram.expansion import Expansion
 from dualgap.kernels import Kernel, Precomputed
 from dualgap.partitions import evaluate, partitioned
@@ -135,23 +136,38 @@ class Solution:
         return labelled_table(self._rows())
 
 
-@dataclass(frozen=True, eq=False)
+def _sparsest(task: Task, answer: Answer) -> tuple[Answer, Assessment]:
+    """Zero the coefficients outside the support, if the answer then still meets the goal."""
+    before, plain = task.assess(answer), answer.witness is None and answer.landmarks is None
+    repairable = plain and written(task.formulation, "repair")
+    tidy = np.count_nonzero(answer.coef) == np.count_nonzero(before.support)
+    if tidy or not repairable or not task.goal.met_by(before.certificate):
+        return answer, before
+    coef = answer.coef * before.support
+    if task.instance.quadratic:
+        coef = task.formulation.repair(coef, task.y, task.s)
+    after = task.assess(sparse := replace(answer, coef=coef))
+    allowed = 10 * max(abs(before.certificate.gap), before.certificate.rounding)
+    harmless = abs(after.certificate.gap) <= allowed and task.goal.met_by(after.certificate)
+    return (sparse, after) if harmless else (answer, before)
+
+
 class Outcome:
-    """A judged answer, on the rows that `task.instance` kept."""
+    """A solver's last answer, judged and saved. It is on the rows that `task.instance` kept."""
 
-    task: Task
-    solver: str
-    answer: Answer
-    assessment: Assessment
-    seconds: float
-
-    @property
-    def certificate(self) -> Certificate:
-        return self.assessment.certificate
-
-    @property
-    def converged(self) -> bool:
-        return bool(self.task.goal.met_by(self.certificate))
+    def __init__(self, task: Task, solver: str, answer: Answer) -> None:
+        if not isinstance(answer, Answer) or np.shape(answer.coef)[:1] != (len(task.s),):
+            raise SolverError(f"{solver} must return an Answer with {len(task.s)} coefficients")
+        if not (np.isfinite(answer.coef).all() and np.isfinite(answer.intercept).all()):
+            raise SolverError(f"{solver} returned NaN or infinity{task.instance.data.advice}")
+        if task.out_of_time and answer.stop in (Stop.ITERATIONS, Stop.INACCURATE):
+            answer = replace(answer, stop=Stop.TIME)
+        self.answer, self.assessment = _sparsest(task, answer)
+        self.task, self.solver, self.seconds = task, solver, task.seconds
+        self.certificate = self.assessment.certificate
+        self.converged = bool(task.goal.met_by(self.certificate))
+        if task.slot is not None:
+            task.slot.keep(self.answer.start)
 
     @property
     def complaint(self) -> str | None:

@@ -10,14 +10,15 @@ from dualgap._support.arrays import Floats, Mask, PerMachine, largest
 from dualgap.derivation.bounds import Derived
 from dualgap.errors import InputError
 from dualgap.gram.norms import low_rank_norm
+from dualgap.problems import relative_move
 
 if TYPE_CHECKING:
     from dualgap.core.task import Answer
 
 
 class Findings(NamedTuple):
-    """`point` is the dual point. `priced_gap` is the relative gap, were broken constraints merely
-    charged for. `labels` are further fields of the certificate.
+    """`point` is the dual point, `moved` so far from the answer's own. `priced_gap` is the relative
+    gap, were broken constraints merely charged for. `labels` are further fields of the certificate.
     """
 
     primal: float
@@ -25,6 +26,7 @@ class Findings(NamedTuple):
     rounding: float
     outputs: Floats
     point: Floats
+    moved: float
     variables: dict[str, PerMachine]
     multipliers: dict[str, PerMachine]
     priced_gap: float
@@ -56,12 +58,15 @@ def findings(risk: Derived, answer: Answer) -> Findings:
     allowed = upper.valid and (first.b is not None or not intercept.any())
     scale = max(abs(upper.estimate), abs(lower.estimate)) or 1.0
     priced_gap = abs(upper.estimate - lower.estimate) / scale
+    unit = risk.curvature[0] if risk.ridged and point is None else 1.0
+    own, repaired = unit * answer.beta.ravel(), risk.main(beta)
     return Findings(
         upper.estimate if allowed else np.inf,
         lower.estimate if lower.valid else -np.inf,
         upper.rounding * allowed + (lower.rounding if lower.valid else 0.0),
         risk.main(risk.outputs(witness.coef)[0]),
-        risk.main(beta),
+        repaired,
+        0.0 if answer.witness else float(relative_move(own, repaired.ravel())),
         {each.name(): np.array(each.value)[()] for each in risk.further if each is not first.b},
         _multipliers(risk, beta),
         priced_gap if priced_gap >= 0 else np.inf,

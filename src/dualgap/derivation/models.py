@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Rows
+from dualgap._support.arrays import EPSILON, Floats, Rows, largest
 from dualgap._support.docstrings import documented
 from dualgap._support.given import missing, taken_by
-from dualgap._support.inputs import check_count
+from dualgap._support.inputs import LARGEST_VALUE, check_count
 from dualgap._support.lazy import Matrix, cp
 from dualgap.errors import InputError
-from dualgap.gram import Gram
+from dualgap.gram import Definiteness, Gram
+from dualgap.gram.general import definiteness_of
 from dualgap.kernels import Kernel, KernelLike, Linear, as_kernel
 
 
@@ -32,12 +33,26 @@ class LinearModel(NamedTuple):
     rows: Rows
 
 
+def second_gram(kernel: KernelLike, rows: Rows) -> Gram:
+    """That of a primal's second model, which has rows and a kernel of its own."""
+    kernel = as_kernel(kernel)
+    gram, known = kernel.gram(rows), kernel.definiteness
+    if not largest(gram.diagonal) < LARGEST_VALUE:
+        raise InputError(f"the values of a second model's kernel {kernel} exceed 1e100")
+    doubtful = known != Definiteness.CONSTRUCTION
+    if doubtful and definiteness_of(gram, known) == Definiteness.INDEFINITE:
+        raise InputError(
+            f"a second model's kernel {kernel} is indefinite, so the problem is not convex"
+        )
+    return gram
+
+
 def features(kernel: Kernel, rows: Rows, gram: Gram | None = None) -> Matrix:
     """F with FFᵀ = K."""
     if isinstance(kernel, Linear):
         hashed = sparse.issparse(rows) and rows.shape[1] > max(rows.nnz, 1000)
         return rows[:, np.unique(rows.indices)] if hashed else rows
-    values, vectors = np.linalg.eigh((gram or kernel.gram(rows)).matrix())
+    values, vectors = np.linalg.eigh((gram or second_gram(kernel, rows)).matrix())
     keep = values >= min(4 * EPSILON * values[-1], values[-1])
     return vectors[:, keep] * np.sqrt(np.abs(values[keep]))
 

@@ -16,7 +16,7 @@ TILE_VALUES = 1 << 20
 #: What one term of a product costs in rounding, in ulp, when the kernel value itself is exact.
 SUM_ULP = 2.0
 # From this many multiply-adds in a row of K, half of it is computed and the other half copied.
-_WORTH_MIRRORING = 1e5
+WORTH_MIRRORING: dict[Precision, float] = {np.float32: 1e5, np.float64: 5e4}
 
 
 class Definiteness(StrEnum):
@@ -81,6 +81,8 @@ class Gram(ABC):
     cost: float = 100.0
     #: The typical rounding error of one kernel value, in ulp.
     roughness: float = 1.0
+    #: For an RBF kernel: gamma times the rows' mean squared distance from their centre, if known.
+    scatter: float = np.nan
     #: Whether blocks may be computed on several threads at once.
     thread_safe: bool = False
     #: How many variables SMO should take at once. A block of 512 stays in the CPU's cache.
@@ -151,7 +153,7 @@ class Gram(ABC):
 
     def square(self, rows: Indices, precision: Precision = np.float64) -> Floats:
         """K[rows, rows]."""
-        if len(rows) * self.cost < _WORTH_MIRRORING:
+        if len(rows) * self.cost < WORTH_MIRRORING[precision]:
             return self.block(rows, rows, precision)
         K = np.empty((len(rows), len(rows)), precision)
 
@@ -167,7 +169,7 @@ class Gram(ABC):
 
     @property
     def stored(self) -> Floats:
-        """The whole matrix, contiguous, and not to be changed."""
+        """The whole matrix, not to be changed. It is contiguous, but may have columns of padding."""
         return np.ascontiguousarray(self.matrix())
 
     def subset(self, rows: Indices) -> "Gram":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -16,15 +15,12 @@ from dualgap._support.lazy import cached_property
 from dualgap._support.threads import parallel_map
 from dualgap.errors import InputError
 from dualgap.gram.base import slices
-from dualgap.gram.linear import LinearGram
 
 if TYPE_CHECKING:
     from dualgap.kernels import Basis, Kernel
 
 # Kernel values held at once by each thread; small enough to be read back from the cache.
 _SHARED_VALUES = 1 << 19
-# Hashed features are too many to give each a place in w.
-_WIDEST_NORMAL = 1 << 22
 
 Reduction = Callable[[Floats], Floats]
 
@@ -49,13 +45,9 @@ class Expansion:
 
     @cached_property
     def _normals(self) -> Any:
-        """For the linear kernel: each machine's w, as a column."""
-        basis, width = self._basis, math.prod(self.row_shape)
-        if not (self.weights.shape[1] and isinstance(basis, LinearGram)) or width > _WIDEST_NORMAL:
-            return None
-        if len(self.intercepts) == 1 and basis.features.width == width:  # no column was packed away
-            return basis.normal(self.weights[0])[:, None]
-        return (self.weights @ self.centres).T
+        """Each machine's w, as a column, if the basis has features to state it in."""
+        normals = getattr(self._basis, "normals", None)
+        return normals and normals(self.centres, self.weights)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

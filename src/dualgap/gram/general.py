@@ -9,9 +9,12 @@ from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import element
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import outside_python, parallel_map, thread_count
-from dualgap.gram.base import SUM_ULP, TILE_VALUES, Gram, slices
+from dualgap.gram.base import SUM_ULP, TILE_VALUES, Definiteness, Gram, slices
 
 _WORTH_THREADS = 1e5
+# A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
+CHECKED_ROWS = 2000
+_SAMPLED_ROWS = 300
 
 
 @compiled
@@ -145,3 +148,14 @@ def is_semidefinite(matrix: Floats) -> bool:
     except np.linalg.LinAlgError:
         return False
     return True
+
+
+def definiteness_of(gram: Gram, known: Definiteness) -> Definiteness:
+    """What the matrix shows; or what is `known` of its kernel, if only a sample was seen to pass."""
+    if gram.size > _SAMPLED_ROWS:
+        sample = np.linspace(0, gram.size - 1, _SAMPLED_ROWS).astype(np.int64)
+        if not is_semidefinite(gram.block(sample, sample)):
+            return Definiteness.INDEFINITE
+    if gram.size > CHECKED_ROWS:
+        return known
+    return Definiteness.CHECKED if is_semidefinite(gram.matrix()) else Definiteness.INDEFINITE

@@ -16,6 +16,8 @@ from dualgap.gram.tiles import INNER, POWER, Recipe
 
 # Values of X in one thread's call.
 _SLICE_VALUES = 2e6
+# Hashed features are too many to give each a place in w.
+_WIDEST_NORMAL = 1 << 22
 _NOTHING = np.zeros(0)
 
 
@@ -116,6 +118,14 @@ class LinearGram(NativeGram):
     def normal(self, weights: Floats) -> Floats:
         """w = Xᵀ weights"""
         return self._normal(self.features.rows, weights)[0]
+
+    def normals(self, rows: Rows, weights: Any) -> Any:
+        """w = Xᵀ weights[m] for each m, as columns; or None if X, which is `rows`, is empty or too wide."""
+        if not rows.shape[0] or rows.shape[1] > _WIDEST_NORMAL:
+            return None
+        if weights.shape[0] == 1 and self.features.width == rows.shape[1]:  # none was packed away
+            return self.normal(weights[0])[:, None]
+        return (weights @ rows).T
 
     def expand(self, new: Rows, weights: Floats) -> Floats:
         packed, w = self._layout.pack(new), self.normal(weights)

@@ -10,7 +10,7 @@ from dualgap._support.arrays import Floats, Indices, Precision, Rows
 from dualgap._support.compiled.simd import WIDE_BYTES
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import outside_python, parallel_map, thread_count
-from dualgap.gram.base import SUM_ULP, Gram, slices
+from dualgap.gram.base import SUM_ULP, WORTH_MIRRORING, Gram, slices
 from dualgap.gram.packed import Layout, Packed
 from dualgap.gram.tiles import EXP, EXPANDED, MANHATTAN, POWER, Recipe, sweep
 from dualgap.gram.twins import distinct
@@ -55,7 +55,8 @@ class NativeGram(Gram):
         self.cost = self._layout.cost + _SHAPE_COST
         if self._layout.measure == EXPANDED or (self._layout.sparse and recipe.shape == EXP):
             norms = self._own.arrays[3]
-            self.roughness = 1 + abs(recipe.gamma) * float(norms.sum()) / max(norms.size, 1) / 2
+            mean = abs(recipe.gamma) * float(norms.sum()) / max(norms.size, 1)
+            self.roughness, self.scatter = 1 + mean / 2, np.nan if self._layout.sparse else mean
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -101,7 +102,14 @@ class NativeGram(Gram):
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         if precision is np.float32 and not self._fits_float32:
             return self.block(rows, cols).astype(np.float32)
-        return self._block(self._own, rows, self._own, cols, precision)
+        return self._block(self._own, rows, self._own, cols, precision)[:, : len(cols)]
+
+    @property
+    def stored(self) -> Floats:
+        if self.size * self.cost >= WORTH_MIRRORING[np.float64]:
+            return self.matrix()
+        every = np.arange(self.size)
+        return self._block(self._own, every, self._own, every, np.float64)
 
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
@@ -115,7 +123,7 @@ class NativeGram(Gram):
         if packed.count == 1 and self._layout.measure == EXPANDED and self.cost > _WIDE_COST:
             return self._against_one_wide_row(packed)
         own, other = np.arange(self.size), np.arange(packed.count)
-        return self._block(packed, other, self._own, own, np.float64)
+        return self._block(packed, other, self._own, own, np.float64)[:, : self.size]
 
     @cached_property
     def _centred(self) -> Floats:
@@ -161,6 +169,7 @@ class NativeGram(Gram):
     def _block(
         self, left: Packed, rows: Indices, right: Packed, cols: Indices, precision: Precision
     ) -> Floats:
+        """With further columns, up to a whole number of panels."""
         padded = np.empty((len(rows), -(-len(cols) // _PANEL_ROWS) * _PANEL_ROWS), precision)
         for run in slices(len(rows), int(_GATHERED_VALUES / self.cost)):
 
@@ -171,7 +180,7 @@ class NativeGram(Gram):
                 )  # fmt: skip
 
             self._in_shares(fill, len(cols), run)
-        return padded[:, : len(cols)]
+        return padded
 
     def _in_shares(self, sweep_rows: Callable[[slice], None], rows: int, run: slice) -> None:
         """Whole panels of rows for each call. No result depends on how they are shared out."""

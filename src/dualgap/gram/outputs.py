@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, PerMachine, dot, largest
+from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine, largest, same
+from dualgap._support.compiled.jit import compiled
 from dualgap.gram.base import Gram
 from dualgap.gram.twins import distinct
 
@@ -11,9 +12,20 @@ _TWINS_FROM_ROWS = 1500
 DEVIATIONS = 8
 
 
+@compiled
+def _sum_errors(terms: Floats, bounds: Floats) -> None:
+    for m in range(len(terms)):
+        total = squares = 0.0
+        for k in range(terms.shape[1]):
+            total, squares = total + abs(terms[m, k]), squares + terms[m, k] * terms[m, k]
+        bounds[m] = min(total, DEVIATIONS * np.sqrt(squares))
+
+
 def summed_error(terms: Floats) -> PerMachine:
     """A bound on a sum of errors of at most these sizes: the worst case for up to 64 of them."""
-    return np.minimum(np.abs(terms).sum(-1), DEVIATIONS * np.sqrt(dot(terms, terms)))
+    bounds = np.empty(terms.shape[:-1])
+    _sum_errors(by_machine(terms)[0], bounds.reshape(-1))
+    return bounds[()]
 
 
 class Outputs:
@@ -22,8 +34,9 @@ class Outputs:
     def __init__(self, gram: Gram) -> None:
         self.gram = gram
         self.twins = gram.twins if gram.size >= _TWINS_FROM_ROWS else None
-        every = np.arange(gram.size)
-        self._rows, self._position = distinct(every if self.twins is None else self.twins)
+        self._rows = self._position = np.arange(gram.size)
+        if self.twins is not None:
+            self._rows, self._position = distinct(self.twins)
         self._envelope = gram.envelope[self._rows]
         self._coef: Floats = np.zeros(len(self._rows))
         self._values: Floats = np.zeros(len(self._rows))
@@ -32,31 +45,31 @@ class Outputs:
         self.noise: Floats = np.zeros(gram.size)
 
     def __call__(self, coef: Floats) -> Floats:
-        if not np.array_equal(coef, self._given):
+        if not same(coef, self._given):
             self._given, envelope = coef.copy(), self.gram.envelope
             merged = self._given if self.twins is None else np.bincount(self._position, coef)
             self._result = self._update(merged)
             # Twins' coefficients can cancel, which leaves the rounding of their sum.
             merging = 0.0 if self.twins is None else summed_error(coef * envelope) / 2
-            self.noise, used = EPSILON * (self._error + merging) * envelope, np.flatnonzero(coef)
-            if self.noise.max() > 1e-12 * largest(self._result):
+            self.noise = EPSILON * (self._error + merging) * envelope
+            if largest(self.noise) > 1e-12 * largest(self._result):
+                used = coef.nonzero()[0]
                 found = self.gram.careful_product(used, coef[used])
                 self._result, self.noise = found or (self._result, self.noise)
         return self._result.copy()
 
     def _update(self, coef: Floats) -> Floats:
         change = coef - self._coef
-        if change.any():
-            if 2 * np.count_nonzero(change) > np.count_nonzero(coef) and self._error:
+        if changed := np.count_nonzero(change):
+            if 2 * changed > (used := np.count_nonzero(coef)) and self._error:
                 change = self._after_rescaling(coef, change)
             # Errors add up over the changes; start afresh in good time, and sooner where that is cheap.
             afresh = summed_error(coef * self._envelope)
             self._error += summed_error(change * self._envelope) + afresh / 16
-            if self._error > (3 if len(coef) < 1000 else 8) * afresh or np.count_nonzero(
-                change
-            ) >= np.count_nonzero(coef):
+            worn = self._error > (3 if len(coef) < 1000 else 8) * afresh
+            if worn or np.count_nonzero(change) >= used:
                 change, self._error, self._values = coef, afresh, np.zeros(len(coef))
-            moved = np.flatnonzero(change)
+            moved = change.nonzero()[0]
             step = self.gram.product(self._rows, self._rows[moved], change[moved])
             self._coef, self._values = coef, self._values + step
         return self._values[self._position]

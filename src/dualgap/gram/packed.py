@@ -84,7 +84,8 @@ class Layout:
             self._plan_sparse(rows)
         elif recipe.measure != INNER and count:
             rows = rows.toarray() if sparse.issparse(rows) else rows
-            self.centre = rows[:: 1 + count // 200].mean(axis=0)
+            sample = rows[:: 1 + count // 200]
+            self.centre = sample.sum(axis=0) / len(sample)
         self.exact = len(self._large)
         self.own = self.pack(rows)
         self.cost = 1.5 * nonzeros / max(count, 1) if self.sparse else float(width)

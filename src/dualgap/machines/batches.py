@@ -2,27 +2,26 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, Mask, column
+from dualgap._support.arrays import Floats, Indices, Mask, column, filled, same
 from dualgap._support.threads import parallel_map
-from dualgap.core.certificate import Certificate, worst
+from dualgap.core.certificate import Certificate
 from dualgap.core.formulation import Formulation
 from dualgap.core.instance import Dataset
 from dualgap.gram.general import StoredGram
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import no_bounds
-from dualgap.machines.model import Model, pooled_support
+from dualgap.machines.model import Model, by_rows, pooled_support
 from dualgap.machines.probability import fit_sigmoids
 from dualgap.machines.stack import Stack, batches
 from dualgap.machines.training import FOLDS, Trainer, fold_numbers
 
 
-@dataclass(frozen=True, eq=False)
-class _Batch:
+class _Batch(NamedTuple):
     """What is kept of a stack. `rows` and `coef` list its support vectors, machine by machine."""
 
     rows: Indices
@@ -34,7 +33,22 @@ class _Batch:
     steps: Indices
     solved: Mask
     sigmoids: Floats
+    gaps: Floats
     certificates: Sequence[Certificate]
+
+
+def _joined(trained: Sequence[_Batch], plan: list[Indices]) -> _Batch:
+    """All the machines, in their own order."""
+    if len(trained) == 1:
+        return trained[0]
+    *arrays, proofs = zip(*trained, strict=True)
+    rows, coef, counts, *others = map(np.concatenate, arrays)
+    certificates, order = [each for some in proofs for each in some], np.concatenate(plan).argsort()
+    shifts = (counts.cumsum()[order] - counts[order].cumsum()).repeat(counts[order])
+    entries = np.arange(len(rows)) + shifts
+    figures: list[Any] = [each[order] for each in (counts, *others)]
+    figures.append([certificates[n] for n in order.tolist()])
+    return _Batch(rows[entries], coef[entries], *figures)
 
 
 def train_in_batches(
@@ -46,11 +60,11 @@ def train_in_batches(
     None if some ν is infeasible.
     """
     costs = weights * labelling.class_weight[row_class]
-    weighted = np.flatnonzero(costs)
+    weighted = costs.nonzero()[0]
     deadline = time.monotonic() + (
         np.inf if trainer.goal.max_time is None else trainer.goal.max_time
     )
-    plan, fold = batches(labelling, row_class[weighted]), np.full(data.size, -1)
+    plan, fold = batches(labelling, row_class[weighted]), filled(data.size, -1, np.int64)
     if seed is not None:
         fold[weighted] = fold_numbers(row_class[weighted], FOLDS, seed)
 
@@ -60,15 +74,19 @@ def train_in_batches(
             nothing = [no_bounds(data)] * len(machines)
             return _Batch(
                 counts[:0], zeros[:0], counts, zeros, zeros + 1, counts, counts, zeros == 0,
-                np.zeros((len(machines), 2)), nothing,
+                np.zeros((len(machines), 2)), zeros + np.inf, nothing,
             )  # fmt: skip
-        code = labelling.code.T if len(plan) == 1 else labelling.sides[machines].toarray()
-        rows = weighted[np.take(code.any(axis=0), row_class[weighted])]
+        code, rows = labelling.code.T, weighted
+        if len(plan) > 1:
+            code = labelling.sides[machines].toarray()
+            rows = weighted[code.any(axis=0).take(row_class[weighted])]
         gram = data.gram if len(rows) == data.size else data.gram.subset(rows)
-        gram, sides = StoredGram(gram.stored, gram.envelope), code[:, row_class[rows]]
+        if seed is not None:  # every fold reads it again
+            gram = StoredGram(gram.stored, gram.envelope)
 
         def stack_on(chosen: Mask | bool) -> Stack | None:
-            return Stack.train([formulation], trainer, data, sides, costs[rows] * chosen, gram)
+            classes, kept = row_class[rows], costs[rows] * chosen
+            return Stack.train([formulation], trainer, data, code, classes, kept, gram)
 
         if (stack := stack_on(True)) is None:
             return None
@@ -91,30 +109,20 @@ def train_in_batches(
             at[used], (coef / column(margins))[used], used.sum(axis=1),
             found.answer.intercept[0] / margins, margins,
             (used & (np.abs(coef) == found.instance.s[0])).sum(axis=1), stack.steps[0], solved,
-            sigmoids, stack.certificates(0),
+            sigmoids, stack.gaps[0], stack.certificates(0),
         )  # fmt: skip
 
-    trained = parallel_map(train, plan)
-    if not all(trained):
+    trained = [each for each in parallel_map(train, plan) if each]
+    if len(trained) < len(plan):
         return None
-    order = np.argsort(np.concatenate(plan))
-
-    def joined(name: str) -> Floats:
-        return np.concatenate([getattr(batch, name) for batch in trained])
-
-    support, place = pooled_support(joined("rows"), data.size, row_class)
-    entries = joined("coef"), place[joined("rows")], np.append(0, joined("counts").cumsum())
-    coef = sparse.csr_array(entries, (len(order), len(support)))
-    if len(plan) > 1:  # one batch is already in order, and SciPy is slow to index
-        coef = coef[order]
-    certificates = [each for batch in trained if batch for each in batch.certificates]
-    solved = joined("solved")[order]
+    whole = _joined(trained, plan)
+    support, place = pooled_support(whole.rows, data.size, row_class)
+    worst = whole.certificates[int(whole.gaps.argmax())]
     model = Model(
-        [data.kernel] * len(order), support, data.kernel.centres(data.rows, support),
-        coef, joined("intercepts")[order],
-        data.rows.shape, certificate=worst([certificates[n] for n in order.tolist()]),
-        converged=bool(solved.all()) and all(each.primal < np.inf for each in certificates),
-        iterations=joined("steps")[order],
-        margins=joined("margins")[order], bounded=joined("bounded")[order],
+        [data.kernel] * len(whole.counts), support, data.kernel.centres(data.rows, support),
+        by_rows(whole.coef, place[whole.rows], whole.counts, len(support)), whole.intercepts,
+        data.rows.shape, certificate=replace(worst, machines=tuple(whole.certificates)),
+        converged=same(whole.solved, True) and worst.primal < np.inf,
+        iterations=whole.steps, margins=whole.margins, bounded=whole.bounded,
     )  # fmt: skip
-    return model, solved, joined("sigmoids")[order]
+    return model, whole.solved, whole.sigmoids

@@ -43,7 +43,7 @@ def one_against_one(classes: int) -> Indices:
             f"{classes:,} classes make {machines:,} one-against-one machines, and the limit is "
             f'{MOST_PAIRED_CLASSES} classes; use multiclass="ovr", or regression for a numeric target'
         )
-    first, second = np.triu_indices(classes, 1)
+    first, second = np.nonzero(np.arange(classes)[:, None] < np.arange(classes))
     code = np.zeros((classes, machines), np.int8)
     code[first, np.arange(machines)], code[second, np.arange(machines)] = 1, -1
     return code

@@ -7,15 +7,13 @@ from dualgap._support.arrays import Floats, Indices
 from dualgap.core.certificate import worst
 from dualgap.core.instance import Dataset
 from dualgap.machines.machine import Machine, unpacked
-from dualgap.machines.model import Model, pooled_support
+from dualgap.machines.model import Model, by_rows, pooled_support
 
 
 def _csr(entries: list[tuple[Indices, Floats]], width: int) -> sparse.csr_array:
     columns, values = zip(*entries, strict=True)
-    starts = np.cumsum([0, *map(len, columns)])
-    return sparse.csr_array(
-        (np.concatenate(values), np.concatenate(columns), starts), (len(entries), width)
-    )
+    counts = np.array([len(each) for each in columns])
+    return by_rows(np.concatenate(values), np.concatenate(columns), counts, width)
 
 
 def gather(machines: list[Machine], data: Dataset, row_class: Indices | None = None) -> Model:

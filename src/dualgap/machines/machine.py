@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, dot
-from dualgap.core.certificate import Certificate
+from dualgap._support.arrays import Floats, Indices, PerMachine, dot
+from dualgap.core.certificate import Assessment, Certificate
 from dualgap.core.instance import Dataset
 from dualgap.core.solution import Outcome
 from dualgap.gram import Definiteness
@@ -15,6 +15,14 @@ from dualgap.kernels import Kernel
 
 def unpacked(machines: Sequence["Machine"]) -> list["Machine"]:
     return [part for machine in machines for part in machine.parts or [machine]]
+
+
+def normaliser(found: Assessment) -> PerMachine:
+    """What LIBSVM divides the model by: ρ, unless there is none or it is lost in rounding."""
+    if "rho" not in found.variables or not found.instance.trusted:
+        return 1.0
+    rho = found.variables["rho"]
+    return np.where((rho > 0) & ~found.certificate.vanishes, rho, 1.0)[()]
 
 
 def no_bounds(data: Dataset) -> Certificate:
@@ -61,7 +69,7 @@ class Machine:
     @classmethod
     def of(cls, outcome: Outcome) -> "Machine":
         instance, answer = outcome.task.instance, outcome.answer
-        margin = float(outcome.assessment.margin)
+        margin = float(normaliser(outcome.assessment))
         point, bounded = None, int(np.count_nonzero(outcome.assessment.bounded))
         if answer.landmarks is not None:
             pulling = np.flatnonzero(answer.start)
@@ -76,25 +84,20 @@ class Machine:
         norm2 = dot(answer.coef.ravel(), outcome.assessment.outputs.ravel())
 
         def machine(coef: Floats, intercept: float) -> Machine:
-            used = np.flatnonzero(coef)
+            used = coef.nonzero()[0]
             model = instance.kept[used], coef[used] / margin, float(intercept) / margin
             return cls(instance.data.kernel, *model, float(margin), *record, norm2, point)  # type: ignore[arg-type]
 
         if answer.coef.ndim > 1:
-            parts = map(
-                machine, answer.coef.T, np.broadcast_to(answer.intercept, answer.coef.shape[1])
-            )
-            return replace(machine(np.zeros(0), 0.0), parts=tuple(parts))
+            intercepts = np.broadcast_to(answer.intercept, answer.coef.shape[1])
+            outputs = map(machine, answer.coef.T, intercepts)
+            return replace(machine(np.zeros(0), 0.0), parts=tuple(outputs))
         whole = machine(answer.coef, answer.intercept)
-        thresholds = (
-            outcome.assessment.variables["thresholds"] if instance.labels == "levels" else ()
-        )
-        return replace(
-            whole,
-            parts=tuple(
-                machine(answer.coef, answer.intercept - each) for each in np.ravel(thresholds)
-            ),
-        )
+        if instance.labels != "levels":
+            return whole
+        thresholds = np.ravel(outcome.assessment.variables["thresholds"])
+        parts = (machine(answer.coef, answer.intercept - each) for each in thresholds)
+        return replace(whole, parts=tuple(parts))
 
     def on_training_rows(self, data: Dataset, rows: Indices) -> Floats:
         own = data if data.kernel == self.kernel else data.with_kernel(self.kernel)

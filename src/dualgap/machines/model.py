@@ -26,12 +26,19 @@ def with_width(rows: Rows, width: int) -> Rows:
 
 def pooled_support(rows: Indices, size: int, row_class: Indices | None) -> tuple[Indices, Indices]:
     """The distinct rows, grouped by class if there are classes, and each one's place among them."""
-    support = np.flatnonzero(np.bincount(rows, minlength=size))
+    support = np.bincount(rows, minlength=size).nonzero()[0]
     if row_class is not None:
-        support = support[np.argsort(row_class[support], kind="stable")]
+        support = support[row_class[support].argsort(kind="stable")]
     column = np.zeros(size, np.int64)
     column[support] = np.arange(len(support))
     return support, column
+
+
+def by_rows(values: Floats, columns: Indices, counts: Indices, width: int) -> sparse.csr_array:
+    """The matrix whose rows have `counts` of these entries, in turn."""
+    starts = np.zeros(len(counts) + 1, np.int64)
+    starts[1:] = counts.cumsum()
+    return sparse.csr_array((values, columns, starts), (len(counts), width))
 
 
 def _entries(matrix: Any, row: int) -> tuple[Indices, Floats]:

@@ -1,11 +1,12 @@
 """Whether a model's machines can be solved as one stack, and the machines that come of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, Mask, column, dot, peak
+from dualgap._support.arrays import Floats, Indices, Mask, dot, filled, largest
+from dualgap._support.compiled.jit import compiled
 from dualgap._support.lazy import cached_property
 from dualgap.core.certificate import Assessment, Certificate
 from dualgap.core.formulation import Formulation, trusted
@@ -15,7 +16,7 @@ from dualgap.errors import InfeasibleError
 from dualgap.formulations import CSVM, NuSVM
 from dualgap.gram import Definiteness, Gram
 from dualgap.machines.labelling import Labelling
-from dualgap.machines.machine import Machine
+from dualgap.machines.machine import Machine, normaliser
 from dualgap.machines.training import Trainer
 from dualgap.solvers.smo.stack import StackOutputs, solve_stack
 
@@ -60,19 +61,46 @@ def stackable(
         return False
     counts = np.bincount(row_class, minlength=len(labelling.classes))
     pairs = labelling.rule == "vote"  # of which there can be very many
-    rows = np.sort(counts)[-2:].sum() if pairs else (counts @ abs(labelling.code)).max()
+    rows = sum(sorted(counts.tolist())[-2:]) if pairs else (counts @ abs(labelling.code)).max()
     in_runs = batched and pairs
     values = (3 * rows + 2 * _RUN_ROWS) ** 2 if in_runs else np.inf
     return bool(
         all(each is None for each in asked)
         and (goal.max_time is None or (in_runs and rows <= _UNTIMED_ROWS and machines > 100))
         and (goal.tol or 0) >= 1e-6
-        and labelling.present.all()
+        and all(labelling.present.tolist())
         and rows <= (_LARGEST_ALONE if machines == 1 else _LARGEST_MACHINE)
         and 16 * min(data.size**2 + 4 * rows * machines, values) <= goal.memory_mb * 2**20
         and data.definiteness != Definiteness.INDEFINITE
-        and 1e-6 < data.gram.diagonal.max() < 1e6
+        and 1e-6 < largest(data.gram.diagonal) < 1e6
     )
+
+
+@compiled
+def _lay_out(
+    sides: Indices, row_class: Indices, weights: Floats, counts: Indices
+) -> tuple[Indices, Floats, Floats]:
+    """Each machine's rows, labels and weights, with `counts` of them before padding of no weight."""
+    sizes, width = np.zeros(sides.shape[1], np.int64), 0
+    for row in range(len(weights)):
+        sizes[row_class[row]] += weights[row] > 0
+    for m in range(len(sides)):
+        for each in range(len(sizes)):
+            counts[m] += sizes[each] * (sides[m, each] != 0)
+        width = max(width, counts[m])
+    rows = np.zeros((len(sides), width), np.int64)
+    y, s = np.zeros(rows.shape, np.float64), np.zeros(rows.shape, np.float64)
+    used = np.zeros(width + 1, np.int64)
+    for m in range(len(sides)):
+        count = 0
+        for row in range(len(weights)):  # a row that is not used is overwritten, with no branch
+            used[np.uint64(count)] = row
+            count += (sides[m, np.uint64(row_class[row])] != 0) & (weights[row] > 0)
+        for k in range(count):
+            rows[m, k], y[m, k], s[m, k] = used[k], sides[m, row_class[used[k]]], weights[used[k]]
+        for k in range(count, width):
+            y[m, k] = 1.0
+    return rows, y, s
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,19 +120,17 @@ class Stack:
         trainer: Trainer,
         data: Dataset,
         sides: Indices,
+        row_class: Indices,
         weights: Floats,
         gram: Gram,
         held_out: Indices = _NO_ROWS,
     ) -> "Stack | None":
-        """sides[m, row] is the label in machine m of a row of `gram`, or 0. None if ν is infeasible."""
-        sides = np.ascontiguousarray(sides)
-        used = np.flatnonzero((sides != 0) & (weights > 0))
-        starts = len(weights) * np.arange(len(sides) + 1)  # of each machine, in the flat array
-        counts = np.diff(used.searchsorted(starts))
-        real = np.arange(counts.max()) < column(counts)
-        rows, y = np.zeros(real.shape, np.int64), np.ones(real.shape)
-        rows[real] = used - np.repeat(starts[:-1], counts)
-        y[real], s = sides.take(used), weights[rows] * real  # the padding has no weight
+        """sides[m, c] is the label in machine m of the rows of `gram` in class c, or 0.
+
+        None if ν is infeasible.
+        """
+        sides, counts = np.ascontiguousarray(sides, np.int8), np.zeros(len(sides), np.int64)
+        rows, y, s = _lay_out(sides, row_class, weights, counts)
         # C multiplies the weights, so one formulation serves for the whole path.
         costs = np.array([getattr(each, "C", 1.0) for each in path], float)[:, None, None]
         try:
@@ -113,29 +139,28 @@ class Stack:
             )
         except InfeasibleError:
             return None
-        outputs = StackOutputs(gram, rows, counts, held_out)
+        outputs = StackOutputs(gram, rows, counts, held_out, len(path))
         vars(instance).update(gram=gram, outputs=outputs)
-        found, met, steps = solve_stack(
-            Task(instance, replace(trainer.goal, max_time=None)), outputs
-        )
+        found, met, steps = solve_stack(Task(instance, trainer.goal), outputs)
         return cls(data, outputs, found, met & ~found.certificate.vanishes, steps)
 
     def certificates(self, place: int) -> list[Certificate]:
         """Each machine's, from the stack's one certificate, whose figures are arrays."""
-        whole, found = self.found.certificate, []
+        whole, shared = self.found.certificate, dict(vars(self.found.certificate))
         figures = whole.primal, whole.dual, whole.infeasibility, whole.kkt_violation, whole.rounding
-        for a, b, c, d, e in zip(*(each[place].tolist() for each in figures), strict=True):  # type: ignore[index]
-            own = dict(vars(whole), primal=a, dual=b, infeasibility=c, kkt_violation=d, rounding=e)
-            found.append(object.__new__(Certificate))  # a frozen class's own __init__ is slow
-            object.__setattr__(found[-1], "__dict__", own)
+        found, columns = [], (each[place].tolist() for each in figures)  # type: ignore[index]
+        for primal, dual, moved, violation, rounding in zip(*columns, strict=True):
+            found.append(proof := object.__new__(Certificate))  # a frozen class's __init__ is slow
+            (own := proof.__dict__).update(shared)
+            own["primal"], own["dual"], own["rounding"] = primal, dual, rounding
+            own["infeasibility"], own["kkt_violation"] = moved, violation
         return found
 
     @cached_property
-    def widest_gaps(self) -> Floats:
-        """For each place where all are solved: the largest size of a machine's relative gap."""
+    def gaps(self) -> Floats:
+        """The size of each machine's relative gap."""
         whole = self.found.certificate
-        with np.errstate(invalid="ignore"):
-            return peak(whole.gap / np.where(whole.scale, whole.scale, 1.0))
+        return abs(whole.gap) / np.minimum(np.maximum(whole.scale, 1e-300), 1e300)
 
     def machines(self, place: int) -> list[Machine | None]:
         """For a C-SVM: the machines that are solved."""
@@ -154,4 +179,4 @@ class Stack:
     @property
     def margins(self) -> Floats:
         """What each machine at the path's first place is to be divided by."""
-        return np.full(self.solved.shape, self.found.margin)[0]
+        return filled(self.solved.shape, normaliser(self.found))[0]

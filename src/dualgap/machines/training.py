@@ -63,42 +63,36 @@ class Trainer:
     ) -> list[Machine]:
         """`starts` has a machine to start each instance from."""
         solvers = [self._solver(instance) for instance in instances]
-        with Checkpoint(
-            self.checkpoint, instances, [each.approximation for each in solvers]
-        ) as checkpoint:
+        approximations = [each.approximation for each in solvers]
+        with Checkpoint(self.checkpoint, instances, approximations) as slots:
 
             def start(number: int) -> Floats | None:
                 machine = starts[number] if starts else None
                 given = machine.as_start(instances[0].data.size) if machine else None
-                return checkpoint.start(number, given)
+                return slots[number].start(given) if slots else given
 
             one_system = solvers[0].shares_passes and all(_same_matrix(instances))
             if len(instances) > 1 and not one_system:
-                return self._side_by_side(instances, solvers, start, checkpoint)
-            outcomes = self._as_one(instances, solvers[0], start, checkpoint)
-            for number, outcome in enumerate(outcomes):
-                checkpoint.keep(
-                    number, partial(instances[number].on_all_rows, outcome.answer.start)
-                )
-            return [Machine.of(outcome) for outcome in outcomes]
+                return self._side_by_side(instances, solvers, start, slots)
+            return [Machine.of(each) for each in self._as_one(instances, solvers[0], start, slots)]
 
     def _as_one(
-        self, instances: list[Instance], solver: Solver, start: _Start, checkpoint: Checkpoint
+        self, instances: list[Instance], solver: Solver, start: _Start, slots: dict[int, Slot]
     ) -> list[Outcome]:
         if self.client is not None:
             data = instances[0].data.on_cluster(self.client)
             instances = [each.under(each.formulation, data) for each in instances]
         numbers = range(len(instances))
-        starts, slots = [start(n) for n in numbers], [checkpoint.slot(n) for n in numbers]
+        starts, own = [start(n) for n in numbers], [slots.get(n) for n in numbers]
         with gap_display(self.progress) as observer:
-            return run_together(instances, solver, self.goal, starts, observer, slots)
+            return run_together(instances, solver, self.goal, starts, observer, own)
 
     def _side_by_side(
         self,
         instances: list[Instance],
         solvers: list[Solver],
         start: _Start,
-        checkpoint: Checkpoint,
+        slots: dict[int, Slot],
     ) -> list[Machine]:
         remote, machines = travels(instances, self.client), dict[int, Machine]()
         solvers = solvers if remote else _share_factor(instances, solvers)
@@ -109,7 +103,7 @@ class Trainer:
         timetable = _Timetable(goal, len(instances), lanes, queued=remote)
 
         def job_for(number: int) -> Callable[[Instance], Machine]:
-            slot = None if remote else checkpoint.slot(number)
+            slot = None if remote else slots.get(number)
             return partial(_train_one, solvers[number], timetable.next(), start(number), slot)
 
         with bar("training", len(instances), show=self.progress, unit=" machines") as display:
@@ -117,7 +111,8 @@ class Trainer:
             def done(number: int, machine: Machine) -> None:
                 data = instances[number].data
                 machines[number] = replace(machine, kernel=data.kernel) if remote else machine
-                checkpoint.keep(number, lambda: machine.as_start(data.size))
+                if remote and slots:  # a worker has no slot to keep its answer in
+                    slots[number].keep(machine.as_start(data.size)[instances[number].kept])
                 if machine.certificate:
                     gap = machine.certificate.relative_gap
                     display.set_postfix_str(f"gap {gap:.1e}", refresh=False)

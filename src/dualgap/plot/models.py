@@ -19,6 +19,7 @@ from dualgap.core.solution import Solution
 from dualgap.core.task import Task
 from dualgap.errors import InputError
 from dualgap.kernels import KernelLike
+from dualgap.machines.machine import normaliser
 from dualgap.plot.style import (
     COLOURS,
     axes,
@@ -213,7 +214,7 @@ def smo_animation(
             across,
             up,
             to_grid @ answer.coef + answer.intercept,
-            float(found.margin),
+            float(normaliser(found)),
         )
         _scatter_classes(ax, points, y)
         ring_support(

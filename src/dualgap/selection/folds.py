@@ -59,7 +59,7 @@ class _Solved(Sequence[Machine]):
 
     def __init__(self, stack: Stack, place: int, held_out: Floats) -> None:
         self._stack, self._place = stack, place
-        self.held_out, self.widest_gap = held_out, float(stack.widest_gaps[place])
+        self.held_out, self.widest_gap = held_out, float(stack.gaps[place].max())
 
     @cached_property
     def _machines(self) -> list[Any]:
@@ -155,9 +155,10 @@ def _stacked(
     binary = fold.labelling and estimators[0]._formulation().labels == "signs"
     code, stack = fold.labelling.code if fold.labelling and binary else np.ones((1, 1)), None
     if isinstance(data.gram, StoredGram) and stacks(estimators, data, fold):
-        path, sides = [each._formulation() for each in estimators], code.T[:, fold.row_class]
-        trainer = estimators[0]._trainer()
-        stack = Stack.train(path, trainer, data, sides, fold.costs, data.gram, fold.test)
+        path, trainer = [each._formulation() for each in estimators], estimators[0]._trainer()
+        stack = Stack.train(
+            path, trainer, data, code.T, fold.row_class, fold.costs, data.gram, fold.test
+        )
     if stack is None:
         for _ in estimators:
             yield [None] * code.shape[1]

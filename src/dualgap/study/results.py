@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from dualgap._support.display import untypeset
 from dualgap._support.docstrings import documented
 from dualgap.errors import InputError
 
@@ -162,7 +163,7 @@ class Study:
         by_solver = self.objectives().to_html() if self.frame.solver.nunique() > 1 else ""
         notes = "<br>".join(map(escape, self._notes()))
         tables = self._table().to_html(index=False) + by_solver
-        return f'<div class="tex2jax_ignore mathjax_ignore">{tables}<p>{notes}</p></div>'
+        return untypeset(f"{tables}<p>{notes}</p>")
 
     def to_latex(self) -> str:
         """A `tabular` for the booktabs package, with the versions and the seed in comments."""

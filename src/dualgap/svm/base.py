@@ -102,7 +102,7 @@ def _already_valid(X: Rows, y: Any) -> bool:
         return False
     plain_y = type(y) is np.ndarray and y.dtype.kind in "biuf" and y.shape == X.shape[:1]
     usable_y = np.isfinite(y).all() if plain_y else isinstance(y, str) and y == "no_validation"
-    return bool(usable_y and X.flags.c_contiguous and np.isfinite([X.min(), X.max()]).all())
+    return bool(usable_y and X.flags.c_contiguous and -np.inf < X.min() <= X.max() < np.inf)
 
 
 def named_kernel(kernel: Any, gamma: Any, degree: int, coef0: float, rows: Rows) -> Kernel:

@@ -15,7 +15,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from dualgap._support.arrays import Floats, Indices, Labels, Rows
+from dualgap._support.arrays import Floats, Indices, Labels, Rows, same
 from dualgap._support.docstrings import documented
 from dualgap._support.inputs import as_weights
 from dualgap._support.threads import thread_limit
@@ -134,7 +134,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
                 formulation, trainer, data, labelling, row_class, weights, seed
             ):
                 start, solved, sigmoids = stacked, _, _ = found
-        if stacked and solved.all():
+        if stacked and same(solved, True):
             return stacked, sigmoids, [] if stacked.converged else [Machine.untrained(data)]
         costs, rest = weights * labelling.class_weight[row_class], np.flatnonzero(~solved).tolist()
         posed = dict(
@@ -179,7 +179,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
                     f"class weights must be finite and not negative, got {self.class_weight}"
                 )
         present = np.bincount(row_class, weights) * class_weight > 0
-        if present.sum() < 2:
+        if np.count_nonzero(present) < 2:
             raise InputError(
                 "fewer than two classes have a positive weight; a classifier needs two"
             )
@@ -189,27 +189,18 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
             raise InputError(
                 f'decision_function_shape must be "ovo" or "ovr", got {self.decision_function_shape!r}'
             )
-        labels, scheme, place = (
-            self._formulation().labels,
-            self.multiclass,
-            np.cumsum(present)[:, None] - 1,
-        )
+        labels, scheme = self._formulation().labels, self.multiclass
         if labels == "signs":
             code = code_matrix(len(classes), self.multiclass, self.code, self._random)
         elif self._calibrates or self.machine_params is not None:
             raise InputError(
                 f"{self._formulation()} is one problem for all classes, with no probability or machine_params"
             )
-        elif labels == "classes":
-            code, scheme = (
-                np.where(place == np.arange(present.sum()), 1, -1) * present[:, None],
-                "ovr",
-            )
         else:
-            code, scheme = (
-                np.where(place > np.arange(present.sum() - 1), 1, -1) * present[:, None],
-                "levels",
-            )
+            place, outputs = present.cumsum()[:, None] - 1, np.arange(present.sum())
+            positive = place == outputs if labels == "classes" else place > outputs[:-1]
+            code = np.where(positive, 1, -1) * present[:, None]
+            scheme = "ovr" if labels == "classes" else "levels"
         plain_pair = len(classes) == 2 and code.tolist() == [[-1], [1]]
         rule = (
             "vote"

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualgap._support.arrays import Floats, Rows
@@ -70,8 +69,10 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             rows = rows.toarray()
         return self._scaled(rows, every)
 
-    def as_sklearn(self) -> MinMaxScaler:
+    def as_sklearn(self) -> BaseEstimator:
         """The same map, as scikit-learn's fitted scaler. That takes dense rows only."""
+        from sklearn.preprocessing import MinMaxScaler  # slow to import
+
         check_is_fitted(self)
         peer = MinMaxScaler((self.lower, self.upper)).fit([self.data_min_, self.data_max_])
         varies = self.data_min_ < self.data_max_
