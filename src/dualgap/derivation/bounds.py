@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Mask, dot, largest
-from dualgap._support.lazy import cached_property
+from dualgap._support.lazy import cached_property, cp
 from dualgap.derivation import cone
 from dualgap.derivation.reduction import Reduction, onto_equalities
 from dualgap.derivation.risk import Risk, Witness
@@ -28,6 +28,14 @@ class Bound(NamedTuple):
     estimate: float
     rounding: float
     valid: bool
+
+
+def _prices(rule: cp.Constraint) -> Floats:
+    """The size of each entry's multiplier; for a cone, the largest."""
+    sizes = [np.abs(each.value) for each in rule.dual_variables if each.value is not None]
+    if len(sizes) == 1 and sizes[0].shape == rule.shape:
+        return sizes[0]
+    return np.array(max(map(largest, sizes), default=0.0))
 
 
 class Derived(Risk):
@@ -65,6 +73,19 @@ class Derived(Risk):
             largest(np.nan_to_num(a - b, posinf=0, neginf=0)) for a, b in zip(*values, strict=True)
         ]
 
+    @cached_property
+    def _mending(self) -> list[Floats]:
+        """For each constraint, what the objective charges for a unit of its cheapest slack variable.
+
+        A violation costs that much even where an answer's own multiplier is zero, or is wrong.
+        """
+        entries, prices = self.A.tocoo(), np.full(len(self.b), np.inf)
+        slack = (entries.col >= self.models) & (self.q[entries.col] != 0) & (entries.data != 0)
+        costs = np.abs(self.q[entries.col[slack]] / entries.data[slack])
+        np.minimum.at(prices, entries.row[slack], costs)
+        self.assign(np.ones(self.size), np.ones(len(self.q)), np.nan_to_num(prices, posinf=0))
+        return [_prices(rule) for rule in self.rules]
+
     def dual_point(self, witness: Witness) -> Floats:
         if witness.z is not None:
             return self.beta(witness.z)
@@ -77,20 +98,15 @@ class Derived(Risk):
         x[: self.models] = self.norms(witness.coef, g)
         size = largest(g) + max(map(largest, self.intercepts(x)))
         with np.errstate(all="ignore"):
-            steep = self._steepness
+            facts = zip(self.rules, self._steepness, self._mending, strict=True)
             self.assign(g, x, witness.z)
-            value, charge, valid = float(self.problem.value), 0.0, True
-            for rule, steepness in zip(self.rules, steep, strict=True):
+            value, charge, doubt, valid = float(self.problem.value), 0.0, 0.0, True
+            for rule, steepness, mending in facts:
                 if (excess := np.abs(rule.violation())).any():
-                    prices = [
-                        np.abs(each.value) for each in rule.dual_variables if each.value is not None
-                    ]
-                    alike = len(prices) == 1 and prices[0].shape == excess.shape
-                    charge += float(
-                        (prices[0] * excess).sum()
-                        if alike
-                        else max(map(largest, prices), default=0) * excess.sum()
-                    )
+                    prices = _prices(rule)
+                    charge += float((np.maximum(prices, mending) * excess).sum())
+                    # With no slack to pay, the optimum may put all its weight on the worst entry.
+                    doubt += float((prices * (mending == 0)).sum() * largest(excess))
                     valid &= largest(excess) <= TOLERANCE * max(
                         size * min(1e3 * steepness, 1.0),
                         *(largest(part.value) for part in rule.args),
@@ -111,7 +127,7 @@ class Derived(Risk):
         rounding = (
             dot(1.5 * slopes, noise + 4 * EPSILON * size * witness.coef.any()) + 8 * EPSILON * terms
         )
-        return Bound(value + charge, rounding + charge, valid)
+        return Bound(value + charge, rounding + max(charge, doubt), valid)
 
     def lower(
         self, witness: Witness, beta: Floats, norms: tuple[Floats, Floats] | None = None
