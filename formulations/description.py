@@ -87,7 +87,8 @@ class SparseMixture(QuadraticFormulation):
         return cp.Problem(cp.Maximize(y @ beta - cp.quad_form(beta, K) / 2), rules)
 
     def box_qp(self, y: Floats, s: Floats) -> BoxQP:
-        return BoxQP(-y, 0.0, 1.0, totals=[1.0])
+        # An upper bound that could be reached would leave b loose when one row has all the weight.
+        return BoxQP(-y, 0.0, 2.0, totals=[1.0])
 
     def primal_value(self, norm2: float, f: Floats, y: Floats, s: Floats) -> float:
         return norm2 / 2 + float((y - f).max())  # raise b until f covers y
