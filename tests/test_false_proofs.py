@@ -10,6 +10,7 @@ from support import sample
 from dualgap import ConvergenceWarning, certify, cross_check, solve, svm
 from dualgap import formulations as F
 from dualgap.kernels import RBF, Linear, Polynomial
+from dualgap.problems import BoxQP
 from dualgap.selection import learn_kernel
 
 MOONS = datasets.make_moons(200, noise=0.3, random_state=6)
@@ -26,6 +27,37 @@ def test_what_was_written_for_one_primal_is_not_trusted_for_another():
     found = solve(Shifted(), *MOONS, kernel=RBF(1)).certificate
     assert [found.dual, found.primal] == pytest.approx([71.24] * 2, abs=0.005)
     assert svm.FormulationClassifier(Shifted(), gamma=1).fit(*MOONS).certificate_.dual > 71.2
+
+
+@pytest.mark.parametrize("goal", [{}, {"tol": 1e-3}, {"tol": 1e-8}])
+@pytest.mark.parametrize("factor", [0.97, 1.03])
+@pytest.mark.parametrize(
+    ("kind", "form", "solver"), [(F.CSVM, "box_qp", "smo"), (F.LSSVM, "linear_system", "cg")]
+)
+def test_a_wrong_form_by_hand_gives_no_false_bound_and_is_not_converged(
+    kind, form, solver, factor, goal
+):
+    planted = type("Planted", (kind,), {form: lambda self, *a: getattr(kind(factor), form)(*a)})
+    optimum = solve(kind(1.0), *MOONS, kernel=RBF(1), solver="clarabel").certificate.primal
+    with pytest.warns(ConvergenceWarning, match="not converged"):
+        found = solve(planted(1.0), *MOONS, kernel=RBF(1), solver=solver, **goal)
+    assert not any(step.dual > optimum or step.primal < optimum for step in found.history)
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.01])
+def test_a_box_with_no_upper_bound_is_held_to_its_primal_under_tol(factor, recwarn):
+    class Hard(F.CSVM):
+        def box_qp(self, y, s):
+            box = F.CSVM(np.inf).box_qp(y, s)
+            return BoxQP(factor * box.linear, box.lower, box.upper)
+
+    found = solve(Hard(np.inf), *sample()[:2], kernel=RBF(2), tol=1e-3)
+    assert found.converged == (factor == 1) == (not recwarn)
+
+
+def test_a_mixture_of_one_row_has_the_intercept_that_covers_the_targets():
+    found = solve(F.SparseMixture(), [[0], [9], [20]], [5, 1, 0], kernel=RBF(1))
+    assert [*found.coef, found.intercept] == pytest.approx([1, 0, 0, 4])
 
 
 def test_a_repair_by_hand_is_not_trusted():

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import exact
 import numpy as np
+import primals
 import pytest
 
 from dualgap import ConvergenceWarning, InputError, SolverError, cross_check, kernels, solve
@@ -110,9 +111,34 @@ def test_both_bounds_hold_in_80_digits(seed):
     audit_in_80_digits(seed)
 
 
-@pytest.mark.parametrize("seed", range(10**6, 10**6 + TRIALS // 10))
-def test_no_route_is_blamed_for_the_data(seed):
+def with_own_box(formulation):
+    kind = type(formulation)
+    copied = {"box_qp": lambda self, y, s: kind.box_qp(self, y, s)}
+    return type("Copied", (kind,), copied)(**vars(formulation))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("seed", sorted({*range(TRIALS // 5), 152, 188, 887, 1402}))
+def test_derived_bounds_never_cross_those_written_by_hand(seed):
     formulation, X, y, given = draw(seed)
+    for restate in [primals.alone, *[with_own_box] * formulation.quadratic]:
+        try:
+            known = solve(formulation, X, y, **given, gap=1e-12, max_iter=20_000).certificate
+            found = solve(restate(formulation), X, y, **given, max_iter=20_000).certificate
+        except (InputError, SolverError):
+            continue
+        assert not found.primal + found.rounding < known.dual - known.rounding
+        assert not found.dual - found.rounding > known.primal + known.rounding
+
+
+@pytest.mark.parametrize(
+    ("seed", "alone"),
+    [(10**6 + n, False) for n in range(TRIALS // 10)]
+    + [(seed, True) for seed in sorted({*range(TRIALS // 25), 613})],
+)
+def test_no_route_is_blamed_for_the_data(seed, alone):
+    formulation, X, y, given = draw(seed)
+    formulation = primals.alone(formulation) if alone else formulation
     try:
         report = cross_check(formulation, X, y, **given)
     except InputError:

@@ -8,7 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.svm import NuSVC
 from stored.record_release import behaviour, data, flags, parameters
+from support import sample
+
+from dualgap.formulations import NuSVM
+from dualgap.svm import FormulationClassifier
 
 STORED = Path(__file__).with_name("stored")
 PICKLES = [
@@ -58,3 +63,14 @@ def test_released_names_and_arguments_remain(path):
             assert kind == "KEYWORD_ONLY" or now[place][0] == argument, f"{name} moved {argument}"
         required = [each for each in now if each[2] is None and not each[1].startswith("VAR")]
         assert len(required) <= sum(each[2] is None for each in released), name
+
+
+def test_a_nu_svm_with_its_own_box_qp_is_still_divided_by_its_margin():
+    class Own(NuSVM):
+        def box_qp(self, y, s):
+            return super().box_qp(y, s)
+
+    X, y, _ = sample()
+    ours = FormulationClassifier(Own(0.4), gamma=0.5, tol=1e-6).fit(X, y)
+    theirs = NuSVC(nu=0.4, gamma=0.5, tol=1e-6).fit(X, y)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)

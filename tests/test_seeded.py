@@ -59,6 +59,13 @@ def test_a_misprint_is_caught(part, culprit):
     assert with_status(report, "DISAGREES") == {culprit}, str(report)
 
 
+def test_a_route_is_not_blamed_for_the_point_that_it_was_seeded_with():
+    planted = type("Planted", (F.CSVM,), {"box_qp": lambda self, *a: F.CSVM(0.95).box_qp(*a)})
+    report = cross_check(planted(), *sample(rows=2400)[:2], kernel=RBF(0.5))
+    assert with_status(report, "DISAGREES") >= {"smo"}
+    assert with_status(report, "not converged") >= SEEDED
+
+
 def test_a_wrong_seed_is_caught():
     def careless(task):
         answer = SMO()(task)

@@ -11,12 +11,14 @@ from itertools import combinations
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, largest
+from dualgap._support.arrays import EPSILON, Floats, largest
 from dualgap.checking.report import Report, Route, Status
 from dualgap.core.certificate import Certificate, from_values
 from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
+from dualgap.core.instance import Instance
 from dualgap.core.solution import Outcome
+from dualgap.problems import BoxQP, complementarity
 
 # General solvers stop at about this residual, absolute or relative to the largest of their data.
 _SOLVER_TOLERANCE = 1e-9
@@ -36,6 +38,28 @@ class Entry:
     independent: bool = True
     note: str = ""
     outcome: Outcome | None = None
+
+
+def _violation(outcome: Outcome) -> float:
+    """The KKT violation, even of a box QP that the certificate could not confirm."""
+    qp, answer, found = outcome.task.instance.box_qp, outcome.answer, outcome.assessment
+    if qp and qp.groups and np.isnan(found.certificate.kkt_violation):
+        return float(qp.violation(answer.beta, found.outputs, answer.intercept))
+    return found.certificate.kkt_violation
+
+
+def _box_optimum(qp: BoxQP, instance: Instance, beta: Floats) -> tuple[float, float]:
+    """Bounds on the negated optimum of a box QP, from the QP alone. They are tight if β solves it."""
+    z = qp.start(beta)
+    outputs = instance.outputs(qp.coef(z))
+    gradient = qp.gradient(z, outputs)
+    levels = qp.multipliers(z, gradient)[qp.group] if qp.groups else 0.0
+    terms = largest(outputs) + largest(gradient) + largest(qp.linear)
+    error = _ROUNDINGS * (instance.outputs.noise[qp.row] + EPSILON * terms)
+    value, doubt = -qp.objective(z, gradient), np.abs(z) @ error
+    reduced = (gradient + levels + sign * error for sign in (-1, 1))
+    gain = sum(complementarity(z, each, qp.lower, qp.upper, qp.ridge) for each in reduced)
+    return value - doubt, value + gain + doubt
 
 
 class Agreement:
@@ -113,7 +137,7 @@ class Agreement:
         if entry.outcome is None:
             return None
         answer, allowed = entry.outcome.answer, self.allowed + _ROUNDINGS * certificate.rounding
-        stationary = certificate.kkt_violation <= 1e-12 * largest(entry.outcome.assessment.outputs)
+        stationary = _violation(entry.outcome) <= 1e-12 * largest(entry.outcome.assessment.outputs)
         # A seeded route inherits the point of a poor seed, and says so: it has claimed nothing.
         stationary = stationary and answer.stop != Stop.INACCURATE
         finished = answer.stop in (Stop.SOLVED, Stop.ROUNDING) or stationary
@@ -123,7 +147,9 @@ class Agreement:
                 f"the program it solved has optimum {claimed:.10g}, outside the "
                 f"certified range [{self.lower:.10g}, {self.upper:.10g}]"
             )
-        if finished and self.decisive and not certificate.gap <= allowed:
+        # Where every term is zero, rounding alone can break a constraint and leave no upper bound.
+        explained = certificate.gap <= allowed or (self.zero and certificate.primal == np.inf)
+        if finished and self.decisive and not explained:
             return f"it reports an optimum, but the relative gap is {certificate.relative_gap:.1e}"
         return None
 
@@ -150,6 +176,23 @@ class Agreement:
                     f"it accepts a point whose dual value {value:.10g} exceeds the optimum"
                 )
         return [Route(name, Status.DISAGREES, False, note=note) for name, note in faults.items()]
+
+    def wrong_box_qp(self) -> list[Route]:
+        """A row for a box QP that has another optimum. No solver's tolerance enters this."""
+        outcomes = [each.outcome for each in self._entries if each.outcome]
+        instance = outcomes[0].task.instance if outcomes else None
+        if instance is None or instance.box_qp is None or not instance.convex:
+            return []
+        nearest = min(outcomes, key=_violation).answer.beta
+        low, high = _box_optimum(instance.box_qp, instance, nearest)
+        allowed = 10 * (self._goal.gap or 0.0) * self._scale
+        if not (low > self.upper + allowed or high < self.lower - allowed):
+            return []
+        note = (
+            f"its optimum is in [{low:.10g}, {high:.10g}], outside the "
+            f"certified range [{self.lower:.10g}, {self.upper:.10g}]"
+        )
+        return [Route("box_qp", Status.DISAGREES, False, note=note)]
 
     def _difference(self, entry: Entry) -> str:
         """How a certified answer differs, harmlessly, from the best."""
@@ -187,6 +230,8 @@ def report(title: str, results: Sequence[Entry | Route], goal: Goal) -> Report:
         for each, row in zip(results, routes, strict=True)
         if isinstance(each, Entry) and row.status == Status.CERTIFIED
     ]
+    if agreement and all(row.status != Status.DISAGREES for row in routes):
+        routes += tuple(agreement.wrong_box_qp())
     if blamed := [row.route for row in routes if row.status == Status.DISAGREES]:
         verdict = f"DISAGREEMENT: see {', '.join(blamed)}."
     elif entries and not entries[0].certificate.convex:

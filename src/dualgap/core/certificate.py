@@ -19,7 +19,7 @@ from dualgap.core.instance import Instance
 from dualgap.derivation.findings import Findings, findings, support_of
 from dualgap.gram import Definiteness
 from dualgap.gram.norms import DualNorm, exact_norm, low_rank_norm
-from dualgap.problems import NEGLIGIBLE, relative_move
+from dualgap.problems import NEGLIGIBLE, confirmed_violation, relative_move
 
 if TYPE_CHECKING:
     from dualgap.core.task import Answer
@@ -193,7 +193,8 @@ def assess(instance: Instance, answer: Answer, sample: int | None = None) -> Ass
     if not instance.derives:
         return from_values(instance, answer, sample)
     found, qp = findings(instance.risk, answer), instance.box_qp
-    kkt = qp.violation(answer.beta, found.outputs, answer.intercept) if qp and qp.groups else np.nan
+    model = answer.beta, found.outputs, answer.intercept
+    kkt = confirmed_violation(qp, *model, found.clear_gap) if qp and qp.groups else np.nan
     figures = found.primal, found.dual, found.moved, kkt, found.rounding
     proof = _certificate(instance, *figures, **found.labels)
     return Assessment(proof, found.outputs, instance, answer, found.point, found.variables, found)

@@ -19,8 +19,8 @@ from dualgap.problems import BoxQP, LinearSystem, TubeLP
 
 #: The NumPy methods from which a certificate can be made.
 VALUES = ("primal_value", "dual_value", "repair")
-# Replacing one of these cannot change the primal, nor the values in a certificate.
-_HARMLESS = {"dual", "box_qp", "linear_system", "tube_lp", "check_data", "latex", "zero_optimum"}
+# Replacing one of these cannot change the primal, a certificate or a solver's running bounds.
+_HARMLESS = {"dual", "check_data", "latex", "zero_optimum"}
 
 
 @documented

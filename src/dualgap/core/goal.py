@@ -14,6 +14,8 @@ DEFAULT_GAP = 1e-6
 DEFAULT_MEMORY_MB = 200.0
 #: A small KKT violation does not make up for a relative gap wider than this.
 WIDEST_GAP = 0.05
+# The KKT violation says nothing of a dual point that repair had to move further than this.
+_FARTHEST_REPAIR = 1e-6
 
 
 class Stop(StrEnum):
@@ -55,7 +57,7 @@ class Goal:
         if self.gap is not None:
             return width <= self.gap * unit
         tol, violation = self.tol or 0.0, certificate.kkt_violation
-        stationary = (violation <= tol) & (certificate.infeasibility <= 1e-6)
+        stationary = (violation <= tol) & (certificate.infeasibility <= _FARTHEST_REPAIR)
         enough = np.where(np.isnan(violation), DEFAULT_GAP, DEFAULT_GAP * tol)
         return width <= np.where(stationary, WIDEST_GAP, enough) * unit
 
@@ -68,6 +70,8 @@ class Goal:
             return caveat
         if self.gap is None and violation > (self.tol or 0.0):
             shortfall = f"KKT violation {violation:.1e}, not the {self.tol:g} asked for"
+        elif self.gap is None and violation >= 0 and certificate.infeasibility > _FARTHEST_REPAIR:
+            shortfall = f"the dual point is infeasible by {certificate.infeasibility:.1e}"
         else:
             loosest = DEFAULT_GAP if np.isnan(violation) else WIDEST_GAP
             asked = loosest if self.gap is None else self.gap

@@ -174,8 +174,14 @@ class Outcome:
         """What the user should be warned of."""
         if self.task.formulation.zero_optimum and self.certificate.vanishes:
             return f"the optimum is zero to rounding: {self.task.formulation.zero_optimum}"
-        data = self.task.instance.data
-        return self.task.goal.complaint(self.certificate, self.answer.stop, lambda: data.advice)
+        return self.task.goal.complaint(self.certificate, self.answer.stop, self._advice)
+
+    def _advice(self) -> str:
+        instance, proof = self.task.instance, self.certificate
+        unexplained = np.isnan(proof.kkt_violation) and proof.rounding < proof.gap < np.inf
+        doubtful = unexplained and instance.box_qp and self.answer.stop == Stop.ROUNDING
+        doubt = ", or else box_qp is not this primal's dual, which cross_check would show"
+        return (doubt if doubtful else "") + instance.data.advice
 
     def solution(self) -> Solution:
         instance, answer, found = self.task.instance, self.answer, self.assessment

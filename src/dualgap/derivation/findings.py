@@ -15,6 +15,9 @@ from dualgap.problems import relative_move
 if TYPE_CHECKING:
     from dualgap.core.task import Answer
 
+# How much looser than the exact ones derived bounds may be, relative to their size.
+_SLACK = 1e-7
+
 
 class Findings(NamedTuple):
     """`point` is the dual point, `moved` so far from the answer's own. `priced_gap` is the relative
@@ -31,6 +34,12 @@ class Findings(NamedTuple):
     multipliers: dict[str, PerMachine]
     priced_gap: float
     labels: dict[str, Any]
+
+    @property
+    def clear_gap(self) -> float:
+        """The part of the gap that neither rounding nor the bounds' own slack can explain."""
+        slack = _SLACK * min(abs(self.primal), abs(self.dual))
+        return self.primal - self.dual - self.rounding - slack
 
 
 def findings(risk: Derived, answer: Answer) -> Findings:

@@ -9,6 +9,7 @@ from dualgap._support.arrays import Floats, Indices, PerMachine, dot
 from dualgap.core.certificate import Assessment, Certificate
 from dualgap.core.instance import Dataset
 from dualgap.core.solution import Outcome
+from dualgap.formulations import NuSVM
 from dualgap.gram import Definiteness
 from dualgap.kernels import Kernel
 
@@ -19,7 +20,7 @@ def unpacked(machines: Sequence["Machine"]) -> list["Machine"]:
 
 def normaliser(found: Assessment) -> PerMachine:
     """What LIBSVM divides the model by: ρ, unless there is none or it is lost in rounding."""
-    if "rho" not in found.variables or not found.instance.trusted:
+    if "rho" not in found.variables or type(found.instance.formulation).primal is not NuSVM.primal:
         return 1.0
     rho = found.variables["rho"]
     return np.where((rho > 0) & ~found.certificate.vanishes, rho, 1.0)[()]
