@@ -60,7 +60,12 @@ def by_plain_cvxpy(formulation, X, y, s, kernel, **given):
         if kernel == Linear()
         else np.linalg.cholesky(rbf_kernel(X, gamma=kernel.gamma) + 1e-13 * np.eye(len(X)))
     )
-    return formulation.primal(F, y, s, **given).solve("CLARABEL", max_step_fraction=0.9)
+    problem = formulation.primal(F, y, s, **given)
+    try:
+        tight = dict.fromkeys(["tol_gap_abs", "tol_gap_rel", "tol_feas"], 1e-9)
+        return problem.solve("CLARABEL", max_step_fraction=0.9, **tight)
+    except cp.SolverError:  # it stalls on a few exponential cones
+        return problem.solve("SCS", eps=1e-9, max_iters=200_000)
 
 
 def check(formulation, X, y, s, kernel, **given):
