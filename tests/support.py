@@ -53,6 +53,13 @@ def sample(task="classification", rows=60, features=4, seed=0, classes=2):
     return X, y, random.choice([0.0, 0.5, 1.0, 3.0], rows, p=[0.1, 0.3, 0.3, 0.3])
 
 
+def with_own_box(formulation, factor=1.0):
+    """A subclass that writes its box QP by hand, with the weights off by `factor`."""
+    kind = type(formulation)
+    box_qp = {"box_qp": lambda self, y, s: kind.box_qp(self, y, factor * s)}
+    return type("Planted", (kind,), box_qp)(**vars(formulation))
+
+
 def board(rows, seed=0):
     """A 4 × 4 checkerboard with 15% of its labels flipped."""
     random = np.random.default_rng(seed)

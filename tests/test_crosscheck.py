@@ -7,7 +7,7 @@ import pytest
 from projected_gradient import projected_gradient
 from sklearn.svm import LinearSVC
 from squared_hinge import SquaredHinge
-from support import LINEAR, QUADRATIC, needs_shared, sample, shared
+from support import LINEAR, QUADRATIC, needs_shared, sample, shared, with_own_box
 
 from dualgap import ConvergenceWarning, cross_check, solve
 from dualgap.core.formulation import QuadraticFormulation
@@ -187,18 +187,12 @@ def test_a_formulation_from_outside_matches_liblinear_with_or_without_a_box_qp()
         np.testing.assert_allclose(ours, peer.decision_function(X), atol=1e-4)
 
 
-def with_box_weights(formulation, factor):
-    kind = type(formulation)
-    box_qp = {"box_qp": lambda self, y, s: kind.box_qp(self, y, factor * s)}
-    return type("Planted", (kind,), box_qp)(**vars(formulation))
-
-
 @pytest.mark.parametrize("formulation", QUADRATIC, ids=repr)
 @pytest.mark.parametrize("weight", [1e-6, 1e-4, 1e4])
 @pytest.mark.parametrize("factor", [0.99, 1.0, 1.01])
 def test_a_wrong_box_qp_is_caught_at_any_scale(formulation, weight, factor):
     X, y, s = sample(formulation.task, rows=40, features=2)
-    planted, routes = with_box_weights(formulation, factor), ["smo", "clarabel-primal"]
+    planted, routes = with_own_box(formulation, factor), ["smo", "clarabel-primal"]
     report = cross_check(planted, X + 1, y, sample_weight=weight * s, routes=routes)
     assert blamed(report) <= {"smo", "box_qp"}
     assert bool(blamed(report)) == (factor != 1), report
@@ -206,4 +200,4 @@ def test_a_wrong_box_qp_is_caught_at_any_scale(formulation, weight, factor):
 
 def test_a_solve_does_not_blame_rounding_alone_for_a_wrong_box_qp():
     with pytest.warns(ConvergenceWarning, match="box_qp is not this primal's dual"):
-        solve(with_box_weights(CSVM(), 0.95), *sample()[:2], kernel=RBF(0.5))
+        solve(with_own_box(CSVM(), 0.95), *sample()[:2], kernel=RBF(0.5))

@@ -11,6 +11,7 @@ import exact
 import numpy as np
 import primals
 import pytest
+from support import with_own_box
 
 from dualgap import ConvergenceWarning, InputError, SolverError, cross_check, kernels, solve
 from dualgap import formulations as F
@@ -109,12 +110,6 @@ def audit_in_80_digits(seed):
 @pytest.mark.parametrize("seed", range(TRIALS))
 def test_both_bounds_hold_in_80_digits(seed):
     audit_in_80_digits(seed)
-
-
-def with_own_box(formulation):
-    kind = type(formulation)
-    copied = {"box_qp": lambda self, y, s: kind.box_qp(self, y, s)}
-    return type("Copied", (kind,), copied)(**vars(formulation))
 
 
 @pytest.mark.filterwarnings("ignore")

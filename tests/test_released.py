@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from sklearn.svm import NuSVC
 from stored.record_release import behaviour, data, flags, parameters
-from support import sample
+from support import sample, with_own_box
 
 from dualgap.formulations import NuSVM
 from dualgap.svm import FormulationClassifier
@@ -66,11 +66,7 @@ def test_released_names_and_arguments_remain(path):
 
 
 def test_a_nu_svm_with_its_own_box_qp_is_still_divided_by_its_margin():
-    class Own(NuSVM):
-        def box_qp(self, y, s):
-            return super().box_qp(y, s)
-
     X, y, _ = sample()
-    ours = FormulationClassifier(Own(0.4), gamma=0.5, tol=1e-6).fit(X, y)
+    ours = FormulationClassifier(with_own_box(NuSVM(0.4)), gamma=0.5, tol=1e-6).fit(X, y)
     theirs = NuSVC(nu=0.4, gamma=0.5, tol=1e-6).fit(X, y)
     np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-4)

@@ -5,7 +5,7 @@ import primals
 import pytest
 from scipy import sparse
 from sklearn.metrics import pairwise
-from support import LINEAR, QUADRATIC, sample
+from support import LINEAR, QUADRATIC, sample, with_own_box
 
 from dualgap import cross_check, kernels, program, solve
 from dualgap import formulations as F
@@ -60,8 +60,7 @@ def test_a_misprint_is_caught(part, culprit):
 
 
 def test_a_route_is_not_blamed_for_the_point_that_it_was_seeded_with():
-    planted = type("Planted", (F.CSVM,), {"box_qp": lambda self, *a: F.CSVM(0.95).box_qp(*a)})
-    report = cross_check(planted(), *sample(rows=2400)[:2], kernel=RBF(0.5))
+    report = cross_check(with_own_box(F.CSVM(), 0.95), *sample(rows=2400)[:2], kernel=RBF(0.5))
     assert with_status(report, "DISAGREES") >= {"smo"}
     assert with_status(report, "not converged") >= SEEDED
 

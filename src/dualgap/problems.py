@@ -195,16 +195,16 @@ class BoxQP:
         z = self.variables(coef)
         return self._conditions(z, self.gradient(z, outputs), intercept)[1]
 
-    def _reduced(self, z: Floats, gradient: Floats, intercept: PerMachine) -> Floats:
+    def _reduced(self, gradient: Floats, levels: Floats, intercept: PerMachine) -> Floats:
         """The gradient plus the groups' multipliers, shifted so that their mean is the intercept."""
-        levels = self.multipliers(z, gradient)
-        levels -= sum(levels.tolist()) / self.groups
+        levels = levels - sum(levels.tolist()) / self.groups
         return gradient + intercept + levels[self.group]
 
     def support(self, coef: Floats, outputs: Floats, intercept: float) -> tuple[Mask, Mask]:
         """The rows that are support vectors, and those of them that are at their bound."""
         gradient = self.gradient(z := self.variables(coef), outputs)
-        z = self.settled(z, self._reduced(z, gradient, intercept), largest(gradient))
+        reduced = self._reduced(gradient, self.multipliers(z, gradient), intercept)
+        z = self.settled(z, reduced, largest(gradient))
         at_bound = (z != 0) & ((z == self.lower) | (z == self.upper))
         support = (self.coef(z) != 0) & (coef != 0)
         return support, support & (self.coef(at_bound) > 0)
@@ -230,12 +230,13 @@ def confirmed_violation(
 
     The two are equal if the QP is that primal's dual. If it is not, its conditions mean nothing.
     """
-    z = qp.variables(coef)
-    reduced = qp._reduced(z, qp.gradient(z, outputs), intercept)
+    gradient = qp.gradient(z := qp.variables(coef), outputs)
+    levels, violation = qp._conditions(z, gradient, intercept)
+    reduced = qp._reduced(gradient, levels, intercept)
     reach = 2 * largest(z)  # without a bound, the least violation would explain any gap
     lower, upper = np.nan_to_num([qp.lower, qp.upper], posinf=reach, neginf=-reach)
     own = complementarity(z, reduced, lower, upper, qp.ridge)
-    return qp.violation(coef, outputs, intercept) if gap <= 2 * own else np.nan
+    return violation if gap <= 2 * own else np.nan
 
 
 @documented

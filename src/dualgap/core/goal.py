@@ -68,12 +68,13 @@ class Goal:
         caveat, violation = certificate.caveat, certificate.kkt_violation
         if self.met_by(certificate):
             return caveat
-        if self.gap is None and violation > (self.tol or 0.0):
+        by_tol = self.gap is None and not np.isnan(violation)
+        if by_tol and violation > (self.tol or 0.0):
             shortfall = f"KKT violation {violation:.1e}, not the {self.tol:g} asked for"
-        elif self.gap is None and violation >= 0 and certificate.infeasibility > _FARTHEST_REPAIR:
+        elif by_tol and certificate.infeasibility > _FARTHEST_REPAIR:
             shortfall = f"the dual point is infeasible by {certificate.infeasibility:.1e}"
         else:
-            loosest = DEFAULT_GAP if np.isnan(violation) else WIDEST_GAP
+            loosest = WIDEST_GAP if by_tol else DEFAULT_GAP
             asked = loosest if self.gap is None else self.gap
             shortfall = (
                 f"relative gap {certificate.relative_gap:.1e}, not certain to be within {asked:g}"
