@@ -10,7 +10,13 @@ from dualgap._support.arrays import Floats, Labels, Rows
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
-from dualgap.formulations.modelling import check_parameter, linear_model, named, ordered_pairs
+from dualgap.formulations.modelling import (
+    as_numbers,
+    check_parameter,
+    linear_model,
+    named,
+    ordered_pairs,
+)
 from dualgap.kernels import Kernel, Linear
 
 
@@ -95,6 +101,9 @@ class FairSVM(_Penalised):
     """The C-SVM, with little covariance between f and the given column `sensitive` (Zafar, Valera,
     Gomez Rodriguez and Gummadi, 2017).
 
+    `sensitive` may have several columns, each of which is limited. Groups named by text get a
+    column of 0 and 1 each.
+
     Args:
         limit: The largest size that the covariance may have.
     """
@@ -102,10 +111,11 @@ class FairSVM(_Penalised):
     limit: Parameter = 0.05
     task = "classification"
 
-    def primal(self, F: Matrix, y: Floats, s: Floats, sensitive: Floats) -> cp.Problem:
+    def primal(self, F: Matrix, y: Floats, s: Floats, sensitive: Rows) -> cp.Problem:
         w, f, model = linear_model(F)
-        centred = sensitive - np.average(sensitive, weights=s)
-        fair = cp.abs((s * centred / s.sum()) @ f) <= self.limit
+        columns = as_numbers(sensitive)
+        centred = columns - np.average(columns, axis=0, weights=s)
+        fair = cp.abs((s * centred.T / s.sum()) @ f) <= self.limit
         return self._problem(w, s @ cp.pos(1 - cp.multiply(y, f)), model=model, fair=fair)
 
 

@@ -12,7 +12,7 @@ from dualgap._support.inputs import check_number
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
-from dualgap.formulations.modelling import intercept_of, linear_model, named, positive_part
+from dualgap.formulations.modelling import linear_model, named, positive_part
 from dualgap.problems import BoxQP, rebalance
 
 
@@ -39,7 +39,7 @@ class SVDD(QuadraticFormulation):
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
-        xi, b = cp.Variable(len(y), name="xi"), intercept_of(model)
+        xi, b = cp.Variable(len(y), name="xi"), f.intercept
         value = cp.sum_squares(w) / 2 + self.nu * s.sum() * b + s @ xi
         return cp.Problem(cp.Minimize(value), named(model=model, inside=f >= y - xi, slack=xi >= 0))
 
@@ -78,7 +78,7 @@ class SparseMixture(QuadraticFormulation):
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
-        value = cp.sum_squares(w) / 2 + intercept_of(model)
+        value = cp.sum_squares(w) / 2 + f.intercept
         return cp.Problem(cp.Minimize(value), named(model=model, cover=f >= y))
 
     def dual(self, K: Matrix, y: Floats, s: Floats) -> cp.Problem:

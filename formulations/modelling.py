@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, by_machine, filled
+from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows, by_machine, filled
 from dualgap._support.compiled.quantiles import select_quantiles
 from dualgap._support.docstrings import documented
 from dualgap._support.inputs import check_number
 from dualgap._support.lazy import cp
 from dualgap._support.parameters import is_parameter
 from dualgap._support.resources import require_memory
-from dualgap.derivation.models import linear_model as linear_model
 from dualgap.errors import InputError
+from dualgap.proof.models import linear_model as linear_model
 
 
 @documented
@@ -32,11 +34,6 @@ def named(**constraints: Any) -> list[cp.Constraint]:
 def variables(size: int, names: str) -> list[cp.Variable]:
     """One vector variable for each word in `names`."""
     return [cp.Variable(size, name=name) for name in names.split()]
-
-
-def intercept_of(model: cp.Constraint) -> cp.Variable:
-    """The b in a `linear_model`."""
-    return next(variable for variable in model.variables() if variable.name() == "b")
 
 
 def check_parameter(name: str, value: Any, high: float = math.inf, closed: str = "") -> None:
@@ -59,6 +56,22 @@ def ordered_pairs(y: Floats, query: Labels) -> tuple[Indices, Indices]:
     require_memory(2e3 * below.sum(), f"ranking {below.sum():,} pairs", "split the largest queries")
     places = np.arange(below.sum()) + np.repeat(first - (below.cumsum() - below), below)
     return np.repeat(order, below), order[places]
+
+
+def as_numbers(side: Rows) -> Floats:
+    """Given data as dense numbers. A column of names becomes a column of 0 and 1 for each name."""
+    side = side.toarray() if sparse.issparse(side) else side
+    if side.dtype.kind in "biuf":
+        return side.astype(float)
+    columns = []
+    for values in side.reshape(len(side), -1).T:
+        if all(isinstance(each, Real) for each in values):
+            columns.append(values.astype(float))
+        else:
+            names = np.unique(values.astype(str))
+            # Of two groups, each has the other's covariance but for its sign.
+            columns += [1.0 * (values.astype(str) == name) for name in names[len(names) == 2 :]]
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
 
 
 def positive_part(values: Floats | float) -> Floats:

@@ -13,7 +13,6 @@ from dualgap.core.formulation import QuadraticFormulation
 from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
-    intercept_of,
     linear_model,
     named,
     positive_part,
@@ -37,7 +36,7 @@ class OneClass(QuadraticFormulation):
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
-        xi, rho = cp.Variable(len(s), name="xi"), -intercept_of(model)
+        xi, rho = cp.Variable(len(s), name="xi"), -f.intercept
         value = cp.sum_squares(w) / 2 - self.nu * s.sum() * rho + s @ xi
         rules = named(model=model, margin=f >= -xi, slack=xi >= 0)
         return cp.Problem(cp.Minimize(value), rules)

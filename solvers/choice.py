@@ -9,11 +9,13 @@ from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
-from dualgap.errors import InputError
+from dualgap.errors import InputError, SolverError
 from dualgap.solvers.base import Solver
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
+from dualgap.solvers.derived.explicit import finish
 from dualgap.solvers.derived.newton import Newton
+from dualgap.solvers.derived.record import Record
 from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.direct import Direct
 from dualgap.solvers.general import Cvxpy
@@ -53,6 +55,19 @@ class _Plain(Solver):
 
     def __call__(self, task: Task) -> Answer:
         return self.function(task)
+
+
+class _Persistent(Cvxpy):
+    """For a primal in ‖β‖₁: the outside solver, and then the last resort if that falls short."""
+
+    def __call__(self, task: Task) -> Answer:
+        try:
+            answer = super().__call__(task)
+        except SolverError:
+            return finish(task, Record(task))
+        if task.reached(answer) or answer.stop in (Stop.TIME, Stop.ITERATIONS):
+            return answer
+        return finish(task, Record(task, answer))
 
 
 def with_rank(solver: Any, rank: int | None) -> Any:
@@ -96,22 +111,14 @@ def _named(solver: SolverLike, instance: Instance, side: str | None) -> Solver:
             return Generation()
         if written(instance.formulation, "box_qp"):
             return _for_boxes(instance)
-        if not instance.quadratic:
-            return Cvxpy(
-                "highs"
-                if instance.derives and not instance.risk.awkward.any() and not instance.risk.P.nnz
-                else "clarabel",
-                "primal",
-            )
         if not instance.derives:
-            return Cvxpy()
-        return (
-            _for_boxes(instance)
-            if instance.risk.polyhedral
-            else Newton()
-            if instance.risk.smooth
-            else Subspace()
-        )
+            return Cvxpy() if instance.quadratic else Cvxpy("clarabel", "primal")
+        risk = instance.risk
+        if not instance.quadratic:
+            return _Persistent(
+                "clarabel" if risk.awkward.any() or risk.P.nnz else "highs", "primal"
+            )
+        return _for_boxes(instance) if risk.polyhedral else Newton() if risk.smooth else Subspace()
     if isinstance(solver, Solver):
         return solver
     if callable(solver) and not isinstance(solver, type):

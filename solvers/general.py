@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,16 +11,23 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import lsmr
 
 from dualgap._support.arrays import Floats
 from dualgap._support.docstrings import documented
 from dualgap._support.lazy import cp
 from dualgap._support.threads import interruptible
+from dualgap.core.formulation import written
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
-from dualgap.derivation.models import LinearModel
+from dualgap.derivation.dual import NO_DUAL
+from dualgap.derivation.interior import attempts
 from dualgap.errors import InputError, NoOptimumError, SolverError
+from dualgap.proof.feasibility import enclosure, is_infeasible, is_unbounded
+from dualgap.proof.models import LinearModel
+from dualgap.proof.program import Canonical, with_sums_named
+from dualgap.proof.statement import plain
 from dualgap.solvers.base import Solver
 from dualgap.solvers.derived.basis import from_dual_point
 from dualgap.solvers.statement import is_explicit, statement
@@ -97,7 +105,7 @@ def run(
         problem.unpack_results(result, chain, inverse)
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Solution may be inaccurate")  # the certificate judges
+        warnings.simplefilter("ignore")  # they are about accuracy, which the certificate judges
         try:
             interruptible(solve)
         except (cp.SolverError, ValueError):  # a status that CVXPY does not know is a ValueError
@@ -129,6 +137,9 @@ class Cvxpy(Solver):
             return f"CVXPY has only {', '.join(cp.installed_solvers()).lower()}"
         if not instance.convex:
             return f"the kernel {instance.data.kernel} is indefinite, so the problem is not convex"
+        derived = self.side == "dual" and not written(instance.formulation, "dual")
+        if derived and (instance.risk.cones.psd or instance.risk.cones.pnd):
+            return NO_DUAL
         return None
 
     def bytes_needed(self, instance: Instance) -> float:
@@ -147,42 +158,89 @@ class Cvxpy(Solver):
 
     def __call__(self, task: Task) -> Answer:
         best: tuple[float, Answer] | None = None
-        status = None
-        for scale, accuracy, fixed_step in self._attempts(task):
-            problem, models = interruptible(partial(self._statement, task, scale))
-            found = run(
-                problem,
-                self.solver.upper(),
-                accuracy,
-                task.goal.max_iter,
-                fixed_step,
-                task.seconds_left,
-            )
-            status = problem.status
-            if not found and task.out_of_time:
-                zero = np.zeros(task.instance.shape)
-                return replace(best[1] if best else Answer(zero, 0.0), stop=Stop.TIME)
-            if not found:
-                continue
-            answer = self._read(task, problem, models, scale)
-            if task.reached(answer):
-                return answer
-            gap = abs(task.assess(answer).certificate.relative_gap)
-            if best is None or gap < best[0]:
-                best = gap, answer
+        statuses: list[str] = []
+        for answer in self._answers(task, statuses):
+            if answer is not None:
+                if task.reached(answer):
+                    return answer
+                gap = abs(task.assess(answer).certificate.relative_gap)
+                best = (gap, answer) if best is None or gap < best[0] else best
             if task.out_of_time:
-                return replace(best[1], stop=Stop.TIME)
-            if answer.stop == Stop.ITERATIONS and task.goal.max_iter is not None:
+                nothing = Answer(np.zeros(task.instance.shape), 0.0)
+                return replace(best[1] if best else nothing, stop=Stop.TIME)
+            if answer and answer.stop == Stop.ITERATIONS and task.goal.max_iter is not None:
                 break
         if best is None:
-            raise (NoOptimumError if status in (cp.INFEASIBLE, cp.UNBOUNDED) else SolverError)(
-                f"{self.name} returned no point (status: {status or 'failed'})"
-                + task.instance.data.advice
+            status = statuses[-1] or "failed"
+            error = NoOptimumError if status in (cp.INFEASIBLE, cp.UNBOUNDED) else SolverError
+            raise error(
+                f"{self.name} returned no point (status: {status}){task.instance.data.advice}"
             )
         gap, answer = best
         # Past this, a solver that reports an optimum has most likely solved another problem.
         explicable = gap < 1e-3 and answer.stop == Stop.SOLVED
         return replace(answer, stop=Stop.IMPRECISE) if explicable else answer
+
+    def _answers(self, task: Task, statuses: list[str]) -> Iterator[Answer | None]:
+        """One for each attempt, or None where it gave no point; `statuses` then gets its status."""
+        stops = {cp.OPTIMAL: Stop.SOLVED, cp.USER_LIMIT: Stop.ITERATIONS}
+        for scale, accuracy, fixed_step in self._attempts(task):
+            problem, models = interruptible(partial(self._plain_statement, task, scale))
+            limits = task.goal.max_iter, fixed_step, task.seconds_left
+            if not run(problem, self.solver.upper(), accuracy, *limits):
+                statuses.append(problem.status)
+                yield None
+                continue
+            yield replace(
+                self._read(task, problem, models, scale),
+                stop=stops.get(problem.status, Stop.INACCURATE),
+                iterations=int(problem.solver_stats.num_iters or 0),
+                objective=scale * float(problem.objective.value) * self._sign,
+            )
+        if self.solver.upper() == "CLARABEL":
+            yield self.enclosed(task)[2]
+
+    @property
+    def _sign(self) -> float:
+        """A dual is maximised, so the least of its negation has the other sign."""
+        return 1.0 if self.side == "primal" else -1.0
+
+    def _plain_statement(self, task: Task, scale: float) -> tuple[cp.Problem, list[LinearModel]]:
+        problem, models = self._statement(task, scale)
+        return with_sums_named(plain(problem)), models
+
+    def enclosed(self, task: Task) -> tuple[float, float, Answer | None]:
+        """Checked bounds on the optimum of this route's program, and the answer at the best point.
+
+        Clarabel solves it in units taken from its own last result, until the bounds meet.
+        """
+        problem, models = self._plain_statement(task, 1.0)
+        canonical = Canonical(problem, [])
+        program, low, high, best = canonical.program, -math.inf, math.inf, None
+        for status, v, z in attempts(program, seconds=lambda: task.seconds_left):
+            if status == "infeasible" and is_infeasible(program, z):
+                low = math.inf
+            elif status == "unbounded" and is_unbounded(program, v):
+                high = -math.inf
+            elif status == "solved":
+                own = enclosure(program, v, z)
+                if best is None or own[1] - own[0] < best[0]:
+                    best = own[1] - own[0], v, z
+                low, high = max(low, own[0]), min(high, own[1])
+            if low == math.inf or high == -math.inf:
+                low = high = low if low == math.inf else high
+                break
+            if high - low <= 1e-9 * min(abs(low), abs(high)) < math.inf or task.out_of_time:
+                break
+        answer = None
+        if best is not None:
+            canonical.assign(*best[1:])
+            value = self._sign * program.value(best[1])
+            answer = replace(
+                self._read(task, problem, models, 1.0), stop=Stop.INACCURATE, objective=value
+            )
+        low, high = sorted([self._sign * low, self._sign * high])
+        return low, high, answer
 
     def _posed(self, task: Task) -> Instance:
         return task.instance
@@ -232,32 +290,44 @@ class Cvxpy(Solver):
                 f"the {self.side} of {task.formulation} has no variable or constraint named {missing}"
             ) from None
         points = [scale * np.asarray(each, float) for each in points]
-        answer = self._answer(
-            task, scale * np.asarray(coef, float), points, np.asarray(intercept, float)[()]
-        )
-        stops = {cp.OPTIMAL: Stop.SOLVED, cp.USER_LIMIT: Stop.ITERATIONS}
-        return replace(
-            answer, stop=stops.get(problem.status, Stop.INACCURATE),
-            iterations=int(problem.solver_stats.num_iters or 0), objective=scale * float(problem.objective.value),
-        )  # fmt: skip
+        coef, intercept = scale * np.asarray(coef, float), np.asarray(intercept, float)[()]
+        return self._answer(task, coef, points, intercept, models)
 
-    def _answer(self, task: Task, coef: Floats, points: list[Floats], intercept: Floats) -> Answer:
+    def _answer(
+        self,
+        task: Task,
+        coef: Floats,
+        points: list[Floats],
+        intercept: Floats,
+        models: list[LinearModel],
+    ) -> Answer:
         """`points` has each model's dual point."""
         if not task.instance.quadratic:
             return Answer(coef, intercept, dual_point=points[0])
         if task.instance.derives:
-            return from_dual_point(
-                task, np.concatenate([each.ravel() for each in points]), intercept
+            beta = np.concatenate([each.ravel() for each in points])
+            own = (
+                np.concatenate([_coefficients(each).ravel() for each in models]) if models else None
             )
+            return from_dual_point(task, beta, intercept, own)
         return Answer(coef, intercept)
 
 
 def _pull(instance: Instance, model: LinearModel) -> Floats:
     """β: the model constraint's multiplier, unless the primal uses Fw beside it."""
-    if not (instance.derives and instance.quadratic and instance.risk.reading.bypassed):
+    if not (instance.derives and instance.quadratic and instance.reading.bypassed):
         return model.constraint.dual_value
-    F = model.F.toarray() if sparse.issparse(model.F) else model.F  # type: ignore[union-attr]
-    return np.linalg.lstsq(F.T, model.w.value * (instance.risk.curvature[0] or 1.0))[0]
+    return _coefficients(model) * (instance.risk.written_ridge or 1.0)
+
+
+def _coefficients(model: LinearModel) -> Floats:
+    """The least c with w = Fᵀc."""
+    F, w = model.F, np.reshape(model.w.value, (model.w.shape[0], -1))
+    if sparse.issparse(F):
+        found = np.column_stack([lsmr(F.T, each, atol=1e-14, btol=1e-14)[0] for each in w.T])
+    else:
+        found = np.linalg.lstsq(F.T, w, rcond=1e-7)[0]
+    return found.reshape(model.f.shape)
 
 
 def dual_point(values: dict[str, Any], y: Floats) -> Any:

@@ -21,6 +21,7 @@ from dualgap.core.task import Answer, Task
 from dualgap.errors import SolverError
 from dualgap.gram import Gram
 from dualgap.problems import TubeLP
+from dualgap.proof.sizes import power_of_two
 from dualgap.solvers.base import Solver
 from dualgap.solvers.interior import solve_on
 
@@ -38,6 +39,11 @@ class _Master:
         import highspy
 
         self._gram, self._lp = gram, lp
+        # HiGHS's tolerances are absolute, so it gets the targets in standard units.
+        edges = np.concatenate([lp.lower, lp.upper])
+        edges = edges[np.isfinite(edges)]
+        self.centre = float(np.median(edges))
+        self.unit = float(power_of_two(np.abs(edges - self.centre).mean() or 1.0))
         self.columns: Indices = np.zeros(0, np.int64)
         self.rows: Indices = np.zeros(0, np.int64)
         self.sides: Floats = np.zeros(0)
@@ -59,7 +65,9 @@ class _Master:
     def add_rows(self, rows: Indices, sides: Floats) -> None:
         lp = self._lp
         values = np.column_stack([np.ones(len(rows)), sides, self._gram.block(rows, self.columns)])
-        costs = np.where(sides > 0, -lp.lower[rows], lp.upper[rows])
+        costs = (
+            -sides * (np.where(sides > 0, lp.lower[rows], lp.upper[rows]) - self.centre) / self.unit
+        )
         self._highs.addCols(
             len(rows), costs, 0 * costs, lp.cost[rows], *_packed(values * sides[:, None])
         )
@@ -86,14 +94,13 @@ class _Master:
         else:
             return None
         solution = self._highs.getSolution()
-        multipliers = -np.array(solution.row_dual)
+        multipliers = -self.unit * np.array(solution.row_dual)
         coef = np.zeros(self._gram.size)
         coef[self.columns] = multipliers[_FIXED:]
         u = np.bincount(self.rows, self.sides * solution.col_value, self._gram.size)
-        objective = -self._highs.getObjectiveValue()
-        return Answer(coef, float(multipliers[0]), objective=objective, dual_point=u), multipliers[
-            1
-        ]
+        objective = -self.unit * self._highs.getObjectiveValue()
+        intercept, width = float(multipliers[0]) + self.centre, multipliers[1]
+        return Answer(coef, intercept, objective=objective, dual_point=u), width
 
 
 def _packed(values: Floats) -> tuple[int, Any, Any, Floats]:
@@ -168,8 +175,6 @@ class Generation(Solver):
         assert lp is not None
         if (low := lp.lower.max()) <= (high := lp.upper.min()):  # a constant is inside the tube
             return Answer(np.zeros(count), (low + high) / 2, dual_point=np.zeros(count))
-        edges = np.concatenate([lp.lower, lp.upper])
-        f, width = np.full(count, np.median(edges[np.isfinite(edges)])), -1.0
         columns = np.flatnonzero(task.start) if task.start is not None else np.zeros(0, np.int64)
         columns = columns if len(columns) < count / 2 else columns[:0]
         if count > _INTERIOR_FROM_ROWS:
@@ -180,13 +185,14 @@ class Generation(Solver):
                 return replace(found, stop=Stop.ITERATIONS)
             columns = np.flatnonzero(task.assess(found).support)
         master = _Master(task.gram, lp)
+        f, width = np.full(count, master.centre), -master.unit
         idle, dropped = np.zeros(count, int), np.zeros(count, bool)
         answer: Answer | None = None
         rounds = 0
         while True:
             outside = np.concatenate([lp.lower - f, f - lp.upper]) - width
             outside[master.rows + count * (master.sides < 0)] = 0.0
-            rows = _worst(outside, max(_NEW_ROWS, len(master.rows) // 2))
+            rows = _worst(outside / master.unit, max(_NEW_ROWS, len(master.rows) // 2))
             if answer is not None and not len(rows) and not len(columns):
                 return replace(answer, stop=Stop.ROUNDING)
             master.add_rows(rows % count, np.where(rows < count, 1.0, -1.0))

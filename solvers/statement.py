@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from dualgap._support.given import with_given
 from dualgap._support.lazy import Matrix, cp
 from dualgap.core.formulation import written
 from dualgap.core.instance import Instance
 from dualgap.derivation.dual import derived_dual
-from dualgap.derivation.models import LinearModel, features
-from dualgap.derivation.reading import on_factor, stated
-from dualgap.errors import InputError
+from dualgap.errors import InputError, TooLargeError
 from dualgap.gram.general import CHECKED_ROWS
 from dualgap.kernels import Linear
+from dualgap.proof.models import LinearModel, features
+from dualgap.proof.statement import stated
+from dualgap.proof.trees import Node, Rewriter, kinds
 
 
 def is_explicit(instance: Instance) -> bool:
@@ -27,6 +29,23 @@ def features_of(instance: Instance) -> Matrix:
         rows = instance.data.rows[instance.kept] if is_explicit(instance) else None
         vars(instance)["features"] = features(instance.data.kernel, rows, instance.gram)
     return vars(instance)["features"]
+
+
+def on_factor(dual: Callable[[Matrix], cp.Problem], F: Matrix) -> cp.Problem:
+    """The problem that `dual` makes from K, with FFᵀ in its place and never multiplied out."""
+    K = cp.Parameter((F.shape[0], F.shape[0]), PSD=True, name="K")
+
+    def replace(node: Node) -> Node | None:
+        if isinstance(node, kinds().quad_form) and node.args[1] is K:
+            return cp.sum_squares(F.T @ node.args[0])
+        if node is K:
+            raise TooLargeError(
+                "the dual uses K other than in cp.quad_form(..., K), so it needs the whole matrix"
+            )
+        return None
+
+    problem, rewrite = dual(K), Rewriter(replace)
+    return cp.Problem(rewrite(problem.objective), [rewrite(rule) for rule in problem.constraints])
 
 
 def statement(
@@ -59,6 +78,6 @@ def statement(
         return stated(lambda F: instance.state(F, scale), F, featurise=featurise)
     if by_hand:
         return on_factor(dual, F) if quadratic else dual(F.T), []
-    models = instance.risk.reading.models[1:]
+    models = instance.reading.models[1:]
     others = others or [features(each.kernel, each.rows) for each in models if each.kernel]
-    return derived_dual(instance.risk, [F, *others]), []
+    return derived_dual(instance.written_risk, [F, *others]), []

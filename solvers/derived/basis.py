@@ -1,23 +1,43 @@
 """A few orthonormal functions for each model: a thin F on which the primal itself can be solved."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, dot
-from dualgap.core.certificate import Assessment
+from dualgap.core.assessment import Assessment
 from dualgap.core.task import Answer, Task
 from dualgap.derivation import cone
-from dualgap.derivation.bounds import Derived
-from dualgap.derivation.risk import Risk, Witness
+from dualgap.derivation.completion import completed, multipliers_for
+from dualgap.derivation.derived import Derived
+from dualgap.gram import Gram
+from dualgap.proof.risk import Witness
+from dualgap.proof.upper import upper_bound
 
 _MOST_CONSTRAINTS = 32
+
+
+def _all_functions(gram: Gram, quadratic: bool) -> tuple[Floats, Floats]:
+    """The coefficients and the outputs of functions that span the kernel's, a row for each."""
+    if not quadratic:
+        signs = np.vstack([np.eye(gram.size), -np.eye(gram.size)])
+        return signs, signs @ gram.matrix()
+    if (features := gram.features) is not None and features.width < gram.size:
+        X = features.packed.matrix[features.rows]
+        vectors, roots, _ = np.linalg.svd(X.toarray() if sparse.issparse(X) else X, False)
+        keep = roots > 1e-10 * roots.max(initial=0.0)
+    else:
+        values, vectors = np.linalg.eigh(gram.matrix())
+        roots, keep = np.sqrt(np.abs(values)), values > 1e-13 * values[-1]
+    return (vectors[:, keep] / roots[keep]).T, (vectors[:, keep] * roots[keep]).T
 
 
 class Basis:
     """Row k of `coefs[m]` and `outputs[m]` is model m's k-th function."""
 
-    def __init__(self, risk: Risk) -> None:
+    def __init__(self, risk: Derived) -> None:
         self._risk = risk
         self.coefs = [np.zeros((0, span.stop - span.start)) for span in risk.spans]
         self.outputs = list(self.coefs)
@@ -45,10 +65,9 @@ class Basis:
     def complete(self) -> None:
         """Take every direction that the kernels have."""
         for m, gram in enumerate(self._risk.grams):
-            values, vectors = np.linalg.eigh(gram.matrix())
-            keep, each = values > 1e-12 * values[-1], np.eye(self.coefs[m].shape[1] // gram.size)
-            self.coefs[m] = np.kron((vectors[:, keep] / np.sqrt(values[keep])).T, each)
-            self.outputs[m] = np.kron((vectors[:, keep] * np.sqrt(values[keep])).T, each)
+            coefs, outputs = _all_functions(gram, self._risk.quadratic)
+            each = np.eye(self.coefs[m].shape[1] // gram.size)
+            self.coefs[m], self.outputs[m] = np.kron(coefs, each), np.kron(outputs, each)
 
     def restrict(self, kept: list[Floats]) -> None:
         """Keep only the span of these functions, which lie in the present one."""
@@ -56,48 +75,62 @@ class Basis:
             mix = np.linalg.qr(self.outputs[m] @ np.array(kept)[:, span].T)[0].T
             self.coefs[m], self.outputs[m] = mix @ self.coefs[m], mix @ self.outputs[m]
 
-    def solve(self, seconds: float | None = None) -> tuple[Floats, cone.Point]:
-        """The best coefficients in the span, and the cone program's point."""
-        point = cone.on_subspace(self._risk, self.outputs, seconds)
-        parts = np.split(point.own, np.cumsum([len(each) for each in self.coefs])[:-1])
-        return np.concatenate(
-            [own @ coefs for own, coefs in zip(parts, self.coefs, strict=True)]
-        ), point
+    def program(self) -> cone.Thin:
+        """The primal on these functions."""
+        return cone.on_subspace(self._risk, self.outputs)
+
+    def coef(self, weights: Floats) -> Floats:
+        """The coefficients of the functions' sum with these weights."""
+        parts = np.split(weights, np.cumsum([len(each) for each in self.coefs])[:-1])
+        return np.concatenate([own @ coefs for own, coefs in zip(parts, self.coefs, strict=True)])
 
 
-def restored(risk: Derived, witness: Witness, y: Floats | None = None) -> Witness:
+def restored(
+    risk: Derived, witness: Witness, y: Floats | None = None, others: Sequence[Floats] = ()
+) -> Witness:
     """The best feasible model near the witness's, if there is one. `y` are the reduction's variables.
 
-    It may scale the model, and move along the few constraints that have no slack.
+    It may scale the model, and move along the `others` and the few constraints that have no slack.
     """
     basis, qp = Basis(risk), risk.reduction.qp
-    basis.add(witness.coef, risk.outputs(witness.coef)[0])
+    for other in others:
+        basis.add(other)
+    basis.add(witness.coef, None if others else risk.outputs(witness.coef)[0])
     hard = np.isinf(qp.upper - qp.lower) & (qp.ridge == 0) & (np.diff(qp.M.indptr) > 0)
     chosen = np.flatnonzero(hard if y is None or hard.sum() <= 4 else hard & (y != 0))
     for k in chosen if len(chosen) <= _MOST_CONSTRAINTS else ():
         line = qp.M[:, [k]].toarray().ravel()
         basis.add(line, risk.lasting_product(line))
-    coef, point = basis.solve()
-    return Witness(coef, point.x, witness.z) if point.status == "solved" else witness
+    point = basis.program().solve()
+    return (
+        Witness(basis.coef(point.own), point.x, witness.z) if point.status == "solved" else witness
+    )
 
 
-def from_dual_point(task: Task, beta: Floats, intercept: Floats | float) -> Answer:
-    """The answer that goes with every model's β, as a general solver found them."""
+def from_dual_point(
+    task: Task, beta: Floats, intercept: Floats | float, coef: Floats | None = None
+) -> Answer:
+    """The answer that goes with every model's β, as a general solver found them.
+
+    `coef` gives that solver's own w, if it has one. β says nothing of w where ‖w‖ is not priced.
+    """
     risk = task.instance.risk
+    beta = beta * risk.unit / risk.units.objective
     if risk.ridged and risk.models == 1:
-        witness = risk.witness(beta / risk.curvature[0], intercept, beta)
-        if risk.upper(witness, beta).valid:
+        witness = completed(risk, beta / risk.curvature[0], intercept, beta)
+        if upper_bound(risk, witness, beta).valid:
             return answer_of(task, witness, 0)
-    witness = restored(risk, Witness(beta, np.zeros(len(risk.q)), None))
-    return answer_of(task, replace(witness, z=risk.multipliers_for(beta, witness.coef)), 0)
+    others = [] if coef is None else [coef / risk.unit]
+    witness = restored(risk, Witness(beta, np.zeros(len(risk.q)), None), others=others)
+    return answer_of(task, replace(witness, z=multipliers_for(risk, beta, witness.coef)), 0)
 
 
 def starting_point(task: Task) -> Floats | None:
-    """The task's start, laid out as g is."""
+    """The task's start, laid out as g is, and in its units."""
     risk = task.instance.risk
     if task.start is None or task.start.shape != risk.reading.g[0].shape:
         return None
-    return np.append(task.start, np.zeros(risk.size - task.start.size))
+    return np.append(task.start, np.zeros(risk.size - task.start.size)) / risk.unit
 
 
 def priced_gap(found: Assessment) -> float:
@@ -106,10 +139,9 @@ def priced_gap(found: Assessment) -> float:
 
 
 def answer_of(task: Task, witness: Witness, iterations: int) -> Answer:
-    risk = task.instance.risk
-    return Answer(
-        risk.main(witness.coef),
-        next(risk.intercepts(witness.x))[()],
-        iterations=iterations,
-        witness=witness,
-    )
+    risk, point = task.instance.risk, None
+    if not risk.quadratic:
+        assert witness.z is not None
+        point = risk.main(risk.beta(witness.z)) * risk.units.objective / risk.unit
+    coef, intercept = risk.unit * risk.main(witness.coef), next(risk.intercepts(witness.x))[()]
+    return Answer(coef, intercept, iterations=iterations, dual_point=point, witness=witness)

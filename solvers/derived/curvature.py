@@ -7,12 +7,12 @@ from scipy import linalg
 
 from dualgap._support.arrays import Floats
 from dualgap._support.threads import blas_limit
-from dualgap.derivation.risk import Risk
+from dualgap.derivation.derived import Derived
 from dualgap.gram.nystrom import randomly_pivoted_cholesky, worthwhile_rank
 
 
 class Preconditioner:
-    def __init__(self, risk: Risk, memory_mb: float) -> None:
+    def __init__(self, risk: Derived, memory_mb: float) -> None:
         self._risk, random = risk, np.random.default_rng(0)
         self._factors = [
             randomly_pivoted_cholesky(

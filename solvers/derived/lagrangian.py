@@ -4,7 +4,6 @@ Equalities that are sums over groups of variables are SMO's own. The others, and
 turn out to matter, are met by an augmented Lagrangian.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,8 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices, largest
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.task import Task
+from dualgap.derivation.derived import Derived
 from dualgap.derivation.reduction import Reduction, onto_equalities
-from dualgap.derivation.risk import Risk
 from dualgap.problems import BoxQP
 from dualgap.solvers.derived.variables import VariableGram, curvatures
 from dualgap.solvers.smo.descent import Decomposition
@@ -73,7 +72,7 @@ class Lagrangian:
     def __init__(
         self,
         task: Task,
-        risk: Risk,
+        risk: Derived,
         reduction: Reduction,
         start: Floats | None,
         descent: type[Decomposition] = Decomposition,
@@ -110,6 +109,8 @@ class Lagrangian:
         qp, (rows, _, _, weight) = self._qp, self._groups
         exact = len(rows) == len(qp.e) > 0 and not (qp.B.nnz or self._active.any() or qp.base.any())
         own = len(self._risk.functions) == 1 and self._reduction.on_rows[self._moving].all()
+        # A box QP has as many coefficients as its last variable's row says.
+        own = own and self._risk.rows - 1 in self._reduction.row[self._moving]
         return bool(exact and own and largest(weight - 1) < 1e-12)
 
     def advance(self, tolerance: float) -> Stop:
@@ -135,10 +136,7 @@ class Lagrangian:
     def _solve(
         self, box: BoxQP, outputs: object, start: Floats, tolerance: float
     ) -> tuple[Floats, Floats, Stop]:
-        task = self._task
-        inner = Task(
-            task.instance, replace(task.goal, max_time=task.seconds_left), observer=task.observer
-        )
+        inner = self._task.inner(self._task.observer)
         descent = self._descent(inner, box, outputs, box.feasible(start), shrinking=True)  # type: ignore[arg-type]
         descent.rounds.steps, size = self.steps, max(np.ptp(box.linear) / 2, 1.0)
         ends = np.abs([box.lower, box.upper])

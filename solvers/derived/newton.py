@@ -1,38 +1,24 @@
-"""The "newton" solver, for a smooth risk. Its Hessian is only ever applied, by differences."""
+"""The "newton" solver, for a smooth risk. Its Hessian is only ever applied, and never formed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, dot, largest
+from dualgap._support.arrays import Floats, dot
 from dualgap._support.docstrings import documented
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
-from dualgap.derivation.risk import Risk, Witness
+from dualgap.derivation.derived import Derived
+from dualgap.proof.lower import level_tangent
+from dualgap.proof.risk import Witness
+from dualgap.proof.smooth import Tangent
 from dualgap.solvers.derived.basis import answer_of, priced_gap, starting_point
 from dualgap.solvers.derived.curvature import Preconditioner
 from dualgap.solvers.derived.subspace import Subspace, grow
 
 _MOST_DIRECTIONS, _FRUITLESS_STEPS = 25, 3
-
-
-class _NotSmooth(Exception):
-    """The risk has no gradient here."""
-
-
-class _Point:
-    """The risk's value and gradient at g and x, which are joined in `at`."""
-
-    def __init__(self, risk: Risk, at: Floats) -> None:
-        if (found := risk.slope(at[: risk.size], at[risk.size :])) is None:
-            raise _NotSmooth
-        self._risk, self.at, self.value, self.gradient = risk, at, found[0], np.append(*found[1:])
-
-    def hessian_times(self, direction: Floats) -> Floats:
-        length = 1e-7 * (1 + largest(self.at)) / (largest(direction) or 1.0)
-        return (_Point(self._risk, self.at + length * direction).gradient - self.gradient) / length
 
 
 @documented
@@ -53,57 +39,52 @@ class Newton(Subspace):
 
     def __call__(self, task: Task) -> Answer:
         best: list[Answer] = []
-        try:
-            return _descend(task, best) or grow(task, best[-1])
-        except _NotSmooth:
-            return grow(task, best[-1] if best else None)
+        return _descend(task, best) or grow(task, best[-1] if best else None)
 
 
 def _descend(task: Task, answers: list[Answer]) -> Answer | None:
-    """None if it stalls. `answers` gets each step's."""
+    """None if it stalls, or if an atom's derivatives are not known. `answers` gets each step's."""
     risk, start = task.instance.risk, starting_point(task)
+    if (layers := risk.layers) is None:
+        return None
     size, c = risk.size, risk.curvature[: risk.models]
-    coef = np.zeros(size) if start is None else start
-    point = _Point(risk, np.append(risk.outputs(coef)[0], np.zeros(len(risk.q))))
-    places = [size + place for each in risk.further for place in risk.places[each.id]]
-    units = np.zeros((len(places), len(point.at)))
-    units[np.arange(len(places)), places] = 1.0
-    preconditioner, probe = Preconditioner(risk, task.goal.memory_mb), np.zeros(len(point.at))
+    coef, x = np.zeros(size) if start is None else start, np.zeros(len(risk.q))
+    point = layers.at(at := np.append(risk.outputs(coef)[0], x))
+    units = np.zeros((len(risk.own_places), len(at)))
+    units[np.arange(len(units)), size + risk.own_places] = 1.0
+    preconditioner, probe = Preconditioner(risk, task.goal.memory_mb), np.zeros(len(at))
     probe[:size] = np.random.default_rng(0).choice([-1.0, 1.0], size)
     least, fruitless = np.inf, 0
     for steps in range(1, 200):
+        if not point.finite:
+            break
         responses = [point.hessian_times(unit) for unit in units]
         solve = preconditioner.at(c, np.abs(point.hessian_times(probe)[:size]))
-        step, move, gain = _newton_step(risk, point, coef, list(units), list(responses), solve)
+        step, move, gain = _newton_step(risk, point, coef, list(units), responses, solve)
         ridge = risk.by_model(c) * step
-        slope, bend, length = dot(ridge, point.at[:size]), dot(ridge, move[:size]), 1.0
+        slope, bend, length = dot(ridge, at[:size]), dot(ridge, move[:size]), 1.0
         while length > 1e-9 and gain > 1e-13 * abs(point.value):
-            moved = np.split(point.at + length * move, [size])
-            if (
-                risk.value(*moved) - point.value + length * (slope + length * bend / 2)
-                <= -length * gain / 10
-            ):
+            penalty = length * (slope + length * bend / 2)
+            if point.moved(length * move).value - point.value + penalty <= -length * gain / 10:
                 break
             length /= 2
         coef = coef + length * step
-        point = _Point(risk, np.append(risk.outputs(coef)[0], (point.at + length * move)[size:]))
-        for _ in range(3 if places else 0):  # the lower bound needs the best further variables
-            shift = np.linalg.lstsq(
-                np.array(responses)[:, places], point.gradient[places], rcond=1e-7
-            )[0]
-            nearer = _Point(risk, point.at - shift @ units)
-            point = min(point, nearer, key=lambda each: largest(each.gradient[places]))
+        g = risk.outputs(coef)[0]
+        _, x, _ = level_tangent(risk, g, x + length * move[size:])
+        point = layers.at(at := np.append(g, x))
 
-        answers[:] = [answer_of(task, Witness(coef, point.at[size:], None), steps)]
+        answers[:] = [answer_of(task, Witness(coef, x, None), steps)]
         if task.reached(answers[0]):
             return answers[0]
         certificate = task.assess(answers[0]).certificate
-        if task.exhausted(steps) or abs(certificate.gap) <= certificate.rounding:
-            return replace(
-                answers[0], stop=Stop.ITERATIONS if task.exhausted(steps) else Stop.ROUNDING
-            )
+        if task.exhausted(steps):
+            return replace(answers[0], stop=Stop.ITERATIONS)
+        if abs(certificate.gap) <= certificate.rounding:
+            return replace(answers[0], stop=Stop.ROUNDING)
         gap = priced_gap(task.assess(answers[0]))
-        progress = gap < least / 2 or length * gain > 1e-2 * abs(certificate.primal)
+        progress = (
+            gap < least / 2 or length * gain > 1e-2 * abs(certificate.primal) / risk.units.objective
+        )
         fruitless, least = 0 if progress else fruitless + 1, min(least, gap)
         if fruitless == _FRUITLESS_STEPS:
             break
@@ -111,7 +92,7 @@ def _descend(task: Task, answers: list[Answer]) -> Answer | None:
 
 
 def _newton_step(
-    risk: Risk, point: _Point, coef: Floats, moves: list[Floats], responses: list[Floats],
+    risk: Derived, point: Tangent, coef: Floats, moves: list[Floats], responses: list[Floats],
     solve: Callable[[Floats], Floats],
 ) -> tuple[Floats, Floats, float]:  # fmt: skip
     """The least of the quadratic model over a growing set of directions, which begins with the

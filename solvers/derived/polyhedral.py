@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats
-from dualgap.core.certificate import assess
+from dualgap.core.assessment import assess
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
-from dualgap.derivation.risk import Witness
 from dualgap.problems import BoxQP
+from dualgap.proof.risk import Witness
 from dualgap.solvers.derived.basis import answer_of, priced_gap, restored, starting_point
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import grow
@@ -26,9 +26,7 @@ def _answer(task: Task, lagrangian: Lagrangian, y: Floats, scale: float) -> Answ
     risk = task.instance.risk
     coef = scale * risk.reduction.coef(y)
     x = risk.reduction.primal(y, risk.outputs(coef)[0], scale * lagrangian.prices)
-    return answer_of(
-        task, Witness(coef, x, risk.feasible(risk.reduction.multipliers(y))), lagrangian.steps
-    )
+    return answer_of(task, Witness(coef, x, risk.reduction.multipliers(y)), lagrangian.steps)
 
 
 def solve_unbalanced(task: Task) -> Answer:
@@ -39,7 +37,7 @@ def solve_unbalanced(task: Task) -> Answer:
     gram = VariableGram(task.instance.risk, np.ones(size), M, np.zeros(size), M[:0], diagonal)
     own = map(np.append, (qp.linear, qp.lower, qp.upper), (0, -np.inf, np.inf))
     box = BoxQP(*own, ridge=np.append(qp.ridge, 0))
-    inner = Task(task.instance, replace(task.goal, max_time=task.seconds_left))
+    inner = task.inner()
     descent = Decomposition(inner, box, gram, box.start(None), True)  # type: ignore[arg-type]
 
     def open_gap() -> float:

@@ -9,7 +9,7 @@ from dualgap._support.arrays import EPSILON, Floats, Indices, Precision
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.inputs import as_rows
 from dualgap._support.lazy import cached_property
-from dualgap.derivation.risk import Risk
+from dualgap.derivation.derived import Derived
 from dualgap.gram.base import Features, Gram
 from dualgap.gram.linear import LinearGram
 
@@ -36,7 +36,7 @@ def _add_block(K: Floats, weight: float, left: Entries, right: Entries, block: F
             sums[np.uint64(right[2][j])] += factor * right[3][j] * line[np.uint64(right[1][j])]
 
 
-def curvatures(risk: Risk, M: sparse.csc_array, weights: Floats) -> Floats:
+def curvatures(risk: Derived, M: sparse.csc_array, weights: Floats) -> Floats:
     """About the diagonal of MᵀKM: exact unless a variable has a few entries in one function."""
     own = np.zeros(risk.size)
     for _, gram, entries in risk.functions:
@@ -58,7 +58,7 @@ class VariableGram(Gram):
 
     def __init__(
         self,
-        risk: Risk,
+        risk: Derived,
         weights: Floats,
         M: sparse.csc_array,
         base: Floats,

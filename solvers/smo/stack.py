@@ -9,7 +9,7 @@ from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, 
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import element
 from dualgap._support.threads import outside_python, parallel_map
-from dualgap.core.certificate import Assessment
+from dualgap.core.assessment import Assessment
 from dualgap.core.task import Task
 from dualgap.gram import Gram
 from dualgap.gram.base import slices

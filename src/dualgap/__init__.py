@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from dualgap.checking.explanation import explain
     from dualgap.checking.report import Report
     from dualgap.checking.routes import cross_check
-    from dualgap.core.certificate import Certificate
     from dualgap.core.solution import Solution
     from dualgap.files.models import load, save
+    from dualgap.proof.certificate import Certificate
     from dualgap.solvers.general import constraints
     from dualgap.solving import certify, program, solve
     from dualgap.study.comparing import compare
@@ -55,7 +55,7 @@ __all__ = [
 
 # Imported on first use, so that `import dualgap` and `dualgap --help` are immediate.
 _HOMES = {
-    "Certificate": "core.certificate",
+    "Certificate": "proof.certificate",
     "Report": "checking.report",
     "Solution": "core.solution",
     "audit": "checking.audit",

@@ -18,7 +18,7 @@ from dualgap._support.progress import gap_display
 from dualgap._support.resources import require_memory
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
-from dualgap.core.certificate import Certificate, assess
+from dualgap.core.assessment import assess
 from dualgap.core.checkpoint import Checkpoint, Slot
 from dualgap.core.formulation import Formulation, checked_formulation, written
 from dualgap.core.goal import DEFAULT_MEMORY_MB, Goal
@@ -28,6 +28,7 @@ from dualgap.core.task import Answer, Observer, Task
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.kernels import KernelLike
 from dualgap.partitions import partitioned
+from dualgap.proof.certificate import Certificate
 from dualgap.solvers import Cvxpy
 from dualgap.solvers.base import Solver
 from dualgap.solvers.choice import SolverLike, choose, with_rank

@@ -7,10 +7,12 @@ from types import ModuleType
 
 _HOMES = {
     **{name: f"_support.{name}" for name in ["arrays", "compiled", "inputs", "lazy", "progress", "storage", "threads"]},
-    **{name: f"core.{name}" for name in ("certificate", "checkpoint", "instance", "solution", "task")},
+    **{name: f"core.{name}" for name in ("checkpoint", "instance", "solution", "task")},
     "auditing": "checking.audit",
+    "certificate": "core.assessment",
     "contract": "core.formulation",
-    "core.bounds": "core.certificate",
+    "core.bounds": "core.assessment",
+    "core.certificate": "core.assessment",
     "core.constrained": "core.formulation",
     "core.dataset": "core.instance",
     "core.outcome": "core.solution",

@@ -12,6 +12,7 @@ from dualgap._support.arrays import Floats, Indices
 from dualgap.core.instance import Instance
 from dualgap.core.solution import Outcome
 from dualgap.derivation import cone
+from dualgap.derivation.completion import witness_for
 from dualgap.errors import InputError
 from dualgap.gram import Gram
 
@@ -95,18 +96,22 @@ def point_of(outcome: Outcome) -> tuple[Floats, Floats | None]:
         gradient = qp.gradient(z, g)
         levels = qp.multipliers(z, gradient)
         return np.append(z, levels - levels.mean() + answer.intercept), g
-    risk, point = instance.risk, answer.dual_point
-    witness = answer.witness or risk.witness(
-        answer.coef.ravel(), np.asarray(answer.intercept), None if point is None else point.ravel()
-    )
+    risk, found = instance.written_risk, outcome.assessment.derived
+    if found is None:
+        assert answer.dual_point is not None
+        witness = witness_for(risk, answer.coef, answer.intercept, answer.dual_point)
+        coef, x, z = witness.coef, witness.x, witness.z
+    else:
+        coef, x = instance.risk.unit * found.point.coef, found.point.written[risk.size :]
+        z = None if found.lower.z is None else instance.risk.units.multipliers(found.lower.z)
     if not instance.quadratic:
-        assert witness.z is not None
-        parts = np.maximum([witness.coef, -witness.coef], 0).ravel()
-        return np.concatenate([witness.z, parts, witness.x[risk.models :]]), None
+        assert z is not None
+        return np.concatenate([z, np.maximum([coef, -coef], 0).ravel(), x[risk.models :]]), None
     # A smooth solver has neither multipliers nor epigraphs, so they are found for its answer.
-    g = risk.outputs(witness.coef)[0]
-    found = cone.nearest_dual(risk, risk.dual_point(witness), g, risk.norms(witness.coef, g))
-    return np.append(found.z, found.x), None
+    assert found is not None
+    g = risk.outputs(coef)[0]
+    nearest = cone.nearest_dual(risk, found.beta, g, risk.norms(coef, g))
+    return np.append(nearest.z, nearest.x), None
 
 
 def _of_box(instance: Instance) -> Conditions:
@@ -126,7 +131,7 @@ def _of_box(instance: Instance) -> Conditions:
 
 def _of_risk(instance: Instance) -> Conditions:
     """u is the cone program's multipliers; for an LP, β⁺ and β⁻; and then the variables."""
-    risk = instance.risk
+    risk = instance.written_risk
     size, count, rules = risk.size, len(risk.q), len(risk.b)
     if risk.cones.zero + risk.cones.nonneg < rules or (risk.quadratic and not risk.ridged):
         raise InputError(

@@ -19,12 +19,12 @@ from dualgap._support.resources import require_memory
 from dualgap._support.threads import thread_limit
 from dualgap.analysis.active_set import ActiveSet
 from dualgap.analysis.conditions import conditions_of, point_of
-from dualgap.core.certificate import Certificate
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.kernels import ARD, RBF
+from dualgap.proof.certificate import Certificate
 from dualgap.solvers.choice import choose
 from dualgap.solving import run
 

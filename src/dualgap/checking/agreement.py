@@ -1,24 +1,24 @@
 """The one rule by which routes agree or disagree.
 
-Two bounds that cross are a contradiction at any scale. A solver's mere claim to have finished
-counts against it only beyond what its tolerances can explain on data of this scale.
+Two bounds that cross are a contradiction at any scale. Any other solver's claim to have finished
+counts against it only beyond what its tolerances can explain, and an outside solver's never does.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, largest
 from dualgap.checking.report import Report, Route, Status
-from dualgap.core.certificate import Certificate, from_values
-from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.solution import Outcome
+from dualgap.gram import Definiteness
 from dualgap.problems import BoxQP, complementarity
+from dualgap.proof.certificate import Certificate
 
 # General solvers stop at about this residual, absolute or relative to the largest of their data.
 _SOLVER_TOLERANCE = 1e-9
@@ -28,7 +28,10 @@ _ROUNDINGS = 1e6
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One route's answer. `f` is on the training rows; `engines` are the solvers that found it."""
+    """One route's answer. `f` is on the training rows; `engines` are the solvers that found it.
+
+    For an `outside` solver's, `fault` is what was found wrong with the program that it solved.
+    """
 
     name: str
     certificate: Certificate
@@ -38,6 +41,8 @@ class Entry:
     independent: bool = True
     note: str = ""
     outcome: Outcome | None = None
+    outside: bool = False
+    fault: str | None = None
 
 
 def _violation(outcome: Outcome) -> float:
@@ -84,6 +89,8 @@ class Agreement:
             # Nothing is small relative to zero, so then the size of the terms stands in.
             self.zero = best.vanishes and max(best.scale, best.rounding) <= 1e-9 * terms
             self._scale = terms if self.zero else best.scale
+        #: How far outside the certified range a value that has itself been checked may be.
+        self.margin = 10 * (goal.gap or 0.0) * self._scale + 1e3 * best.rounding
         #: How far off a solver that says it has finished may be.
         self.allowed = (
             (10 * (goal.gap or 0.0) + _SOLVER_TOLERANCE * imbalance**2) * self._scale
@@ -93,15 +100,39 @@ class Agreement:
 
     @property
     def decisive(self) -> bool:
-        """Whether the data are scaled well enough to believe a solver that finds no optimum."""
+        """Whether the data are scaled well enough for a wide gap to show a fault."""
         return self.allowed < 1e-3 * self._scale
+
+    def certifies(self, entry: Entry) -> bool:
+        return bool(self._goal.met_by(entry.certificate, self._scale if self.zero else None))
+
+    def contradiction(self, low: float, high: float) -> str | None:
+        """What is wrong, if a program's optimum is known to lie between these."""
+        if not (low > self.upper + self.margin or high < self.lower - self.margin):
+            return None
+        own = f"its optimum in [{low:.10g}, {high:.10g}]" if low < high else f"optimum {low:.10g}"
+        return f"has {own}, outside the certified range [{self.lower:.10g}, {self.upper:.10g}]"
+
+    def pins(self, low: float | None, high: float | None) -> bool:
+        """Whether an optimum between these is the certified one, to the accuracy asked for."""
+        if low is None or high is None:
+            return False
+        return (
+            max(high, self.upper) - min(low, self.lower)
+            <= 10 * (self._goal.gap or 0.0) * self._scale
+        )
+
+    def explains(self, certificate: Certificate) -> bool:
+        """Whether a solver's tolerances can account for this gap."""
+        # Where every term is zero, rounding alone can break a constraint and leave no upper bound.
+        within = certificate.gap <= self.allowed + _ROUNDINGS * certificate.rounding
+        return within or (self.zero and certificate.primal == np.inf)
 
     def row(self, entry: Entry) -> Route:
         certificate, outcome, counts = entry.certificate, entry.outcome, [None] * 3
-        certified = self._goal.met_by(certificate, self._scale if self.zero else None)
         if certificate.convex and (fault := self._fault(entry)):
             status, note = Status.DISAGREES, "; ".join(filter(None, (entry.note, fault)))
-        elif certified:
+        elif self.certifies(entry):
             status, note = (
                 Status.CERTIFIED,
                 entry.note or certificate.caveat or self._difference(entry),
@@ -134,65 +165,44 @@ class Agreement:
             return (
                 f"its dual value {certificate.dual:.10g} exceeds the primal value {self.upper:.10g}"
             )
-        if entry.outcome is None:
-            return None
+        if entry.outcome is None or entry.outside:
+            return entry.fault
         answer, allowed = entry.outcome.answer, self.allowed + _ROUNDINGS * certificate.rounding
         stationary = _violation(entry.outcome) <= 1e-12 * largest(entry.outcome.assessment.outputs)
-        # A seeded route inherits the point of a poor seed, and says so: it has claimed nothing.
-        stationary = stationary and answer.stop != Stop.INACCURATE
         finished = answer.stop in (Stop.SOLVED, Stop.ROUNDING) or stationary
-        claimed = answer.objective if finished or answer.stop == Stop.IMPRECISE else None
+        claimed = answer.objective if finished else None
         if claimed is not None and not self.lower - allowed <= claimed <= self.upper + allowed:
             return (
                 f"the program it solved has optimum {claimed:.10g}, outside the "
                 f"certified range [{self.lower:.10g}, {self.upper:.10g}]"
             )
-        # Where every term is zero, rounding alone can break a constraint and leave no upper bound.
-        explained = certificate.gap <= allowed or (self.zero and certificate.primal == np.inf)
-        if finished and self.decisive and not explained:
+        if finished and self.decisive and not self.explains(certificate):
             return f"it reports an optimum, but the relative gap is {certificate.relative_gap:.1e}"
         return None
 
-    def misprints(self) -> list[Route]:
-        """A row for each NumPy method, written by hand, that the derived bounds refute."""
-        assert self.best.outcome is not None
-        instance, answer = self.best.outcome.task.instance, self.best.outcome.answer
-        if not written(instance.formulation, "dual_value", "repair"):
-            return []
-        own, derived, faults = from_values(instance, answer).certificate, self.best.certificate, {}
-        for name, ours, theirs in (
-            ("primal_value", derived.primal, own.primal),
-            ("dual_value", derived.dual, own.dual),
-        ):
-            if np.isfinite(ours) and not abs(ours - theirs) <= self.allowed + abs(derived.gap):
-                faults[name] = (
-                    f"it gives {theirs:.10g}, where the primal as written gives {ours:.10g}"
-                )
-        for factor, shift in ((1.1, 0.0), (3.0, 0.0), (1.0, 0.05), (1.0, -0.05)):
-            point = factor * answer.beta + shift * largest(answer.beta)
-            value = from_values(instance, replace(answer, dual_point=point)).certificate.dual
-            if value > self.upper + self.allowed and not faults:
-                faults["repair"] = (
-                    f"it accepts a point whose dual value {value:.10g} exceeds the optimum"
-                )
-        return [Route(name, Status.DISAGREES, False, note=note) for name, note in faults.items()]
+    def wrong_forms(self) -> dict[str, str]:
+        """What is wrong with a box QP or a linear system that has another optimum.
 
-    def wrong_box_qp(self) -> list[Route]:
-        """A row for a box QP that has another optimum. No solver's tolerance enters this."""
-        outcomes = [each.outcome for each in self._entries if each.outcome]
+        No solver's tolerance enters this.
+        """
+        outcomes, faults = [each.outcome for each in self._entries if each.outcome], {}
         instance = outcomes[0].task.instance if outcomes else None
-        if instance is None or instance.box_qp is None or not instance.convex:
-            return []
-        nearest = min(outcomes, key=_violation).answer.beta
-        low, high = _box_optimum(instance.box_qp, instance, nearest)
-        allowed = 10 * (self._goal.gap or 0.0) * self._scale
-        if not (low > self.upper + allowed or high < self.lower - allowed):
-            return []
-        note = (
-            f"its optimum is in [{low:.10g}, {high:.10g}], outside the "
-            f"certified range [{self.lower:.10g}, {self.upper:.10g}]"
-        )
-        return [Route("box_qp", Status.DISAGREES, False, note=note)]
+        if instance is None or not instance.convex:
+            return {}
+        system = instance.linear_system
+        forms = {
+            "box_qp": instance.box_qp,
+            "linear_system": system and BoxQP(-system.targets, ridge=system.ridge),
+        }
+        for name, qp in forms.items():
+            if qp:
+                lows, highs = zip(
+                    *(_box_optimum(qp, instance, each.answer.beta) for each in outcomes),
+                    strict=True,
+                )
+                if fault := self.contradiction(max(lows), min(highs)):
+                    faults[name] = f"it {fault}"
+        return faults
 
     def _difference(self, entry: Entry) -> str:
         """How a certified answer differs, harmlessly, from the best."""
@@ -218,7 +228,7 @@ class Agreement:
 
 
 def report(title: str, results: Sequence[Entry | Route], goal: Goal) -> Report:
-    """`results` has a finished `Route` for each route that gave no answer."""
+    """`results` has a finished `Route` for each route that gave no answer, and each statement at fault."""
     entries = [each for each in results if isinstance(each, Entry)]
     agreement = Agreement(entries, goal) if entries else None
     rows = [
@@ -230,12 +240,12 @@ def report(title: str, results: Sequence[Entry | Route], goal: Goal) -> Report:
         for each, row in zip(results, routes, strict=True)
         if isinstance(each, Entry) and row.status == Status.CERTIFIED
     ]
-    if agreement and all(row.status != Status.DISAGREES for row in routes):
-        routes += tuple(agreement.wrong_box_qp())
     if blamed := [row.route for row in routes if row.status == Status.DISAGREES]:
         verdict = f"DISAGREEMENT: see {', '.join(blamed)}."
     elif entries and not entries[0].certificate.convex:
         verdict = "INCONCLUSIVE: the kernel is indefinite, so there is no optimum to agree on."
+    elif unchecked := [row.route for row in routes if row.status == Status.NOT_CHECKED]:
+        verdict = f"INCONCLUSIVE: {', '.join(unchecked)} could not be checked."
     elif any(
         not a.engines & b.engines and (a.independent or b.independent)
         for a, b in combinations(certified, 2)
@@ -249,5 +259,7 @@ def report(title: str, results: Sequence[Entry | Route], goal: Goal) -> Report:
     if agreement and agreement.zero and agreement.best.outcome:
         reason = agreement.best.outcome.task.formulation.zero_optimum
         verdict += f" The optimum is zero: {reason}." if reason else " The optimum is zero."
+    if entries and entries[0].certificate.definiteness == Definiteness.ASSUMED:
+        verdict += " This assumes that the kernel is positive semidefinite: only a sample of its rows was checked."
     solutions = {each.name: each.outcome.solution() for each in entries if each.outcome}
     return Report(title, verdict.startswith("AGREE"), verdict, routes, solutions)

@@ -18,7 +18,6 @@ from dualgap._support.docstrings import documented
 from dualgap._support.given import Given
 from dualgap._support.inputs import as_weights, check_count
 from dualgap.checking.liblinear import audit_liblinear
-from dualgap.core.certificate import Certificate, worst
 from dualgap.core.instance import Dataset, Instance
 from dualgap.core.solution import Solution
 from dualgap.core.task import Answer
@@ -29,6 +28,7 @@ from dualgap.kernels import Precomputed
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import from_pair_layout
+from dualgap.proof.certificate import Certificate, worst
 from dualgap.solving import certify_answer, pose
 from dualgap.svm.base import KernelMachine, named_kernel
 from dualgap.svm.classifiers import Classifier

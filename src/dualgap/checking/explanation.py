@@ -153,14 +153,14 @@ class _Symbols:
 
 def _families(instance: Instance) -> list[Indices] | None:
     """The variables in runs that have one for each row, and then each other by itself; if there are few."""
-    reduction, count = instance.risk.reduction, instance.size
+    reduction, count = instance.written_risk.reduction, instance.size
     own = np.flatnonzero(reduction.on_rows)
     runs = own.reshape(-1, count) if len(own) % count == 0 else None
     others = np.flatnonzero(~reduction.on_rows)
     if (
         runs is None
         or not len(runs)
-        or instance.risk.size != count
+        or instance.written_risk.size != count
         or max(len(runs), len(others)) > _MOST_FAMILIES
     ):
         return None
@@ -169,7 +169,7 @@ def _families(instance: Instance) -> list[Indices] | None:
 
 
 def _closed_form(instance: Instance) -> tuple[str, list[str], list[str]]:
-    risk, symbols, families = instance.risk, _Symbols(instance), _families(instance)
+    risk, symbols, families = instance.written_risk, _Symbols(instance), _families(instance)
     qp, unit = risk.reduction.qp, risk.curvature[0]
     if families is None:
         squares = " − ½ Σ dᵢαᵢ²" * bool(qp.ridge.any()) + " − ½‖Bα + o‖²" * bool(qp.B.nnz)
@@ -239,7 +239,7 @@ def _reason(instance: Instance, route: str) -> str:
         return "the penalty is ‖β‖₁, which needs the columns of K themselves"
     if instance.box_qp is not None:
         return "its box QP is written by hand"
-    risk, cones = instance.risk, instance.risk.cones
+    risk, cones = instance.written_risk, instance.written_risk.cones
     if route == "smo":
         count = len(risk.reduction.qp.e)
         equalities = f"{count} {'equality' if count == 1 else 'equalities'}"
@@ -279,7 +279,7 @@ def explain(
             `objective`, `constraints` and `latex`, and the `route` with its `reason`.
     """
     instance = pose(formulation, X, y, kernel, sample_weight, given=given)
-    risk, route = instance.risk, choose(None, instance).name
+    risk, route = instance.written_risk, choose(None, instance).name
     if risk.polyhedral and len(risk.reduction.qp.linear):
         objective, rules, notes = _closed_form(instance)
     else:

@@ -15,6 +15,7 @@ class Status(StrEnum):
     CERTIFIED = "certified"
     NOT_CONVERGED = "not converged"
     DISAGREES = "DISAGREES"
+    NOT_CHECKED = "not checked"
     SKIPPED = "skipped"
     FAILED = "failed"
 
@@ -58,7 +59,8 @@ class Report:
 
     Attributes:
         title: The problem.
-        agree: Whether nothing disagrees, and two routes that share no solver are certified.
+        agree: Whether nothing disagrees, all that you wrote was checked, and two routes
+            that share no solver are certified.
         verdict: That in a sentence, which names any route at fault.
         routes: A record for each route: its name `route`, its `status`, the bounds `objective`
             and `dual`, their `gap`, its `distance` in f from the best route, the counts

@@ -14,10 +14,12 @@ from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
 from dualgap.checking.seeding import Seed, Seeded
-from dualgap.core.formulation import Formulation, written
+from dualgap.checking.statements import SOLVED_BY, Programs, by_hand, misprints, probes
+from dualgap.core.formulation import VALUES, Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal
 from dualgap.core.instance import Instance
-from dualgap.errors import InputError, NoOptimumError, SolverError, TooLargeError
+from dualgap.core.task import Task
+from dualgap.errors import InfeasibleError, InputError, SolverError, TooLargeError
 from dualgap.kernels import KernelLike
 from dualgap.solvers import Cvxpy, Solver
 from dualgap.solvers.choice import SolverLike, choose
@@ -26,6 +28,9 @@ from dualgap.solving import pose, run
 
 # With the linear kernel and at most this many features, CVXPY takes any number of rows as they are.
 _NARROW_FEATURES = 200
+_PROBE_GAP = 1e-6
+_PROBED = "under a kernel scaled so that every term matters"
+_UNCHECKED = "its optimum could not be found accurately enough to compare"
 
 QP_ROUTES = (
     "smo",
@@ -90,45 +95,102 @@ def cross_check(
     if not plan:
         raise InputError("routes is empty: name at least two solvers")
 
-    results: list[Entry | Route] = []
-    seed = None
     with bar("cross-check", len(plan), show=progress, unit=" routes") as display:
+        trial = _Trial(instance, goal)
         for solver, is_usual in plan:
             display.set_postfix_str(solver.name)
-            if not _needs_seed(instance, solver, is_usual):
-                # A seed is taken a little further, to leave the routes that it seeds some room.
-                own = (
-                    replace(goal, gap=gap / 3)
-                    if instance.size > Cvxpy.practical_rows and not results
-                    else goal
-                )
-                results.append(_attempt(instance, solver, own, is_usual))
-            else:
-                assert isinstance(solver, Cvxpy)
-                seed = seed or _seed(instance, results, goal)
-                result = _attempt(
-                    seed.instance, Seeded(solver.solver, solver.side, seed=seed), goal, False
-                )
-                results.append(
-                    replace(result, note=f"seeded by {seed.outcome.solver}")
-                    if isinstance(result, Entry)
-                    else result
-                )
+            trial.attempt(solver, is_usual)
             display.update()
-
-    entries = [each for each in results if isinstance(each, Entry)]
-    agreement = Agreement(entries, goal) if entries else None
-    if agreement and instance.derives and written(formulation, "primal_value"):
-        results += agreement.misprints()
-    if not (agreement and agreement.decisive):
-        results = [
-            replace(each, status=Status.FAILED)
-            if isinstance(each, Route) and each.status == Status.DISAGREES and each.independent
-            else each
-            for each in results
-        ]
     title = f"{instance.formulation} with {instance.data.kernel} on {instance.size:,} rows"
-    return report(title, results, goal)
+    faults, confirmed = trial.judge()
+    return report(title, trial.results + _statement_rows(trial, faults, confirmed), goal)
+
+
+class _Trial:
+    """One problem, with each route's result."""
+
+    def __init__(self, instance: Instance, goal: Goal) -> None:
+        self.instance, self._goal, self.results = instance, goal, list[Entry | Route]()
+        self._seed: Seed | None = None
+        self._outside: dict[int, tuple[Cvxpy, Instance]] = {}
+        #: The statements whose own routes have been found at fault.
+        self.blamed: set[str] = set()
+
+    def attempt(self, solver: Solver, is_usual: bool) -> None:
+        instance, goal, note = self.instance, self._goal, ""
+        if _needs_seed(instance, solver, is_usual):
+            assert isinstance(solver, Cvxpy)
+            self._seed = seed = self._seed or _seed(instance, self.results, goal)
+            instance, solver = seed.instance, Seeded(solver.solver, solver.side, seed=seed)
+            is_usual, note = False, f"seeded by {seed.outcome.solver}"
+        elif instance.size > Cvxpy.practical_rows and not self.results:
+            # A seed is taken a little further, to leave the routes that it seeds some room.
+            goal = replace(goal, gap=(goal.gap or 0.0) / 3)
+        result = _attempt(instance, solver, goal, is_usual)
+        ran = isinstance(result, Entry) or result.status == Status.FAILED
+        if isinstance(solver, Cvxpy) and ran and _is_whole(solver, instance):
+            self._outside[len(self.results)] = solver, instance
+        self.results.append(replace(result, note=note) if isinstance(result, Entry) else result)
+
+    def judge(self) -> tuple[dict[str, str], set[str]]:
+        """What is wrong with each statement at fault, and the statements that were found right."""
+        entries = [each for each in self.results if isinstance(each, Entry)]
+        if not entries or not self.instance.convex:
+            return {}, set()
+        agreement = Agreement(entries, self._goal)
+        programs, faults = Programs(agreement), agreement.wrong_forms()
+        for place, (solver, instance) in self._outside.items():
+            result, task = self.results[place], Task(instance.fresh(), self._goal)
+            if fault := programs.fault(solver, task, result if isinstance(result, Entry) else None):
+                faults[solver.side] = fault
+                self.blamed.add(solver.side)
+                if isinstance(result, Entry):
+                    self.results[place] = replace(result, fault=fault)
+                else:
+                    self.results[place] = replace(result, status=Status.DISAGREES, note=fault)
+        confirmed = set(programs.confirmed)
+        for name, route in SOLVED_BY.items():
+            for entry in (each for each in entries if each.name == route and not each.outside):
+                row = agreement.row(entry)
+                if row.status == Status.CERTIFIED:
+                    confirmed.add(name)
+                elif row.status == Status.DISAGREES and written(self.instance.formulation, name):
+                    faults[name] = row.note
+                    self.blamed.add(name)
+        if self.instance.derives and agreement.certifies(agreement.best):
+            faults |= misprints(agreement, by_hand(self.instance))
+            confirmed.update(VALUES)
+        return faults, confirmed
+
+
+def _statement_rows(trial: _Trial, faults: dict[str, str], confirmed: set[str]) -> list[Route]:
+    """A row for each statement that is wrong though no route is blamed, or that could not be checked."""
+    names = by_hand(trial.instance) if trial.instance.convex else []
+    if names and not faults:
+        routes = [SOLVED_BY[name] for name in names if name in SOLVED_BY]
+        on_probes: list[set[str]] = []
+        for probe in probes(trial.instance):
+            own = _Trial(probe, Goal(_PROBE_GAP))
+            try:
+                for route in dict.fromkeys([None, "clarabel-primal", *routes]):
+                    own.attempt(choose(route, probe), is_usual=False)
+            except InfeasibleError:  # as a limit on ‖w‖ can make it
+                continue
+            found, right = own.judge()
+            faults = {name: f"{found[name]}, {_PROBED}" for name in names if name in found} | faults
+            on_probes.append(right)
+        confirmed = set.union(*on_probes) if on_probes else confirmed
+    if (
+        not trial.instance.derives
+    ):  # the certificate is the values', which the stated primal confirms
+        confirmed = confirmed | (set(VALUES) if "primal" in confirmed else set())
+    rows = [
+        Route(name, Status.DISAGREES, False, note=note)
+        for name, note in faults.items()
+        if name not in trial.blamed
+    ]
+    unchecked = [] if faults else [name for name in names if name not in confirmed]
+    return rows + [Route(name, Status.NOT_CHECKED, False, note=_UNCHECKED) for name in unchecked]
 
 
 def _usual_routes(instance: Instance) -> list[SolverLike]:
@@ -146,10 +208,19 @@ def _usual_routes(instance: Instance) -> list[SolverLike]:
     ]
 
 
+def _is_whole(solver: Cvxpy, instance: Instance) -> bool:
+    """Whether the route's program must have the problem's optimum. On a thin F it need not, if the
+    seed is poor, or if it meets a constraint only to a tolerance.
+    """
+    if not isinstance(solver, Seeded):
+        return True
+    return solver.seed.converged and not (instance.derives and solver.side == "primal")
+
+
 def _needs_seed(instance: Instance, solver: Solver, is_usual: bool) -> bool:
     """Of the usual routes, only those that are quick on a thin F are worth seeding."""
     if (
-        type(solver) is not Cvxpy
+        not isinstance(solver, Cvxpy)
         or instance.size <= solver.practical_rows
         or solver.refusal(instance)
     ):
@@ -193,11 +264,15 @@ def _attempt(instance: Instance, solver: Solver, goal: Goal, is_usual: bool) -> 
         outcome = run(instance.fresh(), solver, goal)
     except TooLargeError as error:
         return without_answer(Status.SKIPPED, error)
-    except NoOptimumError as error:
-        return without_answer(Status.DISAGREES, error)
     except SolverError as error:
         return without_answer(Status.FAILED, error)
-    f, engines = outcome.assessment.outputs + outcome.answer.intercept, solver.engines(instance)
     return Entry(
-        solver.name, outcome.certificate, f, outcome.seconds, engines, independent, "", outcome
+        name=solver.name,
+        certificate=outcome.certificate,
+        f=outcome.assessment.outputs + outcome.answer.intercept,
+        seconds=outcome.seconds,
+        engines=solver.engines(instance) | outcome.task.engines,
+        independent=independent,
+        outcome=outcome,
+        outside=isinstance(solver, Cvxpy),
     )

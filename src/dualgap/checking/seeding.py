@@ -15,12 +15,11 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices
 from dualgap._support.lazy import cached_property, cp
 from dualgap.checking.plain import PlainGram
-from dualgap.core.goal import Stop
 from dualgap.core.instance import Dataset, Instance
 from dualgap.core.solution import Outcome
 from dualgap.core.task import Answer, Task
-from dualgap.derivation.models import LinearModel
-from dualgap.derivation.risk import Witness
+from dualgap.proof.models import LinearModel
+from dualgap.proof.risk import Witness
 from dualgap.solvers import Cvxpy
 from dualgap.solvers.derived.basis import answer_of, restored
 from dualgap.solvers.statement import statement
@@ -41,26 +40,27 @@ class Seed:
         if given.derives:
             self._grams += [
                 PlainGram(Dataset(model.rows, model.kernel), np.arange(model.F.shape[0]))
-                for model in given.risk.reading.models[1:]
+                for model in given.reading.models[1:]
             ]
         vars(self.instance).update(gram=self._grams[0], grams=self._grams)
 
     @cached_property
     def witness(self) -> Witness:
-        answer, risk = self.outcome.answer, self.outcome.task.instance.risk
-        return answer.witness or risk.witness(answer.coef.ravel(), answer.intercept, None)
+        found = self.outcome.assessment.derived
+        assert found is not None
+        return Witness(found.point.coef, found.point.x, found.lower.z)
 
     @cached_property
     def bases(self) -> list[tuple[Floats, Floats]]:
         """For each model, F and the coefficients of its columns."""
         vectors, given = [self.outcome.answer.coef[None]], self.outcome.task.instance
-        if given.derives:
-            both = np.array([self.witness.coef, given.risk.dual_point(self.witness)])
+        if found := self.outcome.assessment.derived:
+            both = np.array([found.point.coef, found.lower.beta])
             vectors = [
                 np.vstack([each[span].reshape(gram.size, -1).T for each in both])
                 for span, gram in zip(given.risk.spans, self._grams, strict=True)
             ]
-        random, found = np.random.default_rng(0), []
+        random, bases = np.random.default_rng(0), []
         for own, gram in zip(vectors, self._grams, strict=True):
             used = own.any(axis=0) | (np.arange(gram.size) < 10)
             own = np.vstack(
@@ -72,8 +72,8 @@ class Seed:
             values, rotation = np.linalg.eigh((inner + inner.T) / 2 * np.outer(scale, scale))
             keep = values >= min(1e-11 * values[-1], values[-1])
             mix = scale[:, None] * rotation[:, keep] / np.sqrt(np.maximum(values[keep], 1e-300))
-            found.append((gram.outputs.T @ mix, gram.vectors.T @ mix))
-        return found
+            bases.append((gram.outputs.T @ mix, gram.vectors.T @ mix))
+        return bases
 
     @cached_property
     def merged(self) -> tuple[Instance, Indices]:
@@ -135,7 +135,14 @@ class Seeded(Cvxpy):
             return statement(posed, self.side, scale, [F[rows] for F, _ in self.seed.bases])
         return statement(task.instance, self.side, scale, [self.seed.columns[0]])
 
-    def _answer(self, task: Task, coef: Floats, points: list[Floats], intercept: Floats) -> Answer:
+    def _answer(
+        self,
+        task: Task,
+        coef: Floats,
+        points: list[Floats],
+        intercept: Floats,
+        models: list[LinearModel],
+    ) -> Answer:
         seed, instance = self.seed, task.instance
         if not instance.quadratic:
             return Answer(seed.columns[1] @ coef, intercept, dual_point=seed.outcome.answer.beta)
@@ -147,8 +154,3 @@ class Seeded(Cvxpy):
             return Answer(coefs[0], intercept, dual_point=seed.outcome.answer.coef)
         witness = replace(seed.witness, coef=np.concatenate([each.ravel() for each in coefs]))
         return answer_of(task, restored(instance.risk, witness), 0)
-
-    def __call__(self, task: Task) -> Answer:
-        answer = super().__call__(task)
-        # On a poor seed the thin program has another optimum, through no fault of its own.
-        return answer if self.seed.converged else replace(answer, stop=Stop.INACCURATE)

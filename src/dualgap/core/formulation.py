@@ -13,9 +13,9 @@ from dualgap._support.given import with_given
 from dualgap._support.labels import Coding
 from dualgap._support.lazy import Matrix, cp
 from dualgap._support.parameters import Parametrised, Wrapping
-from dualgap.derivation.models import with_rule
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
+from dualgap.proof.models import with_rule
 
 #: The NumPy methods from which a certificate can be made.
 VALUES = ("primal_value", "dual_value", "repair")

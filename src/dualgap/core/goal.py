@@ -8,7 +8,7 @@ import numpy as np
 
 from dualgap._support.arrays import PerMachine
 from dualgap._support.inputs import check_number
-from dualgap.core.certificate import Certificate
+from dualgap.proof.certificate import Certificate
 
 DEFAULT_GAP = 1e-6
 DEFAULT_MEMORY_MB = 200.0
@@ -85,4 +85,6 @@ class Goal:
         elif stop in (Stop.ITERATIONS, Stop.TIME):
             reason += f". Raise {'max_time' if stop == Stop.TIME else 'max_iter'}"
         reason += advice()
+        if caveat and certificate.dual == -np.inf:
+            return f"not converged: {caveat}; {reason}"
         return f"not converged: {shortfall}; {reason}" + (f". Also, {caveat}" if caveat else "")

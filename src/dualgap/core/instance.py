@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,9 +16,7 @@ from dualgap._support.labels import coding_of, encoded, needs_outputs
 from dualgap._support.lazy import Client, Matrix, cached_property, cp
 from dualgap._support.scales import scaling_advice
 from dualgap.core.formulation import VALUES, Formulation, checked_formulation, trusted, written
-from dualgap.derivation.bounds import Derived
-from dualgap.derivation.models import second_gram
-from dualgap.derivation.reading import check_outputs, has_outputs, read
+from dualgap.derivation.derived import Derived
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
 from dualgap.gram.general import StoredGram, definiteness_of
@@ -29,6 +26,8 @@ from dualgap.partitions import PartitionedRows, is_precomputed
 from dualgap.partitions.cluster import ClusterRows
 from dualgap.partitions.gram import PartitionedGram
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
+from dualgap.proof.models import second_gram
+from dualgap.proof.reading import Reading, Source, check_outputs, has_outputs, read, width_of
 
 
 class Dataset:
@@ -134,7 +133,7 @@ class Instance:
     def fresh(self) -> Instance:
         """A copy that carries on from no earlier solve, but keeps any Gram operator it was given."""
         other = copy.copy(self)
-        for name in ("outputs", "correlations", "risk"):
+        for name in ("outputs", "correlations", "risk", "written_risk"):
             vars(other).pop(name, None)
         return other
 
@@ -174,13 +173,27 @@ class Instance:
         return with_given(self.formulation.primal, self.given, F, self.y, self.s / scale)
 
     @cached_property
+    def reading(self) -> Reading:
+        """The primal without its kernel. Raises `InputError` if it cannot be read."""
+        width = width_of(self.data.kernel, self.data.rows) if self.quadratic else self.size
+        reading = read(Source(self.state, str(self.formulation), self.size, width, self.quadratic))
+        check_outputs(reading, self.labels, self.y)
+        return reading
+
+    @cached_property
+    def grams(self) -> list[Gram]:
+        """Each model's."""
+        return [self.gram, *(second_gram(m.kernel, m.rows) for m in self.reading.models[1:])]
+
+    @cached_property
     def risk(self) -> Derived:
-        """What is derived from the primal alone. Raises `InputError` if that cannot be read."""
-        reading = read(self.state, self.size, self.quadratic, name := str(self.formulation))
-        check_outputs(reading, self.labels, self.y, name)
-        grams = vars(self).get("grams")  # a cross-check may bring its own
-        grams = grams or [self.gram, *(second_gram(m.kernel, m.rows) for m in reading.models[1:])]
-        return Derived(reading, grams, self.outputs, self.quadratic)
+        """What is derived from the primal alone, in standard units."""
+        return Derived(self.reading, self.grams, self.outputs)
+
+    @cached_property
+    def written_risk(self) -> Derived:
+        """The same in the primal's own units, to show or to differentiate."""
+        return Derived(self.reading, self.grams, self.outputs, standard=False)
 
     @cached_property
     def derives(self) -> bool:
@@ -192,14 +205,17 @@ class Instance:
         by_hand = written(self.formulation, *VALUES)
         if by_hand and not self.convex:
             return False
-        with suppress(*[Exception] * by_hand):
-            return self.risk is not None
-        return False
+        try:
+            return self.reading is not None
+        except InputError:
+            if by_hand:
+                return False
+            raise
 
     @property
     def shape(self) -> tuple[int, ...]:
         """That of f, and of the coefficients."""
-        return self.risk.reading.g[0].shape if self.derives else (self.size,)
+        return self.reading.g[0].shape if self.derives else (self.size,)
 
     def _form(self, method: str) -> Any:
         if not written(self.formulation, method):
@@ -209,7 +225,12 @@ class Instance:
 
     @cached_property
     def box_qp(self) -> BoxQP | None:
-        return self._form("box_qp") if self.quadratic else None
+        qp = self._form("box_qp") if self.quadratic else None
+        if qp is not None and not self.trusted and qp.row.max() != self.size - 1:
+            raise InputError(
+                f"the box_qp of {self.formulation} must have variables for {self.size} rows"
+            )
+        return qp
 
     @cached_property
     def linear_system(self) -> LinearSystem | None:

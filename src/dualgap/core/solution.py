@@ -14,7 +14,7 @@ from dualgap._support.display import labelled_lines, labelled_table
 from dualgap._support.docstrings import documented
 from dualgap._support.labels import decoded, probabilities
 from dualgap._support.lazy import Client
-from dualgap.core.certificate import Assessment, Certificate
+from dualgap.core.assessment import Assessment
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_MEMORY_MB, Stop
 from dualgap.core.task import Answer, Step, Task
@@ -22,6 +22,7 @@ from dualgap.errors import InputError, SolverError
 from dualgap.gram.expansion import Expansion
 from dualgap.kernels import Kernel, Precomputed
 from dualgap.partitions import evaluate, partitioned
+from dualgap.proof.certificate import Certificate
 
 
 def _values(expansion: Expansion, self_similarity: float, several: bool, X: Rows) -> Floats:
@@ -174,6 +175,8 @@ class Outcome:
         """What the user should be warned of."""
         if self.task.formulation.zero_optimum and self.certificate.vanishes:
             return f"the optimum is zero to rounding: {self.task.formulation.zero_optimum}"
+        if (found := self.assessment.derived) and found.doubt:
+            return f"not converged: no proof, as {found.doubt}"
         return self.task.goal.complaint(self.certificate, self.answer.stop, self._advice)
 
     def _advice(self) -> str:
@@ -181,7 +184,13 @@ class Outcome:
         unexplained = np.isnan(proof.kkt_violation) and proof.rounding < proof.gap < np.inf
         doubtful = unexplained and instance.box_qp and self.answer.stop == Stop.ROUNDING
         doubt = ", or else box_qp is not this primal's dual, which cross_check would show"
-        return (doubt if doubtful else "") + instance.data.advice
+        advice = doubt if doubtful else ""
+        if (found := self.assessment.derived) and found.recedes:
+            advice += (
+                ". The objective still falls as the model is scaled up, so its infimum may not be "
+                "attained: add a penalty on w"
+            )
+        return advice + instance.data.advice
 
     def solution(self) -> Solution:
         instance, answer, found = self.task.instance, self.answer, self.assessment

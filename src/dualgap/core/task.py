@@ -11,14 +11,14 @@ import numpy as np
 from dualgap._support.arrays import Floats, Indices, PerMachine
 from dualgap._support.docstrings import documented
 from dualgap._support.threads import raise_if_cancelled
-from dualgap.core.certificate import Assessment, assess
+from dualgap.core.assessment import Assessment, assess
 from dualgap.core.checkpoint import Slot
 from dualgap.core.formulation import written
 from dualgap.core.goal import Goal, Stop
 from dualgap.core.instance import Instance
-from dualgap.derivation.risk import Witness
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP
+from dualgap.proof.risk import Witness
 
 
 @documented
@@ -100,6 +100,7 @@ class Task:
         start: Coefficients to start from, or None.
         goal: `gap`, `tol`, `max_iter`, `memory_mb` and `max_time`.
         history: The steps recorded so far.
+        engines: The solvers that were called on for help, which a cross-check takes into account.
     """
 
     _reserved = 0.0
@@ -113,7 +114,9 @@ class Task:
         self.formulation, self.y, self.s = instance.formulation, instance.y, instance.s
         self.gram = instance.gram
         self.history: list[Step] = []
+        self.engines: set[str] = set()
         self._last: Assessment | None = None
+        self._outer: Task | None = None
 
     @property
     def seconds(self) -> float:
@@ -138,6 +141,20 @@ class Task:
             share: What that will take, as a multiple of the time spent so far.
         """
         self._reserved = share
+        if self._outer is not None:
+            self._outer.reserve(share * self.seconds / self._outer.seconds)
+
+    def inner(self, observer: Observer | None = None) -> "Task":
+        """A task for one step of this one, with its own history and the time that is left.
+
+        Args:
+            observer: Is called with each of its `Step`s.
+        """
+        task = Task(
+            self.instance, replace(self.goal, max_time=self.seconds_left), observer=observer
+        )
+        task._outer = self
+        return task
 
     def exhausted(self, steps: int, usual_limit: float = math.inf) -> bool:
         """Whether the time or the steps are used up.

@@ -1,1 +1,1 @@
-"""From a primal alone to its risk as a cone program, its dual, and bounds on its optimum."""
+"""From a primal's risk to its dual, and to the points that the proof then checks."""

@@ -7,14 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualgap._support.lazy import Matrix, cp
-from dualgap.derivation.risk import Risk
+from dualgap.derivation.derived import Derived
 from dualgap.errors import InputError
 
+NO_DUAL = "no dual is stated for a primal with semidefinite or general power cones"
 
-def _in_dual_cones(risk: Risk, z: cp.Variable) -> list[cp.Constraint]:
+
+def _in_dual_cones(risk: Derived, z: cp.Variable) -> list[cp.Constraint]:
     cones = risk.cones
     if cones.psd or cones.pnd:
-        raise InputError("no dual is stated for a primal with semidefinite or general power cones")
+        raise InputError(NO_DUAL)
     at = cones.zero + cones.nonneg
     rules = [(z[cones.zero : at] >= 0).set_label("sign")] if cones.nonneg else []
     sizes = np.array(cones.soc, int)
@@ -33,8 +35,11 @@ def _in_dual_cones(risk: Risk, z: cp.Variable) -> list[cp.Constraint]:
     return rules
 
 
-def derived_dual(risk: Risk, features: Sequence[Matrix]) -> cp.Problem:
-    """In the multipliers "z" and in "beta". `features` has each model's F, or for an LP its K."""
+def derived_dual(risk: Derived, features: Sequence[Matrix]) -> cp.Problem:
+    """In the multipliers "z" and in "beta", in the risk's units.
+
+    `features` has each model's F, or for an LP its K.
+    """
     count, curvature = risk.models, risk.curvature
     z = cp.Variable(max(len(risk.b), 1), name="z")
     own = z[: len(risk.b)] if len(risk.b) else np.zeros(0)

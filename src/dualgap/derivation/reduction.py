@@ -7,14 +7,16 @@ few multipliers each, and solving them for one leaves boxes. Those of shared var
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, largest
 from dualgap._support.lazy import cached_property
-from dualgap.derivation.risk import Risk
+
+if TYPE_CHECKING:
+    from dualgap.derivation.derived import Derived
 
 
 class Limits(NamedTuple):
@@ -142,7 +144,7 @@ class Reduction:
     each model's c in ½c‖w‖². Everything is divided by the first, so that its β is its coefficients.
     """
 
-    def __init__(self, risk: Risk, curvature: Floats, z: Floats, t: Floats) -> None:
+    def __init__(self, risk: Derived, curvature: Floats, z: Floats, t: Floats) -> None:
         self._risk, self._unit, self._held = risk, curvature[0], z * risk.awkward
         #: What turns β into coefficients.
         self.weights = risk.by_model(curvature[0] / curvature)
@@ -215,6 +217,15 @@ class Reduction:
         z = self._held.copy()
         z[self._free] = self._unit * y[: len(self._free)]
         return z
+
+    def rows_of(self, variables: Mask) -> Mask:
+        """The cone program's multipliers that these variables move."""
+        moved = 1.0 * variables
+        for stage in reversed(self._stages):
+            moved = abs(stage.T) @ moved
+        rows = np.zeros(len(self._held), bool)
+        rows[self._free] = moved[: len(self._free)] > 0
+        return rows
 
     def primal(self, y: Floats, g: Floats, shared: Floats) -> Floats:
         """The cone program's x, from the multipliers `shared` of the remaining equalities.

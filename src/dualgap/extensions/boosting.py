@@ -17,11 +17,12 @@ from dualgap._support.inputs import as_rows
 from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
-from dualgap.core.certificate import Certificate, assess
+from dualgap.core.assessment import assess
 from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
 from dualgap.core.task import Answer
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.formulations import OneNormSVM
+from dualgap.proof.certificate import Certificate
 from dualgap.solvers import general
 from dualgap.solving import pose
 

@@ -18,7 +18,6 @@ from sklearn.compose import make_column_selector
 from dualgap import __version__, formulations, kernels, solvers, strings, svm
 from dualgap._support.resources import require_memory
 from dualgap._support.storage import PathLike
-from dualgap.core.certificate import Certificate
 from dualgap.core.formulation import Formulation
 from dualgap.core.solution import Solution
 from dualgap.core.task import Step
@@ -28,6 +27,7 @@ from dualgap.gram import Definiteness
 from dualgap.gram.expansion import Expansion
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Compression, Model
+from dualgap.proof.certificate import Certificate
 
 FORMAT, VERSION = "dualgap-model", 3
 _MANIFEST = "model.json"

@@ -9,7 +9,6 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Mask, column, filled, same
 from dualgap._support.threads import parallel_map
-from dualgap.core.certificate import Certificate
 from dualgap.core.formulation import Formulation
 from dualgap.core.instance import Dataset
 from dualgap.gram.general import StoredGram
@@ -19,6 +18,7 @@ from dualgap.machines.model import Model, by_rows, pooled_support
 from dualgap.machines.probability import fit_sigmoids
 from dualgap.machines.stack import Stack, batches
 from dualgap.machines.training import FOLDS, Trainer, fold_numbers
+from dualgap.proof.certificate import Certificate
 
 
 class _Batch(NamedTuple):

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap.core.certificate import worst
 from dualgap.core.instance import Dataset
 from dualgap.machines.machine import Machine, unpacked
 from dualgap.machines.model import Model, by_rows, pooled_support
+from dualgap.proof.certificate import worst
 
 
 def _csr(entries: list[tuple[Indices, Floats]], width: int) -> sparse.csr_array:

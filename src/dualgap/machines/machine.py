@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, PerMachine, dot
-from dualgap.core.certificate import Assessment, Certificate
+from dualgap.core.assessment import Assessment
 from dualgap.core.instance import Dataset
 from dualgap.core.solution import Outcome
 from dualgap.formulations import NuSVM
 from dualgap.gram import Definiteness
 from dualgap.kernels import Kernel
+from dualgap.proof.certificate import Certificate
 
 
 def unpacked(machines: Sequence["Machine"]) -> list["Machine"]:

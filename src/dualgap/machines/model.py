@@ -8,13 +8,13 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.docstrings import documented
-from dualgap.core.certificate import Certificate
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.gram.expansion import Expansion, Reduction
 from dualgap.kernels import Kernel, Linear, Precomputed
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
+from dualgap.proof.certificate import Certificate
 
 
 def with_width(rows: Rows, width: int) -> Rows:

@@ -8,7 +8,7 @@ import numpy as np
 from dualgap._support.arrays import Floats, Indices, Mask, dot, filled, largest
 from dualgap._support.compiled.jit import compiled
 from dualgap._support.lazy import cached_property
-from dualgap.core.certificate import Assessment, Certificate
+from dualgap.core.assessment import Assessment
 from dualgap.core.formulation import Formulation, trusted
 from dualgap.core.instance import Dataset, Instance
 from dualgap.core.task import Task
@@ -18,6 +18,7 @@ from dualgap.gram import Definiteness, Gram
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine, normaliser
 from dualgap.machines.training import Trainer
+from dualgap.proof.certificate import Certificate
 from dualgap.solvers.smo.stack import StackOutputs, solve_stack
 
 # A machine that is alone repays the float64 matrix only while it is smaller still.

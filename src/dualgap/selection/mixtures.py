@@ -21,7 +21,7 @@ from dualgap._support.lazy import cp
 from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
 from dualgap.checking.report import Report
-from dualgap.core.certificate import Certificate, assess
+from dualgap.core.assessment import assess
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
 from dualgap.core.instance import Instance
@@ -30,6 +30,7 @@ from dualgap.core.task import Answer
 from dualgap.derivation.dual import derived_dual
 from dualgap.errors import ConvergenceWarning, InputError, SolverError
 from dualgap.kernels import Kernel, KernelLike
+from dualgap.proof.certificate import Certificate
 from dualgap.solvers import Cvxpy, general
 from dualgap.solvers.choice import choose
 from dualgap.solvers.statement import features_of
@@ -93,10 +94,7 @@ class _Problem:
 
     def duals(self, answer: Answer) -> Floats:
         """The answer's lower bound under each kernel alone. Under a mixture it is their mixture."""
-        if (
-            answer.witness and answer.witness.z is None
-        ):  # a gradient is the dual point of its own kernel only
-            answer = replace(answer, witness=None)
+        answer = replace(answer, witness=None)  # it is in the units of its own kernel
         found = [assess(part, answer).certificate for part in self.parts]
         return np.array([each.dual - each.rounding for each in found])
 
@@ -111,8 +109,8 @@ class _Problem:
         if written(self.first.formulation, "dual"):
             plain = self.first.formulation.dual(cp.psd_wrap(np.zeros((n, n))), y, s)
         else:
-            plain = derived_dual(self.first.risk, [np.zeros((n, 1))])
-        unit = self.first.risk.curvature[0] if self.first.derives else 1.0
+            plain = derived_dual(self.first.written_risk, [np.zeros((n, 1))])
+        unit = self.first.risk.written_ridge if self.first.derives else 1.0
         beta, bound = general.dual_point(plain.var_dict, y), cp.Variable(name="bound")
         # A sphere's targets depend on the kernel too.
         cones = [

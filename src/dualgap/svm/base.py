@@ -18,7 +18,6 @@ from dualgap._support.inputs import check_number
 from dualgap._support.lazy import Client
 from dualgap._support.storage import PathLike
 from dualgap._support.threads import thread_limit
-from dualgap.core.certificate import Certificate
 from dualgap.core.formulation import Formulation, written
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Dataset
@@ -39,6 +38,7 @@ from dualgap.machines.model import Compression, Model
 from dualgap.machines.training import Trainer
 from dualgap.partitions import PartitionedRows, evaluate, is_precomputed, partitioned
 from dualgap.partitions.cluster import check_client
+from dualgap.proof.certificate import Certificate
 from dualgap.solvers import SMO
 from dualgap.solvers.choice import SolverLike, with_rank
 from dualgap.svm.advice import advice

@@ -81,12 +81,12 @@ def linear_model(
     F: Matrix, name: str = "w", *, intercept: bool = True, outputs: int | None = None,
     kernel: KernelLike = None,
 ) -> tuple[cp.Variable, cp.Variable, cp.Constraint]:  # fmt: skip
-    """Weights w, outputs f, and the constraint f = Fw + b that ties them.
+    """Weights w, outputs f, and the constraint f = Fw + b that ties them. b is `f.intercept`.
 
     Args:
         F: The features that the primal was given; or, with `kernel`, rows of side data.
         name: The name of w.
-        intercept: Whether there is a b.
+        intercept: Whether there is a b. If not, `f.intercept` is zero.
         outputs: If given, w and f have this many columns, and b as many entries.
         kernel: Makes this a second model, in this kernel on the rows `F`. It does not predict.
     """
@@ -104,6 +104,7 @@ def linear_model(
         cp.Variable((F.shape[0], *columns), name=f"f{suffix}"),
     )
     b = cp.Variable(columns, name=f"b{suffix}") if intercept else None
+    f.intercept = cp.Constant(np.zeros(columns)) if b is None else b
     models.append(LinearModel(F, w, b, f, f == shifted(F @ w, b), own, rows))
     return w, f, models[-1].constraint
 
@@ -120,9 +121,15 @@ def with_rule(
     problem: cp.Problem, rule: Callable[..., Any], y: Floats, s: Floats, given: Mapping[str, Rows]
 ) -> cp.Problem:
     """The primal with the constraints that `rule` makes of its variables and the data."""
-    # A name that several variables have means the first, which is the model's.
-    variables = {each.name(): each for each in sorted(problem.variables(), key=lambda v: -v.id)}
-    known = {"y": y, "s": s, **variables, **given}
+    named = [("y", y), ("s", s), *((each.name(), each) for each in problem.variables())]
+    named += given.items()
+    known = dict(named)
+    for name in taken_by(rule, known, leading=0):
+        if sum(other == name for other, _ in named) > 1:
+            raise InputError(
+                f"the rule takes {name!r}, but several variables or columns have that name; "
+                "rename one. The model's intercept is also f.intercept"
+            )
     for name in missing(rule, known, leading=0):
         raise InputError(
             f"the rule takes {name!r}, which is none of {', '.join(known)}; "

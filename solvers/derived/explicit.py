@@ -1,0 +1,91 @@
+"""The last resort for a small problem: Clarabel on the whole primal, with explicit features."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from dualgap._support.arrays import Floats
+from dualgap.core.goal import Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Task
+from dualgap.derivation import cone
+from dualgap.derivation.interior import Result, attempts
+from dualgap.errors import SolverError
+from dualgap.proof.feasibility import primal_point
+from dualgap.proof.risk import Witness
+from dualgap.solvers.derived.basis import Basis, answer_of, restored
+from dualgap.solvers.derived.rays import check_bounded, check_feasible
+from dualgap.solvers.derived.record import Record
+
+# The most values in F, over all outputs: 2,000 rows with a kernel.
+_MOST_VALUES = 2000**2
+
+
+def is_small(instance: Instance) -> bool:
+    risk, values = instance.risk, 0
+    for _, gram, _ in risk.functions:
+        explicit = risk.quadratic and gram.features is not None
+        values += risk.size * min(gram.size, gram.features.width if explicit else gram.size)  # type: ignore[union-attr]
+    return values <= _MOST_VALUES * (1 if risk.quadratic else 0.25)
+
+
+def _results(task: Task, thin: cone.Thin) -> Iterator[Result]:
+    """Clarabel's attempts; and then more on a slightly smaller feasible set, whose points are inside."""
+    program, dense = thin.program, thin.count >= 100
+    yield from attempts(program, dense, lambda: task.seconds_left)
+    smaller = replace(program, b=program.b - 1e-9 * cone.inward(program.cones, len(program.b)))
+    for result in attempts(smaller, dense, lambda: task.seconds_left):
+        if result.status == "solved":
+            yield result
+
+
+def finish(task: Task, record: Record) -> Answer:
+    """The record's best answer, once the whole problem has been tried if it is small."""
+    if is_small(task.instance):
+        task.engines.add("clarabel")
+        basis, rays = Basis(task.instance.risk), []
+        basis.complete()
+        thin = basis.program()
+        for result in _results(task, thin):
+            point, record.steps = thin.point(result), record.steps + 1
+            if point.status == "infeasible":
+                rays.append(point.z)
+                check_feasible(task, point.z, last_resort=False)
+            elif point.status == "unbounded":
+                check_bounded(task, thin, point)
+            elif answer := _certified(task, record, basis, thin, result):
+                return answer
+            if task.exhausted(record.steps):
+                return replace(record.best(), stop=Stop.ITERATIONS)
+        for ray in rays if not record.feasible else ():
+            check_feasible(task, ray, last_resort=True)
+    if not record.feasible and not record.witness.x.any():
+        raise SolverError(f"no point was found that meets the constraints of {task.formulation}")
+    return replace(record.best(), stop=Stop.STALLED)
+
+
+def _certified(
+    task: Task, record: Record, basis: Basis, thin: cone.Thin, result: Result
+) -> Answer | None:
+    """The record's answer, if this result or a feasible point beside it makes that good enough."""
+    point = thin.point(result)
+    record.offer(basis.coef(point.own), point.x, point.z)
+    if not task.reached(answer := record.answer()):
+        if (inside := primal_point(thin.program, result.v)) is None:
+            return None
+        record.offer(basis.coef(inside[: thin.count]), inside[thin.count :])
+        if not task.reached(answer := record.answer()):
+            return None
+    risk = task.instance.risk
+    assert record.witness.z is not None
+    return sparser(task, answer, risk.beta(record.witness.z)) if risk.quadratic else answer
+
+
+def sparser(task: Task, answer: Answer, direction: Floats | None) -> Answer:
+    """The best model along a direction, if it is good enough. A mixture has the support of all its parts."""
+    if direction is None or answer.witness is None:
+        return answer
+    witness = Witness(direction, np.zeros(len(answer.witness.x)), answer.witness.z)
+    other = answer_of(task, restored(task.instance.risk, witness), answer.iterations)
+    return other if task.goal.met_by(task.assess(other).certificate) else answer

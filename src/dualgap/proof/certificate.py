@@ -1,0 +1,144 @@
+"""The one certificate: two bounds on the optimum, for one machine or a stack of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dualgap._support.arrays import PerMachine
+from dualgap._support.display import labelled_lines, labelled_table
+from dualgap._support.docstrings import documented
+from dualgap.gram import Definiteness
+
+
+@documented
+@dataclass(frozen=True)
+class Certificate:
+    """Bounds dual ≤ optimum ≤ primal, computed in float64 from the data and the coefficients.
+
+    Attributes:
+        primal: The primal objective of the model as returned.
+        dual: The dual objective at the returned dual point, after repair if it was infeasible;
+            or −∞ if it could not be made feasible.
+        infeasibility: How far repair moved that point, relative to its largest entry.
+        kkt_violation: The worst violation of the optimality conditions, in units of f.
+        rounding: A bound on the float64 rounding errors of `primal` and `dual` together.
+        definiteness: What is known of the Gram matrix being positive semidefinite.
+        convex: False if the kernel is indefinite, when a zero gap shows only a stationary point.
+        machines: For a model of several machines this is the worst certificate, and these are all.
+        rank: If not None, the bounds are for the kernel's Nyström approximation of this rank.
+        sampled_rows: If not None, `dual` is no bound but an estimate from this many rows.
+        standard_error: Of that estimate, and so of `gap`.
+        checked: False if the primal as written could not confirm the figures.
+    """
+
+    primal: float
+    dual: float
+    infeasibility: float
+    kkt_violation: float
+    rounding: float
+    definiteness: Definiteness
+    convex: bool
+    machines: tuple[Certificate, ...] = field(default=(), repr=False)
+    rank: int | None = None
+    sampled_rows: int | None = None
+    standard_error: float = 0.0
+    checked: bool = True
+
+    @property
+    def gap(self) -> float:
+        """primal − dual: the most by which the model's objective can exceed the optimum."""
+        return self.primal - self.dual
+
+    @property
+    def scale(self) -> float:
+        """The larger size of the two bounds, against which the gap is measured."""
+        return np.maximum(abs(self.primal), abs(self.dual))
+
+    @property
+    def relative_gap(self) -> float:
+        """(primal − dual) / max(|primal|, |dual|). Rounding can make it slightly negative."""
+        gap, scale = self.primal - self.dual, max(abs(self.primal), abs(self.dual))
+        return gap / (scale or 1.0) if abs(gap) < np.inf else np.inf
+
+    @property
+    def rounding_floor(self) -> float:
+        """The relative gap below which float64 proves nothing."""
+        return float(self.rounding / self.scale) if 0 < self.scale < np.inf else 0.0
+
+    @property
+    def proven_gap(self) -> PerMachine:
+        """The widest that the relative gap can be, rounding included."""
+        return np.fmin(abs(self.gap) + self.rounding, 1e200) / np.clip(self.scale, 1e-100, 1e100)
+
+    @property
+    def vanishes(self) -> PerMachine:
+        """Whether the dual value is lost among the terms that cancel to give it."""
+        return (abs(self.dual) <= 30 * self.rounding) & np.isfinite(self.rounding)
+
+    @property
+    def caveat(self) -> str | None:
+        """Why even a zero gap would be no proof."""
+        if not self.convex:
+            return "the kernel is indefinite, so at best the point is only stationary, not a proven optimum"
+        if not self.checked and self.dual == -np.inf:
+            return "no proof: at this answer the primal as written is not the problem that was read"
+        if not self.checked:
+            return "no proof: the hand-written values could not be checked against the primal"
+        if self.dual == -np.inf:
+            return "no proof: no feasible dual point was found"
+        return None
+
+    @property
+    def feasible(self) -> bool:
+        """Whether the dual point needed no repair beyond 1e-9."""
+        return self.infeasibility <= 1e-9
+
+    @property
+    def problem(self) -> str:
+        """Which problem the figures are for."""
+        if self.rank is not None:
+            return f"the rank-{self.rank} approximation of the kernel"
+        return "the exact kernel" + (", estimated" if self.sampled_rows else "")
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Labelled values, for display."""
+        if self.caveat:
+            meaning = self.caveat
+        elif self.sampled_rows:
+            meaning = (
+                f"no proof, but an estimate for the exact kernel from {self.sampled_rows:,} rows; "
+                f"the relative gap's standard error is {self.standard_error / (self.scale or 1):.1e}"
+            )
+        elif self.rank is not None:
+            meaning = f"a proof for {self.problem}, not for the exact kernel"
+        elif self.primal == np.inf:
+            meaning = "no upper bound: the model is infeasible"
+        elif self.definiteness == Definiteness.INDEFINITE:
+            meaning = "a proof: a linear program is convex for any kernel"
+        elif self.definiteness == Definiteness.ASSUMED:
+            meaning = "a proof if the kernel is positive semidefinite, which is assumed"
+        else:
+            meaning = f"a proof: the kernel is positive semidefinite ({self.definiteness})"
+        return [
+            ("primal", f"{self.primal:.12g}"),
+            ("dual", f"{self.dual:.12g}"),
+            ("relative gap", f"{self.relative_gap:.2e}"),
+            ("infeasibility", f"{self.infeasibility:.2e}"),
+            *[("KKT violation", f"{self.kkt_violation:.2e}")] * (not np.isnan(self.kkt_violation)),
+            ("meaning", meaning),
+        ]
+
+    def __str__(self) -> str:
+        return labelled_lines(self.rows())
+
+    def _repr_html_(self) -> str:
+        return labelled_table(self.rows())
+
+
+def worst(certificates: Sequence[Certificate]) -> Certificate:
+    """The certificate with the widest relative gap, carrying all of them as `machines`."""
+    widest = max(certificates, key=lambda certificate: abs(certificate.relative_gap))
+    return replace(widest, machines=tuple(certificates))

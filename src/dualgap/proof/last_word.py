@@ -1,0 +1,106 @@
+"""The user's own `primal`, called again on features that contain the answer.
+
+With Z the answer's coefficients, F = KZ(ZᵀKZ)^(−½) and w = (ZᵀKZ)^½ give its outputs and its norm.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dualgap._support.arrays import EPSILON, Floats, largest
+from dualgap._support.lazy import Matrix, cp
+from dualgap.proof.evaluation import Evaluation, Terms
+from dualgap.proof.reading import Reading, padded, width_of, without_models
+from dualgap.proof.statement import check_convex, stated
+from dualgap.proof.trees import term
+
+# The two evaluations differ only in the order of their sums.
+_SAME = 1e-12
+
+
+class Model(NamedTuple):
+    """One model of an answer: its coefficients, and its outputs g = K coef."""
+
+    coef: Floats
+    g: Floats
+
+
+def _features(model: Model, width: int | None, quadratic: bool) -> tuple[Matrix, Floats]:
+    """F and w, with Fw = g. F has a column for each output, and then columns of zeros."""
+    coef, g = (each.reshape(len(each), -1) for each in model)
+    width = width or g.shape[1] + 1
+    if quadratic:
+        inner = np.einsum("ij,ik->jk", coef, g)
+        values, rotation = np.linalg.eigh((inner + inner.T) / 2)
+        lengths = np.sqrt(np.maximum(values, EPSILON**2 * values[-1])[::-1][:width])
+        rotation = rotation[:, ::-1][:, :width]
+    else:
+        lengths, rotation = np.abs(coef).sum(axis=0), np.eye(g.shape[1])
+    w = np.zeros((width, g.shape[1]))
+    w[: len(lengths)] = lengths[:, None] * rotation.T
+    F = g @ rotation / np.where(lengths > 0, lengths, np.inf)
+    return padded(F, width), w.reshape(width, *model.g.shape[1:])
+
+
+def _own_variables(problem: cp.Problem, excluded: list[cp.Variable | None]) -> list[cp.Variable]:
+    ids = {each.id for each in excluded if each is not None}
+    return [each for each in problem.variables() if each.id not in ids]
+
+
+def difference(
+    reading: Reading, read: Evaluation, room: Iterator[Evaluation], models: list[Model]
+) -> str | None:
+    """How the primal differs, at this answer, from the problem that was `read`; or None.
+
+    `room` has that problem's values at points that differ from the answer only by rounding.
+    """
+    source = reading.source
+    widths = [
+        source.width,
+        *(width_of(each.kernel, each.rows) for each in reading.models[1:] if each.kernel),
+    ]
+    features = [_features(*pair, source.quadratic) for pair in zip(models, widths, strict=True)]
+    others = iter(F for F, _ in features[1:])
+    problem, again = stated(
+        source.primal, features[0][0], featurise=lambda _, own: next(others, own)
+    )
+    check_convex(problem, source.name)
+    if [each.f.shape for each in again] != [each.f.shape for each in reading.models]:
+        return "it has other models"
+    problem = without_models(problem, again, source.name)
+
+    values = {}
+    for model, old, found, (_, w) in zip(again, reading.models, models, features, strict=True):
+        b = 0.0 if old.b is None else read(old.b)
+        values |= {model.w.id: w, model.f.id: found.g + b}
+        if model.b is not None:
+            values[model.b.id] = np.zeros(model.b.shape) + b
+    new = _own_variables(problem, [v for each in again for v in (each.w, each.f, each.b)])
+    known = [*reading.g, *reading.t, *(v for each in reading.models for v in (each.f, each.b))]
+    old_variables = _own_variables(reading.problem, known)
+    if [each.shape for each in new] != [each.shape for each in old_variables]:
+        return "it has other variables"
+    values |= {a.id: read(b) for a, b in zip(new, old_variables, strict=True)}
+    written = Evaluation(Terms(problem), values)
+
+    rules = reading.problem.constraints[: len(reading.problem.constraints) - reading.definitions]
+    if [type(rule) for rule in rules] != [type(rule) for rule in problem.constraints]:
+        return "it has other constraints"
+    parts = [(problem.objective.expr, reading.problem.objective.expr, None)]
+    for ours, theirs in zip(problem.constraints, rules, strict=True):
+        parts += [(a, b, ours) for a, b in zip(ours.args, theirs.args, strict=True)]
+    nearby: list[Evaluation] = []
+    for ours, theirs, rule in parts:
+        now, then = written.dense(ours), read.dense(theirs)
+        if now.shape == then.shape and np.allclose(now, then, _SAME, 0.0, equal_nan=True):
+            continue
+        nearby = nearby or list(room)
+        noise = max(largest(np.nan_to_num(each.dense(theirs) - then)) for each in nearby)
+        if now.shape != then.shape or not np.allclose(now, then, _SAME, noise, equal_nan=True):
+            if rule is None:
+                return f"its objective is {written.objective:.10g}, and not {read.objective:.10g}"
+            return f"its constraint {rule.label or term(rule)} has other values"
+    return None

@@ -1,0 +1,240 @@
+"""Lower bounds on a primal's optimum: weak duality, at a dual point that has been made feasible.
+
+An equality left open would cost its residual times the optimal value of its variable, which
+nothing here bounds. So a point that cannot be made feasible gives no bound.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dualgap._support.arrays import EPSILON, Floats, Mask, dot
+from dualgap.gram import Gram
+from dualgap.proof.feasibility import (
+    Conditions,
+    DualPoint,
+    dual_point,
+    dual_value,
+    is_negative,
+    residual,
+    without_objective,
+)
+from dualgap.proof.program import ConeProgram
+from dualgap.proof.projection import closed
+from dualgap.proof.risk import Risk, Witness
+from dualgap.proof.smooth import Tangent
+
+#: From β: each model's dual norm of it, a bound on that's error, and Kβ.
+DualNorms = Callable[[Floats], tuple[Floats, Floats, Floats]]
+
+# Each equality Xᵀβ = 0 is a dense row of the projection.
+_MOST_FEATURES = 1000
+
+
+class Lower(NamedTuple):
+    """`value` is −∞ if there is no bound. `beta` and `z` are the dual point, feasible if there is."""
+
+    value: float
+    rounding: float
+    beta: Floats
+    z: Floats | None
+
+
+def lower_bound(risk: Risk, witness: Witness, norms_of: DualNorms | None = None) -> Lower:
+    norms_of = norms_of or (lambda beta: risk.dual_norms(beta, witness.coef))
+    if witness.z is None:
+        return _by_tangent(risk, witness, norms_of)
+    g = risk.outputs(witness.coef)[0]
+    near = DualPoint(witness.z, np.append(g, witness.x))
+    found = _feasible(risk, risk.program, near, norms_of)
+    if found is None:
+        return Lower(-math.inf, 0.0, risk.beta(witness.z), witness.z)
+    point, norms, errors = found
+    # Over w, the least of −βᵀFw + rt + ½ct² with t ≥ ‖w‖ is −(‖Fᵀβ‖ − r)₊²/2c.
+    slopes, own = residual(risk.program, point), slice(risk.size, risk.size + risk.models)
+    curvature = risk.curvature[: risk.models]
+    slopes[: risk.size], slopes[own] = 0.0, np.maximum(norms - slopes[own], 0.0) * (curvature > 0)
+    value, rounding = dual_value(risk.program, point, slopes)
+    rounding += dot(errors, (slopes[own] + errors) / np.where(curvature, curvature, np.inf))
+    return Lower(
+        value if math.isfinite(value) else -math.inf, rounding, risk.beta(point.z), point.z
+    )
+
+
+def _feasible(
+    risk: Risk, program: ConeProgram, near: DualPoint, norms_of: DualNorms
+) -> tuple[DualPoint, Floats, Floats] | None:
+    """A feasible dual point, with its norms and their errors.
+
+    Where ‖w‖ is not squared in the objective, the dual also asks that ‖Fᵀβ‖ ≤ r, the slope in t.
+    """
+    exempt, own = risk.size + risk.models, slice(risk.size, risk.size + risk.models)
+    limited, h = program.P.diagonal()[own] == 0, program.q[: risk.size]
+    first = point = dual_point(program, near, exempt)
+    for margin in (1e-13, 1e-11, 1e-9, 1e-7, None):
+        if point is None:
+            break
+        beta, limits = -(risk.G.T @ point.z + h), residual(program, point)[own]
+        norms, errors, outputs = norms_of(beta)
+        broken = limited & (norms + errors > limits)
+        if not broken.any():
+            return point, norms, errors
+        if margin is None or (limits[broken] <= 1e-3 * norms[broken]).any():
+            break
+        spare = 2 * errors + margin * norms
+        cuts = _tangent_cuts if risk.quadratic else _shrinking
+        extra = cuts(risk, program, limited, _Dual(beta, outputs, norms, limits, spare))
+        point = dual_point(program, point, exempt, extra)
+    if first is None:
+        return None
+
+    # Otherwise r is all but zero, and Fᵀβ must be zero.
+    norms, errors, _ = norms_of(-(risk.G.T @ first.z + h))
+    idle = limited & (norms + errors > (1 - 1e-6) * residual(program, first)[own])
+    point = dual_point(program, first, exempt, _no_model(risk, program, idle))
+    if point is None:
+        return None
+    norms, errors, _ = norms_of(-(risk.G.T @ point.z + h))
+    within = norms + errors <= residual(program, point)[own]
+    return (point, norms * ~idle, errors * ~idle) if (within | idle | ~limited).all() else None
+
+
+class _Dual(NamedTuple):
+    """β with Kβ; and for each model its dual norm, the limit on that, and the room to leave."""
+
+    beta: Floats
+    outputs: Floats
+    norms: Floats
+    limits: Floats
+    spare: Floats
+
+
+def _slopes_in_t(risk: Risk, program: ConeProgram, models: Mask) -> tuple[sparse.csr_array, Floats]:
+    """R and r₀, with r = Rz + r₀ for these models."""
+    columns = risk.size + np.flatnonzero(models)
+    return sparse.csr_array(program.A[:, columns].T), program.q[columns]
+
+
+def _tangent_cuts(risk: Risk, program: ConeProgram, limited: Mask, dual: _Dual) -> Conditions:
+    """r − uᵀβ ≥ spare, where u = Kβ/‖Fᵀβ‖ is the norm's gradient."""
+    u = np.zeros((risk.models, risk.size))
+    for model, span in enumerate(risk.spans):
+        u[model, span] = dual.outputs[span] / (dual.norms[model] or 1.0)
+    R, constant = _slopes_in_t(risk, program, limited)
+    above = sparse.csr_array(R + (risk.G @ u[limited].T).T)
+    least = dual.spare[limited] - constant - u[limited] @ program.q[: risk.size]
+    return Conditions(above[:0], least[:0], above, least)
+
+
+def _shrinking(risk: Risk, program: ConeProgram, limited: Mask, dual: _Dual) -> Conditions:
+    """For an LP, whose norm has many corners: β becomes θβ, and r ≥ θ‖Kβ‖∞ + spare."""
+    with np.errstate(all="ignore"):
+        theta = np.fmin((dual.limits - dual.spare) / dual.norms, 1.0).clip(0.0)
+    R, constant = _slopes_in_t(risk, program, limited)
+    entries = np.flatnonzero(risk.by_model(limited))
+    totals = -(risk.by_model(theta) * dual.beta + program.q[: risk.size])[entries]
+    least = (theta * dual.norms + 0.75 * dual.spare)[limited] - constant
+    return Conditions(sparse.csr_array(risk.G[:, entries].T), totals, R, least)
+
+
+def _spanning_columns(gram: Gram) -> sparse.csr_array:
+    """Φ such that Φᵀβ = 0 gives Kβ = 0: the features if there are few, or else one for each distinct row."""
+    features = gram.features
+    if features is not None and features.width < min(gram.size, _MOST_FEATURES):
+        return sparse.csr_array(features.packed.matrix[features.rows])
+    every = np.arange(gram.size)
+    twins = every if gram.twins is None else gram.twins
+    return sparse.csr_array((np.ones(gram.size), (every, twins)), (gram.size, gram.size))
+
+
+def _no_model(risk: Risk, program: ConeProgram, idle: Mask) -> Conditions:
+    """Φᵀβ = 0 and r ≥ 0, for the `idle` models."""
+    blocks, totals = [sparse.csr_array((0, len(program.b)))], [np.zeros(0)]
+    for model, gram, entries in risk.functions:
+        if idle[model]:
+            columns = _spanning_columns(gram)
+            blocks.append((risk.G[:, entries] @ columns).T)
+            totals.append(-(columns.T @ program.q[entries]))
+    R, constant = _slopes_in_t(risk, program, idle)
+    return Conditions(sparse.vstack(blocks, "csr"), np.concatenate(totals), R, -constant)
+
+
+def level_tangent(risk: Risk, g: Floats, x: Floats) -> tuple[Tangent, Floats, bool]:
+    """A tangent plane near this point, its x, and whether its slope in x is zero to rounding.
+
+    Newton's method moves the atoms' arguments themselves, which x could not do finely enough.
+    """
+    assert risk.layers is not None
+    tangent, places = risk.layers.at(np.append(g, x)), risk.size + risk.own_places
+    units, x = sparse.eye_array(risk.size + len(x), format="csr")[places], x.copy()
+
+    def imbalance(plane: Tangent) -> float:
+        terms = plane.gradient_terms[places]
+        return float(np.linalg.norm(plane.gradient[places] / np.where(terms > 0, terms, 1.0)))
+
+    for _ in range(12):
+        if not tangent.finite:
+            break
+        slopes, terms = tangent.gradient[places], tangent.gradient_terms[places]
+        if closed(slopes, terms, len(tangent.base)).all():
+            return tangent, x, True
+        hessian = np.array(
+            [tangent.hessian_times(unit.toarray().ravel())[places] for unit in units]
+        )
+        scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
+        step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), scale * slopes, 1e-13)[0]
+        for length in 0.25 ** np.arange(8):
+            moved = tangent.moved(length * step @ units)
+            if moved.finite and (
+                moved.value < tangent.value or imbalance(moved) < imbalance(tangent) / 2
+            ):
+                break
+        else:
+            break
+        tangent = moved
+        x[risk.own_places] += length * step
+    return tangent, x, False
+
+
+def _by_tangent(risk: Risk, witness: Witness, norms_of: DualNorms) -> Lower:
+    """A plane a − βᵀg lies below the risk, so the optimum is at least a − ‖Fᵀβ‖²/2c."""
+    g = risk.outputs(witness.coef)[0]
+    if risk.layers is None:
+        return Lower(-math.inf, 0.0, 0 * g, None)
+    tangent, x, level = level_tangent(risk, g, witness.x)
+    beta = np.nan_to_num(-tangent.gradient[: risk.size], posinf=0.0, neginf=0.0)
+    if not level:
+        return Lower(-math.inf, 0.0, beta, None)
+    (value, terms), (norms, errors, _) = tangent.intercept(), norms_of(beta)
+    curvature, size = risk.curvature[: risk.models], np.abs(np.append(g, x))
+    penalty = dot(norms, norms / curvature) / 2
+    rounding = 8 * EPSILON * (terms + penalty + dot(tangent.gradient_terms, size))
+    rounding += dot(np.abs(tangent.gradient), size * (np.arange(len(size)) >= risk.size))
+    return Lower(value - penalty, rounding + dot(errors, (norms + errors) / curvature), beta, None)
+
+
+def least_norm(risk: Risk, ray: Floats) -> tuple[float, Floats]:
+    """What a ray proves of the norm of any feasible model: ∞ if there is none, and 0 if nothing.
+
+    Also the ray itself, as it was checked. By Farkas's lemma, Σ ‖w‖ (‖Fᵀβ‖ − r) ≥ −bᵀz.
+    """
+    program, own = without_objective(risk.program), slice(risk.size, risk.size + risk.models)
+    near = DualPoint(ray, 0 * program.q)
+
+    def norms_of(beta: Floats) -> tuple[Floats, Floats, Floats]:
+        return risk.dual_norms(beta, 0 * beta)
+
+    found = _feasible(risk, program, near, norms_of)
+    if found is not None and is_negative(program.b, found[0].z):
+        return math.inf, found[0].z
+    point = dual_point(program, near, own.stop)
+    if point is None or not is_negative(program.b, point.z):
+        return 0.0, ray
+    norms, errors, _ = norms_of(-(risk.G.T @ point.z))
+    excess = np.maximum(norms + errors - residual(program, point)[own], 0.0).sum()
+    return -dot(program.b, point.z) / excess if excess else math.inf, point.z

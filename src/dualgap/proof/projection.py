@@ -1,0 +1,115 @@
+"""From a point that nearly meets linear equalities to one in the cones that meets them to rounding.
+
+Whatever the steps do, a point is returned only if it has just been clipped into the cones and its
+equalities have then been found closed.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
+
+from dualgap._support.arrays import EPSILON, Floats, Mask, largest
+from dualgap._support.threads import blas_limit
+from dualgap.proof.cones import Cone, clipped
+
+_MOST_STEPS = 30
+# Entries on a cone's boundary stay there for the first steps. Then they may leave, ever more easily.
+_FLOORS = (0.0, 0.0, 0.0, 1e-12, 1e-12, 1e-12, 1e-9, 1e-9, 1e-9, 1e-6)
+# Keeps the normal equations solvable when some equalities follow from others.
+_DAMPING = 1e-14
+# A row or column with more entries is kept out of the sparse factorisation, which it would fill.
+_DENSE = 60
+
+
+def closed(residual: Floats, terms: Floats, lengths: Floats | int) -> Mask:
+    """Whether each sum is zero to its rounding, which grows as the root of its number of terms."""
+    return np.abs(residual) <= (32 + 2 * np.sqrt(lengths)) * EPSILON * terms
+
+
+def meets(E: sparse.csr_array, e: Floats, v: Floats) -> Mask:
+    """Whether each equality of Ev = e holds to the rounding of its own terms."""
+    return closed(E @ v - e, abs(E) @ np.abs(v) + np.abs(e), np.diff(E.indptr))
+
+
+def project(cones: list[Cone], E: sparse.csr_array, e: Floats, v: Floats) -> Floats | None:
+    """A point near v that is in the cones and has Ev = e; or None if none was found."""
+    if not np.isfinite(v).all():
+        return None
+    v = clipped(cones, v)
+    size, first_terms = max(largest(v), largest(e)), abs(E) @ np.abs(v)
+    blocked: Mask | None = None
+    for count in range(_MOST_STEPS):
+        open_ = ~meets(E, e, v)
+        if not open_.any():
+            return v
+        # Terms that must sum to zero, and only shrink towards it, are zero.
+        terms = abs(E) @ np.abs(v)
+        vanishing = open_ & (e == 0) & (terms <= 1e-8 * first_terms + 1e-20 * size)
+        if vanishing.any():
+            v = clipped(cones, v * (abs(E).T @ vanishing == 0))
+            if meets(E, e, v).all():
+                return v
+        floor = size * _FLOORS[min(count, len(_FLOORS) - 1)]
+        directions, ease, room = _frame(cones, v, floor)
+        if blocked is None or count % 3 == 0:
+            blocked = np.zeros(len(ease), bool)
+        root = sparse.diags_array(np.sqrt(ease * ~blocked))
+        step = root @ _least_norm(sparse.csr_array(E @ directions @ root), e - E @ v)
+        blocked |= step < -room
+        v = clipped(cones, v + directions @ np.maximum(step, -room))
+        if not largest(v) < 1e6 * size:
+            break
+    return None
+
+
+def _frame(cones: list[Cone], v: Floats, floor: float) -> tuple[sparse.csc_array, Floats, Floats]:
+    """Every cone's moves as the columns of one matrix, with their ease and room."""
+    moves = [each for cone in cones for each in cone.moves(v[cone.index], floor)]
+    lengths = np.concatenate([np.full(len(each.ease), each.places.shape[1]) for each in moves])
+    amounts = np.concatenate([each.amounts.ravel() for each in moves])
+    places = np.concatenate([each.places.ravel() for each in moves])
+    starts = np.append(0, np.cumsum(lengths))
+    directions = sparse.csc_array((amounts, places, starts), (len(v), len(lengths)))
+    ease = np.concatenate([each.ease for each in moves])
+    return directions, ease, np.concatenate([each.room for each in moves])
+
+
+def _least_norm(B: sparse.csr_array, target: Floats) -> Floats:
+    """The shortest u with Bu = target, leaving out the equations that u cannot move.
+
+    With B = [S U], where U has the dense columns, u = (Sᵀλ, μ) and
+
+        (SSᵀ + δ)λ + Uμ = target,   Uᵀλ − μ = 0.
+    """
+    B.eliminate_zeros()
+    lengths = np.sqrt(B.power(2).sum(axis=1))
+    movable = np.flatnonzero(lengths > 1e-150)
+    scaled = sparse.csc_array(sparse.diags_array(1 / lengths[movable]) @ B[movable])
+    dense = np.diff(scaled.indptr) > _DENSE
+    S, U = scaled[:, np.flatnonzero(~dense)], scaled[:, np.flatnonzero(dense)]
+    normal = S @ S.T + _DAMPING * sparse.eye_array(len(movable))
+    system = sparse.block_array([[normal, U], [U.T, -sparse.eye_array(U.shape[1])]], format="csr")
+    right = np.append(target[movable] / lengths[movable], np.zeros(U.shape[1]))
+    solution, step = _solve_bordered(system, right), np.zeros(B.shape[1])
+    step[~dense], step[dense] = S.T @ solution[: len(movable)], solution[len(movable) :]
+    return np.nan_to_num(step, posinf=0.0, neginf=0.0)
+
+
+def _solve_bordered(system: sparse.csr_array, right: Floats) -> Floats:
+    """A symmetric system that is sparse but for a few rows, by those rows' Schur complement."""
+    long = np.diff(system.indptr) > _DENSE
+    inner, border = np.flatnonzero(~long), np.flatnonzero(long)
+    coupling = system[inner][:, border].toarray()
+    solved = np.column_stack([coupling, right[inner]])
+    solution = np.zeros(len(right))
+    with blas_limit(1):
+        if len(inner):
+            solved = splu(sparse.csc_array(system[inner][:, inner])).solve(solved)
+        if len(border):
+            schur = system[border][:, border].toarray() - coupling.T @ solved[:, :-1]
+            factors = linalg.lapack.dgesv(schur, right[border] - coupling.T @ solved[:, -1])
+            solution[border] = factors[2]
+        solution[inner] = solved[:, -1] - solved[:, :-1] @ solution[border]
+    return solution

@@ -1,0 +1,225 @@
+"""A primal without its kernel, as a cone program in standard units.
+
+    minimise ½xᵀPx + qᵀx + hᵀg + offset   subject to   b − Gg − Ax in the cones
+
+Here g = Fw has every model's outputs, and x begins with t ≥ ‖w‖ for each model. Multipliers z in
+the dual cones give β = −(Gᵀz + h).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, dot, largest
+from dualgap._support.lazy import cached_property
+from dualgap.gram import Gram
+from dualgap.gram.outputs import Outputs
+from dualgap.proof.evaluation import Terms, within_limits
+from dualgap.proof.program import Canonical, ConeProgram
+from dualgap.proof.reading import Reading
+from dualgap.proof.smooth import Layers, UnknownAtom
+from dualgap.proof.units import Layout, Units, standardised, without_noise
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """All that a certificate needs, in standard units: every model's coefficients, laid out as g is;
+    x; and z. Without z the risk is smooth, and its gradient is the dual point.
+    """
+
+    coef: Floats
+    x: Floats
+    z: Floats | None
+
+
+class Function(NamedTuple):
+    """One output of one model: its kernel, and its `entries` of g."""
+
+    model: int
+    gram: Gram
+    entries: slice
+
+
+class Risk:
+    """`first` is the instance's own Kβ, to be shared. Unless `standard`, the units are as written."""
+
+    def __init__(
+        self, reading: Reading, grams: list[Gram], first: Outputs, standard: bool = True
+    ) -> None:
+        self.reading, self.problem, self.grams = reading, reading.problem, grams
+        self.quadratic, self.rows, self.models = reading.source.quadratic, grams[0].size, len(grams)
+        ends = np.cumsum([0, *(g.size for g in reading.g)]).tolist()
+        self.size, self.spans = ends[-1], list(map(slice, ends, ends[1:]))
+        self.functions = []
+        for model, (gram, span) in enumerate(zip(grams, self.spans, strict=True)):
+            count = (span.stop - span.start) // gram.size
+            for output in range(count):
+                entries = slice(span.start + output, span.stop, count)
+                self.functions.append(Function(model, gram, entries))
+        self._outputs = [first, *(Outputs(each.gram) for each in self.functions[1:])]
+        self._dual_outputs = [Outputs(each.gram) for each in self.functions]
+
+        # A column is centred on those before it, so the intercepts come first.
+        intercepts = [model.b for model in reading.models if model.b is not None]
+        plain = [each for each in reading.further if not each.num_attributes]
+        plain = [each for each in plain if not any(each is b for b in intercepts)]
+        self._leading = [*reading.g, *reading.t, *intercepts, *plain]
+        self._canonical = Canonical(self.problem, self._leading)
+        #: Where in x each variable without attributes is, by its id.
+        self.places = {key: each - self.size for key, each in self._canonical.places.items()}
+        program = self._without_idle_intercepts(self._canonical.program)
+        self.units = Units.as_written(program)
+        if standard:
+            radius = math.sqrt(max(largest(gram.diagonal) for gram in grams)) or 1.0
+            layout = Layout(self.size, self.models, radius ** (2 - self.quadratic), self.rows)
+            program, self.units = standardised(program, layout)
+        self.program, self.cones, self.offset = program, program.cones, program.offset
+        self.G, self.A, self.b = program.A[:, : self.size], program.A[:, self.size :], program.b
+        self.h, self.q = np.split(program.q, [self.size])
+        self.P = program.P[self.size :, self.size :]
+        #: What g, t and the coefficients are multiplied by to be as written.
+        self.unit = float(self.units.columns[0, 0])
+
+    def _without_idle_intercepts(self, program: ConeProgram) -> ConeProgram:
+        """In a centred sum of f, the intercept's factor is zero but for rounding. It is made zero,
+        or an intercept of 1e17 could meet any constraint on that sum.
+        """
+        M = sparse.vstack([program.A, program.q[None]], format="csr")
+        noise = sparse.csr_array(M.shape)
+        for model, span in zip(self.reading.models, self.spans, strict=True):
+            if model.b is not None:
+                columns = self._canonical.places[model.b.id]
+                own = M[:, columns].tocoo()
+                terms = abs(M[:, span]).sum(axis=1)[own.row]
+                lost = own.data - without_noise(own.data, terms)
+                noise += sparse.csr_array((lost, (own.row, columns[own.col])), M.shape)
+        M = sparse.csr_array(M - noise)
+        return replace(program, A=M[:-1], q=M[-1:].toarray()[0])
+
+    @cached_property
+    def terms(self) -> Terms:
+        return Terms(self.problem)
+
+    @cached_property
+    def layers(self) -> Layers | None:
+        """The risk less its ½c‖w‖², if it has no constraint and the table has all its atoms."""
+        if (
+            not self.ridged
+            or self.terms.rules
+            or any(v.num_attributes for v in self.reading.further)
+        ):
+            return None
+        try:
+            layers = Layers(self.problem.objective.expr, self._leading)
+        except UnknownAtom:
+            return None
+        kept = np.ones(sum(each.size for each in self._leading))
+        kept[self.size : self.size + self.models] = 0.0
+        T = sparse.csr_array(sparse.diags_array(kept) @ self.units.columns[: len(kept)])
+        layers.substitute(T, self.units.origin[: len(kept)], self.units.objective)
+        return layers
+
+    @property
+    def own_places(self) -> Indices:
+        """Where in x the primal's own variables are, if none has attributes."""
+        return np.arange(self.models, sum(each.size for each in self._leading) - self.size)
+
+    def as_written(self, g: Floats, x: Floats) -> Floats:
+        """g and x, joined, in the primal's own units."""
+        return self.units.variables(np.append(g, x))
+
+    def values(self, written: Floats) -> dict[int, Floats]:
+        """The value of each of the primal's variables, by its id."""
+        found = self._canonical.values(written)
+        return {v.id: within_limits(v, found[v.id]) for v in self.problem.variables()}
+
+    def multipliers(self, z: Floats) -> dict[int, Floats]:
+        """The multiplier of each of the primal's constraints, by its id."""
+        return self._canonical.multipliers(self.units.multipliers(z))
+
+    def intercepts(self, x: Floats) -> Iterator[Floats]:
+        """Each model's, as written."""
+        written = self.as_written(np.zeros(self.size), x)[self.size :]
+        for model in self.reading.models:
+            b = model.b
+            yield (
+                np.zeros(model.f.shape[1:])
+                if b is None
+                else written[self.places[b.id]].reshape(b.shape)
+            )
+
+    @cached_property
+    def coupled(self) -> Mask:
+        """The entries of x that P ties to others."""
+        return np.diff(self.P.indptr) > (self.P.diagonal() != 0)
+
+    @cached_property
+    def curvature(self) -> Floats:
+        """P's diagonal, where that is all of it. For a t it is the c of ½c‖w‖²."""
+        return self.P.diagonal() * ~self.coupled
+
+    @cached_property
+    def ridged(self) -> bool:
+        """Whether each ‖w‖ occurs only as ½c‖w‖² in the objective."""
+        count = self.models
+        alone = not (self.A[:, :count].nnz or self.q[:count].any())
+        return self.quadratic and alone and bool(self.curvature[:count].all())
+
+    @cached_property
+    def slack_prices(self) -> Floats:
+        """For each row, what the objective charges for a unit of its cheapest slack; or else 0."""
+        entries, prices = self.A.tocoo(), np.full(len(self.b), np.inf)
+        slack = (entries.col >= self.models) & (self.q[entries.col] != 0) & (entries.data != 0)
+        np.minimum.at(prices, entries.row[slack], np.abs(self.q[entries.col] / entries.data)[slack])
+        return np.nan_to_num(prices, posinf=0.0)
+
+    def beta(self, z: Floats) -> Floats:
+        return -(self.G.T @ z + self.h)
+
+    def by_model(self, values: Floats) -> Floats:
+        """One value for each model, repeated for its entries of g."""
+        return np.repeat(values, [span.stop - span.start for span in self.spans])
+
+    def main(self, values: Floats) -> Floats:
+        """The part of the model that predicts, in the shape of its f."""
+        return values[self.spans[0]].reshape(self.reading.g[0].shape)
+
+    def outputs(self, coef: Floats, *, dual: bool = False) -> tuple[Floats, Floats]:
+        """K coef and a bound on its error. Models and dual points each carry on from their last."""
+        values, noise = np.empty((2, self.size))
+        operators = self._dual_outputs if dual else self._outputs
+        for (_, _, entries), outputs in zip(self.functions, operators, strict=True):
+            values[entries], noise[entries] = outputs(coef[entries]), outputs.noise
+        return values, noise
+
+    def norms(self, coef: Floats, outputs: Floats, *, dual: bool = False) -> Floats:
+        """Each model's ‖w‖, or for an LP ‖β‖₁; with `dual`, the norms that are dual to those."""
+        if self.quadratic:
+            return np.sqrt([max(dot(coef[span], outputs[span]), 0.0) for span in self.spans])
+        if dual:
+            return np.array([largest(outputs[span]) for span in self.spans])
+        return np.array([np.abs(coef[span]).sum() for span in self.spans])
+
+    def dual_norms(self, beta: Floats, coef: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each model's dual norm of β, a bound on its error, and Kβ.
+
+        Mostly β is a multiple of the model `coef` but for rounding, which saves a pass.
+        """
+        at = [span.start + np.abs(coef[span]).argmax() for span in self.spans]
+        c = self.by_model(beta[at] / np.where(coef[at], coef[at], 1.0))
+        if self.quadratic and largest(beta - c * coef) <= 64 * EPSILON * largest(beta):
+            twin, (outputs, noise) = c * coef, np.array(self.outputs(coef)) * [c, np.abs(c)]
+        else:
+            twin, (outputs, noise) = beta, self.outputs(beta, dual=True)
+        norms = self.norms(twin, outputs, dual=True)
+        if not self.quadratic:
+            return norms, self.norms(twin, noise, dual=True), outputs
+        errors = np.abs(twin) * noise + 2 * np.abs((beta - twin) * outputs)
+        widest = np.sqrt(norms**2 + [errors[span].sum() for span in self.spans])
+        return norms, widest - norms, outputs

@@ -1,0 +1,103 @@
+"""Upper bounds on a primal's optimum: its own objective, at a point that its constraints accept."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from dualgap._support.arrays import EPSILON, Floats, dot, largest
+from dualgap.gram.outputs import summed_error
+from dualgap.proof.evaluation import Evaluation, is_met, leeway
+from dualgap.proof.risk import Risk, Witness
+
+#: A constraint counts as met if moving the variables by this share of their size could meet it.
+TOLERANCE = 1e-8
+_PROBES = 4
+
+
+class Upper(NamedTuple):
+    """`estimate` is the objective, with any violation charged for. It is a bound if `valid`."""
+
+    estimate: float
+    rounding: float
+    valid: bool
+
+
+class Point:
+    """A witness's primal point, in standard units and as written, with the primal's values there.
+
+    An `intercept` takes the place of the witness's own.
+    """
+
+    def __init__(self, risk: Risk, witness: Witness, intercept: Floats | None = None) -> None:
+        self._risk, self.coef, self.x = risk, witness.coef, witness.x.copy()
+        self.g, self.noise = risk.outputs(witness.coef)
+        self.x[: risk.models] = risk.norms(witness.coef, self.g)
+        self.written = risk.as_written(self.g, self.x)
+        if intercept is not None and (b := risk.reading.models[0].b) is not None:
+            self.written[risk.size + risk.places[b.id]] = np.ravel(intercept)
+        self.values = Evaluation(risk.terms, risk.values(self.written))
+
+    def neighbours(self, share: float) -> Iterator[Evaluation]:
+        """The values at a few points that are off by rounding, and by this share of the variables.
+
+        Moves are made in standard units, so each entry of a constraint moves in its own.
+        """
+        risk, random = self._risk, np.random.default_rng(0)
+        shifted = risk.reading.models[0].b is not None  # then g's own level means nothing
+        size = max(np.ptp(self.g) if shifted else largest(self.g), min(largest(self.x), 1.0))
+        moves = np.append(share * size + self.noise, np.full(len(self.x), share * size))
+        for _ in range(_PROBES):
+            standard, written = random.uniform(0.5, 1, (2, len(moves))) * random.choice(
+                [-1, 1], (2, len(moves))
+            )
+            moved = self.written * (1 + 8 * EPSILON * written) + risk.units.columns @ (
+                moves * standard
+            )
+            yield Evaluation(risk.terms, risk.values(moved))
+
+
+def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None = None) -> Upper:
+    """In standard units. `beta` is the dual point, which says how steep the risk is."""
+    point = point or Point(risk, witness)
+    value, g, x = point.values.objective / risk.units.objective, point.g, point.x
+    if not math.isfinite(value):
+        return Upper(math.inf, 0.0, False)
+    z = np.zeros(len(risk.b)) if witness.z is None else np.abs(witness.z)
+    prices = np.maximum(z, risk.slack_prices)
+
+    sides = [(rule, point.values.sides(rule)) for rule in risk.terms.rules]
+    broken = [(rule, own) for rule, own in sides if not is_met(rule, own)]
+    charge, doubt, valid = 0.0, 0.0, True
+    if broken:
+        others = list(point.neighbours(TOLERANCE))
+        valid = all(
+            is_met(rule, own, leeway(own, (each.sides(rule) for each in others)))
+            for rule, own in broken
+        )
+        # A violation costs its slack's price even where the answer's own multiplier is zero. With
+        # no slack to pay, the optimum may put all the multipliers' weight on the worst row.
+        violation = risk.cones.violation(risk.b - risk.G @ g - risk.A @ x)
+        charge = dot(prices, violation)
+        doubt = z[risk.slack_prices == 0].sum() * largest(violation)
+
+    slopes = np.abs(beta)
+    if witness.z is not None:  # a row at a kink may be on its steep side
+        slopes = np.maximum(
+            slopes, abs(risk.G).T @ np.where(risk.slack_prices, prices, 0.0) * (beta != 0)
+        )
+    # Standard units hide what cancels as written, such as an intercept against a column of years.
+    hidden = (point.written / risk.units.columns.diagonal())[risk.size :] - x
+    size = largest(g) + max(map(largest, risk.intercepts(x))) / risk.unit + largest(hidden)
+    terms = (
+        abs(value)
+        + abs(risk.offset)
+        + dot(np.abs(risk.q), np.abs(x))
+        + dot(np.abs(risk.h), np.abs(g))
+    )
+    rounding = 1.5 * dot(slopes, point.noise) + 8 * EPSILON * terms
+    rounding += 6 * EPSILON * size * summed_error(slopes) * bool(witness.coef.any() or hidden.any())
+    return Upper(value + charge, rounding + max(charge, doubt), valid and math.isfinite(charge))
