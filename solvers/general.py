@@ -22,7 +22,7 @@ from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.dual import NO_DUAL
-from dualgap.derivation.interior import attempts
+from dualgap.derivation.interior import attempts, panics_as
 from dualgap.errors import InputError, NoOptimumError, SolverError
 from dualgap.proof.feasibility import enclosure, is_infeasible, is_unbounded
 from dualgap.proof.models import LinearModel
@@ -55,7 +55,12 @@ def _settings(
 ) -> dict[str, Any]:
     if solver == "CLARABEL":
         tolerances = dict.fromkeys(("tol_gap_abs", "tol_gap_rel", "tol_feas"), accuracy)
-        return {**tolerances, "max_iter": max_iter or 200, "accept_unknown": True}
+        return {
+            **tolerances,
+            "max_iter": max_iter or 200,
+            "accept_unknown": True,
+            "chordal_decomposition_enable": False,
+        }
     if solver == "OSQP":
         # Its own scaling and adaptive step stall on Gram matrices of low rank; a fixed step does not.
         step = {"rho": 1.0, "adaptive_rho": False, "scaling": 0} if fixed_step else {}
@@ -95,6 +100,9 @@ def run(
 
     def solve() -> None:
         data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
+        if solver == "SCS" and (idle := data["b"] == np.inf).any():  # it refuses an infinite limit
+            data["A"] = sparse.csc_array(sparse.diags_array(1.0 - idle) @ data["A"])
+            data["b"] = np.where(idle, 1.0, data["b"])
         result = chain.solve_via_data(problem, data, False, False, settings)
         # OSQP and SCS take the Ctrl-C signal for themselves, and CVXPY would report a mere failure.
         status = (
@@ -107,7 +115,8 @@ def run(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about accuracy, which the certificate judges
         try:
-            interruptible(solve)
+            with panics_as(cp.SolverError):
+                interruptible(solve)
         except (cp.SolverError, ValueError):  # a status that CVXPY does not know is a ValueError
             return False
     values = [variable.value for variable in problem.variables()]

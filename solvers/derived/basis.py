@@ -115,12 +115,12 @@ def from_dual_point(
     `coef` gives that solver's own w, if it has one. β says nothing of w where ‖w‖ is not priced.
     """
     risk = task.instance.risk
-    beta = beta * risk.unit / risk.units.objective
+    beta = beta / risk.dual_units
     if risk.ridged and risk.models == 1:
         witness = completed(risk, beta / risk.curvature[0], intercept, beta)
         if upper_bound(risk, witness, beta).valid:
             return answer_of(task, witness, 0)
-    others = [] if coef is None else [coef / risk.unit]
+    others = [] if coef is None else [coef / risk.entry_units]
     witness = restored(risk, Witness(beta, np.zeros(len(risk.q)), None), others=others)
     return answer_of(task, replace(witness, z=multipliers_for(risk, beta, witness.coef)), 0)
 
@@ -142,6 +142,6 @@ def answer_of(task: Task, witness: Witness, iterations: int) -> Answer:
     risk, point = task.instance.risk, None
     if not risk.quadratic:
         assert witness.z is not None
-        point = risk.main(risk.beta(witness.z)) * risk.units.objective / risk.unit
+        point = risk.main(risk.beta(witness.z) * risk.dual_units)
     coef, intercept = risk.unit * risk.main(witness.coef), next(risk.intercepts(witness.x))[()]
     return Answer(coef, intercept, iterations=iterations, dual_point=point, witness=witness)

@@ -10,7 +10,7 @@ from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.derivation import cone
-from dualgap.derivation.interior import Result, attempts
+from dualgap.derivation.interior import Result, attempts, minimise
 from dualgap.errors import SolverError
 from dualgap.proof.feasibility import primal_point
 from dualgap.proof.risk import Witness
@@ -18,48 +18,68 @@ from dualgap.solvers.derived.basis import Basis, answer_of, restored
 from dualgap.solvers.derived.rays import check_bounded, check_feasible
 from dualgap.solvers.derived.record import Record
 
-# The most values in F, over all outputs: 2,000 rows with a kernel.
-_MOST_VALUES = 2000**2
+# Values in F, over all outputs: 2,000 rows and 100 rows with a kernel.
+_SMALL, _TINY = 2000**2, 100**2
+
+
+def _values(instance: Instance) -> int:
+    """How many numbers the explicit program has in place of F."""
+    risk, values = instance.risk, 0
+    for _, gram, _ in risk.functions:
+        features = gram.features if risk.quadratic else None
+        values += risk.size * (gram.size if features is None else min(gram.size, features.width))
+    return values if risk.quadratic else 4 * values
 
 
 def is_small(instance: Instance) -> bool:
-    risk, values = instance.risk, 0
-    for _, gram, _ in risk.functions:
-        explicit = risk.quadratic and gram.features is not None
-        values += risk.size * min(gram.size, gram.features.width if explicit else gram.size)  # type: ignore[union-attr]
-    return values <= _MOST_VALUES * (1 if risk.quadratic else 0.25)
+    return _values(instance) <= _SMALL
+
+
+def is_tiny(instance: Instance) -> bool:
+    """Whether the whole primal is solved sooner than a few functions for it could be found."""
+    return _values(instance) <= _TINY
 
 
 def _results(task: Task, thin: cone.Thin) -> Iterator[Result]:
-    """Clarabel's attempts; and then more on a slightly smaller feasible set, whose points are inside."""
+    """Clarabel's attempts; and then more whose primal point, or dual point, is well inside its cones."""
     program, dense = thin.program, thin.count >= 100
     yield from attempts(program, dense, lambda: task.seconds_left)
-    smaller = replace(program, b=program.b - 1e-9 * cone.inward(program.cones, len(program.b)))
-    for result in attempts(smaller, dense, lambda: task.seconds_left):
-        if result.status == "solved":
-            yield result
+    inward = cone.inward(program.cones, len(program.b))
+    smaller = replace(program, b=program.b - 1e-9 * inward)
+    yield from (each for each in attempts(smaller, dense, lambda: task.seconds_left) if each.status == "solved")
+    for margin in (1e-9, 1e-8, 1e-7):  # multipliers z + m are feasible if z is for the costs q + Aᵀm
+        inside = margin * (program.cones.dual_maps(len(inward))[0] @ inward)
+        tilted = replace(program, q=program.q + program.A.T @ inside)
+        if (result := minimise(tilted, task.seconds_left, dense=dense)).status == "solved":
+            yield result._replace(z=result.z + inside)
 
 
-def finish(task: Task, record: Record) -> Answer:
-    """The record's best answer, once the whole problem has been tried if it is small."""
-    if is_small(task.instance):
-        task.engines.add("clarabel")
-        basis, rays = Basis(task.instance.risk), []
-        basis.complete()
-        thin = basis.program()
-        for result in _results(task, thin):
-            point, record.steps = thin.point(result), record.steps + 1
-            if point.status == "infeasible":
-                rays.append(point.z)
-                check_feasible(task, point.z, last_resort=False)
-            elif point.status == "unbounded":
-                check_bounded(task, thin, point)
-            elif answer := _certified(task, record, basis, thin, result):
-                return answer
-            if task.exhausted(record.steps):
-                return replace(record.best(), stop=Stop.ITERATIONS)
-        for ray in rays if not record.feasible else ():
-            check_feasible(task, ray, last_resort=True)
+def solve_whole(task: Task, record: Record) -> Answer | None:
+    """An answer that is good enough or that the limits call for, or else None."""
+    task.engines.add("clarabel")
+    basis, rays = Basis(task.instance.risk), []
+    basis.complete()
+    thin = basis.program()
+    for result in _results(task, thin):
+        point, record.steps = thin.point(result), record.steps + 1
+        if point.status == "infeasible":
+            rays.append(point.z)
+            check_feasible(task, point.z, last_resort=False)
+        elif point.status == "unbounded":
+            check_bounded(task, thin, point)
+        elif answer := _certified(task, record, basis, thin, result):
+            return answer
+        if task.exhausted(record.steps):
+            return replace(record.best(), stop=Stop.ITERATIONS)
+    for ray in rays if not record.feasible else ():
+        check_feasible(task, ray, last_resort=True)
+    return None
+
+
+def finish(task: Task, record: Record, tried: bool = False) -> Answer:
+    """The record's best answer, once a small problem has been solved whole, unless that was `tried`."""
+    if not tried and is_small(task.instance) and (answer := solve_whole(task, record)):
+        return answer
     if not record.feasible and not record.witness.x.any():
         raise SolverError(f"no point was found that meets the constraints of {task.formulation}")
     return replace(record.best(), stop=Stop.STALLED)
@@ -74,7 +94,8 @@ def _certified(
     if not task.reached(answer := record.answer()):
         if (inside := primal_point(thin.program, result.v)) is None:
             return None
-        record.offer(basis.coef(inside[: thin.count]), inside[thin.count :])
+        point = thin.point(result._replace(v=inside))
+        record.offer(basis.coef(point.own), point.x)
         if not task.reached(answer := record.answer()):
             return None
     risk = task.instance.risk

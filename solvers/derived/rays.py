@@ -45,12 +45,12 @@ def check_feasible(task: Task, ray: Floats, *, last_resort: bool) -> None:
 
 
 def check_bounded(task: Task, thin: cone.Thin, ray: cone.Point) -> None:
-    if not is_unbounded(thin.program, np.append(ray.own, ray.x)):
+    if not is_unbounded(thin.program, np.append(ray.own, ray.x) / thin.units):
         return
     risk = task.instance.risk
-    moves = risk.values(np.append(np.zeros(risk.size), ray.x))
+    moves = risk.values(np.append(np.zeros(risk.size), ray.x))  # in standard units
     sizes = {each.name(): largest(moves[each.id]) for each in risk.reading.further}
     raise InfeasibleError(
         f"the primal of {task.formulation} is unbounded: its objective falls without end "
-        f"as {_culprits(sizes | {'w': largest(ray.own)})} runs off to infinity"
+        f"as {_culprits(sizes | {'w': largest(ray.own / thin.units[: thin.count])})} runs off to infinity"
     )

@@ -21,7 +21,7 @@ from dualgap.derivation.reduction import Reduction
 from dualgap.solvers.base import Solver
 from dualgap.solvers.derived.basis import Basis, starting_point
 from dualgap.solvers.derived.curvature import Preconditioner
-from dualgap.solvers.derived.explicit import finish, is_small, sparser
+from dualgap.solvers.derived.explicit import finish, is_small, is_tiny, solve_whole, sparser
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.rays import check_bounded, check_feasible
 from dualgap.solvers.derived.record import Record
@@ -60,6 +60,8 @@ def grow(task: Task, earlier: Answer | None) -> Answer:
     task.engines.add("clarabel")
     risk, small = task.instance.risk, is_small(task.instance)
     basis, record = Basis(risk), Record(task, earlier)
+    if (tiny := is_tiny(task.instance)) and (answer := solve_whole(task, record)):
+        return answer
     directions, recent = _Directions(task), list[Floats]()
     seed = earlier.witness.coef if earlier and earlier.witness else starting_point(task)
     if seed is not None and largest(seed):
@@ -97,7 +99,7 @@ def grow(task: Task, earlier: Answer | None) -> Answer:
         grew = [basis.add(each) for each in new]
         if not any(grew):
             break
-    return finish(task, record)
+    return finish(task, record, tried=tiny)
 
 
 def _within_norms(risk: Derived, z: Floats) -> list[Floats | None]:
@@ -131,9 +133,9 @@ class _Directions:
             return new + self._by_smo(c, point.z * self._reach / (largest(beta) or 1.0), t, 1.0)
         g = risk.outputs(coef)[0]
         if not risk.ridged:  # the c for which w is in proportion to β as it is now
-            t = risk.norms(coef, g)
+            t, least = risk.norms(coef, g), 1e-6 / risk.radii
             pulls = np.array([dot(beta[span], g[span]) for span in risk.spans])
-            c = np.where((t > 1e-6) & (pulls > 0), pulls / np.maximum(t, 1e-6) ** 2, c)
+            c = np.where((t > least) & (pulls > 0), pulls / np.maximum(t, least) ** 2, c)
         return new + self._by_newton(c, coef, g, point, beta) + self._by_smo(c, point.z, t, gap)
 
     def _by_newton(
@@ -144,7 +146,7 @@ class _Directions:
         if not self._curved:
             return []
         shifts = [
-            np.resize(b / risk.unit, span.stop - span.start)
+            np.resize(b / risk.entry_units[span.start], span.stop - span.start)
             for b, span in zip(risk.intercepts(point.x), risk.spans, strict=True)
         ]
         last, self._last = self._last, (g + np.concatenate(shifts), beta)

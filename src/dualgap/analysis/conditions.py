@@ -102,7 +102,7 @@ def point_of(outcome: Outcome) -> tuple[Floats, Floats | None]:
         witness = witness_for(risk, answer.coef, answer.intercept, answer.dual_point)
         coef, x, z = witness.coef, witness.x, witness.z
     else:
-        coef, x = instance.risk.unit * found.point.coef, found.point.written[risk.size :]
+        coef, x = instance.risk.entry_units * found.point.coef, found.point.written[risk.size :]
         z = None if found.lower.z is None else instance.risk.units.multipliers(found.lower.z)
     if not instance.quadratic:
         assert z is not None
@@ -144,7 +144,7 @@ def _of_risk(instance: Instance) -> Conditions:
         np.where(np.arange(rules) < risk.cones.zero, -np.inf, 0), np.full(T.shape[1], -np.inf)
     )
     if risk.quadratic:
-        ridge = risk.by_model(risk.ridges)
+        ridge = risk.by_model(risk.curvature[: risk.models])
         W = _blocks(
             [[-sparse.diags_array(1 / ridge) @ risk.G.T, sparse.csr_array((size, T.shape[1]))]]
         )

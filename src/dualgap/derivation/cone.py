@@ -14,6 +14,7 @@ from dualgap.derivation.derived import Derived
 from dualgap.derivation.interior import Result, minimise
 from dualgap.proof.cones import Cones, Exponential, Power, SecondOrder, Semidefinite
 from dualgap.proof.program import ConeProgram
+from dualgap.proof.sizes import power_of_two
 
 
 class Point(NamedTuple):
@@ -26,14 +27,18 @@ class Point(NamedTuple):
 
 
 class Thin(NamedTuple):
-    """A program in `count` variables of its own, and then in x. The risk's are its `rows`."""
+    """A program in `count` variables of its own, and then in x. The risk's are its `rows`.
+
+    Its variables are the risk's divided by `units`, which take the kernels' sizes out of w and t.
+    """
 
     program: ConeProgram
     count: int
     rows: Indices
+    units: Floats
 
     def point(self, result: Result) -> Point:
-        own, x = np.split(result.v, [self.count])
+        own, x = np.split(self.units * result.v, [self.count])
         return Point(result.status, own, x, result.z[self.rows])
 
     def solve(self, seconds: float | None = None) -> Point:
@@ -46,6 +51,7 @@ def _extended(
     count: int,
     signed: Sequence[sparse.sparray] = (),
     norms: Sequence[sparse.sparray] = (),
+    units: Floats | None = None,
 ) -> Thin:
     """With more constraints: Sv ≥ 0 for each S in `signed`, and Nv in a second-order cone for `norms`."""
     cones, rows = program.cones, np.arange(len(program.b))
@@ -57,7 +63,9 @@ def _extended(
     b = np.zeros(A.shape[0])
     b[rows] = program.b
     cones = replace(cones, nonneg=cones.nonneg + inequalities, soc=(*cones.soc, *lengths))
-    return Thin(replace(program, A=A, b=b, cones=cones), count, rows)
+    units = np.ones(len(program.q)) if units is None else units
+    extended = replace(program, A=A, b=b, cones=cones)
+    return Thin(extended, count, rows, units)
 
 
 def _with_squares(program: ConeProgram, curvature: Floats) -> ConeProgram:
@@ -72,20 +80,26 @@ def on_subspace(risk: Derived, bases: Sequence[Floats]) -> Thin:
     For an LP, w is the non-negative weights of those functions.
     """
     blocks = [sparse.csr_array(basis.T) for basis in bases]
-    T = sparse.block_diag([*blocks, sparse.eye_array(len(risk.q))], "csr")
-    program, sizes = risk.program.substituted(T, np.zeros(T.shape[0])), list(map(len, bases))
-    count, every = sum(sizes), sparse.eye_array(T.shape[1], format="csr")
+    sizes = list(map(len, bases))
+    count, weights = sum(sizes), power_of_two(1 / risk.radii)
+    units = np.concatenate([np.repeat(weights, sizes), weights, np.ones(len(risk.q) - risk.models)])
+    T = sparse.block_diag([*blocks, sparse.eye_array(len(risk.q))], "csr") @ sparse.diags_array(
+        units
+    )
+    program, every = (
+        risk.program.substituted(T, np.zeros(T.shape[0])),
+        sparse.eye_array(len(units), format="csr"),
+    )
     if risk.ridged:
-        return _extended(
-            _with_squares(program, np.repeat(risk.curvature[: risk.models], sizes)), count
-        )
+        curvature = np.repeat(risk.curvature[: risk.models] * weights**2, sizes)
+        return _extended(_with_squares(program, curvature), count, units=units)
     own = np.split(np.arange(count), np.cumsum(sizes)[:-1])
     norms = [every[np.append(count + model, places)] for model, places in enumerate(own)]
     if not risk.quadratic:  # t ≥ Σw
         totals = [sparse.csr_array(2 * each[:1].toarray() - each.sum(axis=0)) for each in norms]
-        return _extended(program, count, [every[:count], *totals])
+        return _extended(program, count, [every[:count], *totals], units=units)
     lone = [each for each in norms if each.shape[0] == 1]
-    return _extended(program, count, lone, [each for each in norms if each.shape[0] > 1])
+    return _extended(program, count, lone, [each for each in norms if each.shape[0] > 1], units)
 
 
 def inward(cones: Cones, rows: int) -> Floats:
@@ -134,9 +148,14 @@ def nearest_dual(risk: Derived, beta: Floats, g: Floats, t: Floats) -> Point:
 
 def along(risk: Derived, beta: Floats, norms: Floats) -> Point:
     """The best multipliers whose β is a multiple of this one: g = Fw is relaxed to βᵀg ≤ ‖β‖ t."""
-    cuts = np.zeros((2 * risk.models, risk.size + len(risk.q)))
+    cuts, units = (
+        np.zeros((2 * risk.models, risk.size + len(risk.q))),
+        np.ones(risk.size + len(risk.q)),
+    )
     for model, span in enumerate(risk.spans):
-        cuts[model, span] = -beta[span] / (norms[model] or 1.0)
-        cuts[model, risk.size + model] = 1.0 * (norms[model] > 0)
-        cuts[risk.models + model, risk.size + model] = 1.0
-    return _extended(risk.program, risk.size, [sparse.csr_array(cuts)]).solve()
+        t = risk.size + model
+        units[t] = power_of_two(1 / risk.radii[model])
+        cuts[model, span] = -beta[span] / (norms[model] or 1.0) / units[t]
+        cuts[model, t], cuts[risk.models + model, t] = 1.0 * (norms[model] > 0), 1.0
+    program = risk.program.substituted(sparse.diags_array(units), np.zeros(len(units)))
+    return _extended(program, risk.size, [sparse.csr_array(cuts)], units=units).solve()

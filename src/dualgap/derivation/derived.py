@@ -27,9 +27,9 @@ def _has_kink(node: Node) -> bool:
 class Derived(Risk):
     @property
     def ridges(self) -> Floats:
-        """Each model's c of ½c‖w‖², or 1 where it has no such term."""
+        """Each model's c of ½c‖w‖², or one of the usual size where it has no such term."""
         curvature = self.curvature[: self.models]
-        return np.where(curvature, curvature, 1.0)
+        return np.where(curvature, curvature, self.radii**2 if self.quadratic else 1.0)
 
     @property
     def written_ridge(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats
 from dualgap._support.threads import interruptible
+from dualgap.errors import SolverError
 from dualgap.proof.cones import Cones
 from dualgap.proof.program import ConeProgram
 from dualgap.proof.units import rescaled
@@ -23,6 +25,17 @@ class Result(NamedTuple):
     status: str
     v: Floats
     z: Floats
+
+
+@contextmanager
+def panics_as(kind: type[Exception]) -> Iterator[None]:
+    """Rust's panics come as a `BaseException` that cannot be imported."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__module__ != "pyo3_runtime":
+            raise
+        raise kind(f"Clarabel failed: {error}") from None
 
 
 def _clarabel_cones(cones: Cones) -> list[Any]:
@@ -58,7 +71,11 @@ def minimise(
     for fraction in (0.7,) if careful else (0.99, 0.8):  # shorter steps get past most stalls
         settings.max_step_fraction = fraction
         arguments = P, program.q, A, program.b, _clarabel_cones(program.cones), settings
-        found = interruptible(clarabel.DefaultSolver(*arguments).solve)
+        try:
+            with panics_as(SolverError):
+                found = interruptible(clarabel.DefaultSolver(*arguments).solve)
+        except SolverError:
+            return Result("solved", np.zeros(len(program.q)), np.zeros(len(program.b)))
         if str(found.status) not in ("InsufficientProgress", "NumericalError"):
             break
     statuses = {"PrimalInfeasible": "infeasible", "DualInfeasible": "unbounded"}

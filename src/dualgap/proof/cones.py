@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import rel_entr
 
-from dualgap._support.arrays import Floats, Indices
+from dualgap._support.arrays import EPSILON, Floats, Indices
 from dualgap._support.lazy import cached_property
 
 # A move that would take an entry to zero stops this share short, where the cone's edge is vertical.
@@ -56,6 +56,10 @@ class Cone(ABC):
     @abstractmethod
     def moves(self, v: Floats, floor: float) -> list[Moves]:
         """The ways on from points in the cones. `floor` lets a point leave the boundary."""
+
+    def sizes(self, v: Floats) -> Floats:
+        """The size to which each entry's rounding is in proportion."""
+        return np.abs(v)
 
 
 class Free(Cone):
@@ -160,6 +164,10 @@ class Semidefinite(Cone):
         rows, columns = self.triangle
         return np.where(rows == columns, 1.0, math.sqrt(2))
 
+    def sizes(self, v: Floats) -> Floats:
+        """Eigenvalues are only known to the rounding of the largest entry."""
+        return np.abs(v).max(axis=1, keepdims=True)
+
     def _spectrum(self, v: Floats) -> tuple[Floats, Floats]:
         rows, columns = self.triangle
         matrices = np.zeros((len(v), rows[-1] + 1, rows[-1] + 1))
@@ -169,7 +177,7 @@ class Semidefinite(Cone):
     def clipped(self, v: Floats) -> Floats:
         (rows, columns), (values, Q) = self.triangle, self._spectrum(v)
         # An eigenvalue within its own rounding error of zero is left as it is.
-        lacking = -values * (values < -1e-15 * values[:, -1:])
+        lacking = -values * (values < -4 * EPSILON * values.shape[1] * values[:, -1:])
         added = np.einsum("kel,kl,kel->ke", Q[:, rows], lacking, Q[:, columns])
         return v + added * self._weights
 
@@ -179,7 +187,11 @@ class Semidefinite(Cone):
         for i, j in zip(rows, columns, strict=True):  # along (qᵢqⱼᵀ + qⱼqᵢᵀ)/2
             both = Q[:, rows, i] * Q[:, columns, j] + Q[:, rows, j] * Q[:, columns, i]
             room = values[:, i] if i == j else np.full(len(v), np.inf)
-            ease = np.maximum(values[:, i], values[:, j]) + floor * (i == j)
+            # The entry may be as large as √(λᵢλⱼ); beside a zero, a move's square is what counts.
+            ease = np.sqrt(values[:, i] * values[:, j]) + _SHORT**0.5 * (
+                values[:, i] + values[:, j]
+            )
+            ease = values[:, i] + floor if i == j else ease
             found.append(Moves(self.index, both * self._weights / 2, ease, room))
         return found
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Mask, dot
+from dualgap._support.arrays import EPSILON, Floats, Mask, dot, largest
 from dualgap.proof.cones import Free, Nonnegative
 from dualgap.proof.program import ConeProgram
 from dualgap.proof.projection import project
@@ -127,10 +127,16 @@ def is_negative(weights: Floats, ray: Floats) -> bool:
     return bool(dot(weights, ray) < -1e-9 * dot(np.abs(weights), np.abs(ray)))
 
 
+def cleaned(ray: Floats) -> list[Floats]:
+    """A solver's ray as it is, and without what it may still have of the point that it left."""
+    return [ray * (np.abs(ray) > trace * largest(ray)) for trace in (0.0, 1e-5, 1e-2)]
+
+
 def is_unbounded(program: ConeProgram, ray: Floats) -> bool:
     """Whether a direction near this one keeps every constraint and lowers the objective for ever."""
-    found = primal_point(replace(program, b=0 * program.b), ray, program.P)
-    return found is not None and is_negative(program.q, found)
+    directions = replace(program, b=0 * program.b)
+    found = (primal_point(directions, each, program.P) for each in cleaned(ray))
+    return any(each is not None and is_negative(program.q, each) for each in found)
 
 
 def is_infeasible(program: ConeProgram, ray: Floats) -> bool:

@@ -56,7 +56,7 @@ class Findings:
     @property
     def beta(self) -> Floats:
         """Every model's dual point."""
-        return self.lower.beta * self.risk.units.objective / self.risk.unit
+        return self.lower.beta * self.risk.dual_units
 
     @property
     def priced_gap(self) -> float:
@@ -128,7 +128,9 @@ def findings(
         upper = upper._replace(valid=False)  # a model with an intercept is outside such a primal
 
     models = [
-        Model(*(risk.unit * each[span].reshape(g.shape) for each in (witness.coef, point.g)))
+        Model(
+            *((risk.entry_units * each)[span].reshape(g.shape) for each in (witness.coef, point.g))
+        )
         for span, g in zip(risk.spans, risk.reading.g, strict=True)
     ]
     doubt = difference(risk.reading, point.values, point.neighbours(1e-12), models)

@@ -18,6 +18,7 @@ from dualgap.gram import Gram
 from dualgap.proof.feasibility import (
     Conditions,
     DualPoint,
+    cleaned,
     dual_point,
     dual_value,
     is_negative,
@@ -75,33 +76,36 @@ def _feasible(
     """
     exempt, own = risk.size + risk.models, slice(risk.size, risk.size + risk.models)
     limited, h = program.P.diagonal()[own] == 0, program.q[: risk.size]
-    first = point = dual_point(program, near, exempt)
-    for margin in (1e-13, 1e-11, 1e-9, 1e-7, None):
+    point, idle = dual_point(program, near, exempt), np.zeros(risk.models, bool)
+    for margin in (1e-13, 1e-11, 1e-9, 1e-7, 0.0, 0.0):
         if point is None:
             break
         beta, limits = -(risk.G.T @ point.z + h), residual(program, point)[own]
         norms, errors, outputs = norms_of(beta)
-        broken = limited & (norms + errors > limits)
+        norms, errors = norms * ~idle, errors * ~idle
+        broken = limited & ~idle & (norms + errors > limits)
         if not broken.any():
             return point, norms, errors
-        if margin is None or (limits[broken] <= 1e-3 * norms[broken]).any():
-            break
-        spare = 2 * errors + margin * norms
-        cuts = _tangent_cuts if risk.quadratic else _shrinking
-        extra = cuts(risk, program, limited, _Dual(beta, outputs, norms, limits, spare))
-        point = dual_point(program, point, exempt, extra)
-    if first is None:
-        return None
+        # Where r is all but zero, or the norm cannot be brought under it, Fᵀβ is made zero.
+        dual = _Dual(beta, outputs, norms, limits, spare=2 * errors + margin * norms)
+        for hopeless in broken & (limits <= 1e-3 * norms) if margin else broken, broken:
+            extra = _conditions(risk, program, dual, limited & ~(idle | hopeless), idle | hopeless)
+            moved = dual_point(program, point, exempt, extra)
+            if moved is not None or (hopeless == broken).all():
+                break
+        point, idle = moved, idle | hopeless
+    return None
 
-    # Otherwise r is all but zero, and Fᵀβ must be zero.
-    norms, errors, _ = norms_of(-(risk.G.T @ first.z + h))
-    idle = limited & (norms + errors > (1 - 1e-6) * residual(program, first)[own])
-    point = dual_point(program, first, exempt, _no_model(risk, program, idle))
-    if point is None:
-        return None
-    norms, errors, _ = norms_of(-(risk.G.T @ point.z + h))
-    within = norms + errors <= residual(program, point)[own]
-    return (point, norms * ~idle, errors * ~idle) if (within | idle | ~limited).all() else None
+
+def _conditions(risk: Risk, program: ConeProgram, dual: _Dual, limited: Mask, idle: Mask) -> Conditions:
+    cuts = _tangent_cuts if risk.quadratic else _shrinking
+    first, second = cuts(risk, program, limited, dual), _no_model(risk, program, idle)
+    return Conditions(
+        equal=sparse.vstack([first.equal, second.equal], "csr"),
+        totals=np.append(first.totals, second.totals),
+        above=sparse.vstack([first.above, second.above], "csr"),
+        least=np.append(first.least, second.least),
+    )
 
 
 class _Dual(NamedTuple):
@@ -229,9 +233,10 @@ def least_norm(risk: Risk, ray: Floats) -> tuple[float, Floats]:
     def norms_of(beta: Floats) -> tuple[Floats, Floats, Floats]:
         return risk.dual_norms(beta, 0 * beta)
 
-    found = _feasible(risk, program, near, norms_of)
-    if found is not None and is_negative(program.b, found[0].z):
-        return math.inf, found[0].z
+    for each in cleaned(ray):
+        found = _feasible(risk, program, near._replace(z=each), norms_of)
+        if found is not None and is_negative(program.b, found[0].z):
+            return math.inf, found[0].z
     point = dual_point(program, near, own.stop)
     if point is None or not is_negative(program.b, point.z):
         return 0.0, ray

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -83,6 +85,21 @@ def with_sums_named(problem: cp.Problem) -> cp.Problem:
     return cp.Problem(objective, rules + definitions)
 
 
+@contextmanager
+def _stating() -> Iterator[None]:
+    try:
+        yield
+    except (
+        cp.SolverError,
+        cp.DCPError,
+        cp.error.ParameterError,
+        NotImplementedError,
+        ValueError,
+        TypeError,
+    ) as error:
+        raise InputError(f"CVXPY cannot turn this problem into cones: {error!r}") from error
+
+
 class Canonical:
     """`program` is a minimisation as CVXPY hands it to a cone solver.
 
@@ -92,7 +109,7 @@ class Canonical:
 
     def __init__(self, problem: cp.Problem, leading: list[cp.Variable]) -> None:
         self._problem = with_sums_named(problem)
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        with _stating(), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter(
                 "ignore"
             )  # they are about CVXPY's own choices of backend and cones
@@ -142,7 +159,8 @@ class Canonical:
         for rule in self._problem.constraints:
             if found.get(rule.id) is not None:
                 rule.save_dual_value(found[rule.id])
-                prices[rule.id] = np.array(rule.dual_variables[0].value)[()]
+                if (value := rule.dual_variables[0].value) is not None:
+                    prices[rule.id] = np.array(value)[()]
         return prices
 
 

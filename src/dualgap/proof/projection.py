@@ -14,7 +14,8 @@ from dualgap._support.arrays import EPSILON, Floats, Mask, largest
 from dualgap._support.threads import blas_limit
 from dualgap.proof.cones import Cone, clipped
 
-_MOST_STEPS = 30
+_MOST_STEPS = 20
+_TRACES = (0.0, 1e-8)
 # Entries on a cone's boundary stay there for the first steps. Then they may leave, ever more easily.
 _FLOORS = (0.0, 0.0, 0.0, 1e-12, 1e-12, 1e-12, 1e-9, 1e-9, 1e-9, 1e-6)
 # Keeps the normal equations solvable when some equalities follow from others.
@@ -28,35 +29,48 @@ def closed(residual: Floats, terms: Floats, lengths: Floats | int) -> Mask:
     return np.abs(residual) <= (32 + 2 * np.sqrt(lengths)) * EPSILON * terms
 
 
-def meets(E: sparse.csr_array, e: Floats, v: Floats) -> Mask:
+def _meets(cones: list[Cone], E: sparse.csr_array, e: Floats, v: Floats) -> Mask:
     """Whether each equality of Ev = e holds to the rounding of its own terms."""
-    return closed(E @ v - e, abs(E) @ np.abs(v) + np.abs(e), np.diff(E.indptr))
+    sizes = np.zeros(len(v))
+    for cone in cones:
+        sizes[cone.index] = cone.sizes(v[cone.index])
+    return closed(E @ v - e, abs(E) @ sizes + np.abs(e), np.diff(E.indptr))
 
 
 def project(cones: list[Cone], E: sparse.csr_array, e: Floats, v: Floats) -> Floats | None:
     """A point near v that is in the cones and has Ev = e; or None if none was found."""
     if not np.isfinite(v).all():
         return None
+    # An interior-point method leaves traces where there should be zeros, which are hard to balance.
+    for trace in _TRACES:
+        if (found := _descend(cones, E, e, v * (np.abs(v) > trace * largest(v)))) is not None:
+            return found
+    return None
+
+
+def _descend(cones: list[Cone], E: sparse.csr_array, e: Floats, v: Floats) -> Floats | None:
+    """Newton's method: the shortest moves along the cones that close the equalities, and a clip."""
     v = clipped(cones, v)
     size, first_terms = max(largest(v), largest(e)), abs(E) @ np.abs(v)
     blocked: Mask | None = None
     for count in range(_MOST_STEPS):
-        open_ = ~meets(E, e, v)
+        open_ = ~_meets(cones, E, e, v)
         if not open_.any():
             return v
         # Terms that must sum to zero, and only shrink towards it, are zero.
         terms = abs(E) @ np.abs(v)
-        vanishing = open_ & (e == 0) & (terms <= 1e-8 * first_terms + 1e-20 * size)
+        vanishing = open_ & (e == 0) & (terms <= 1e-8 * first_terms + 1e-16 * size)
         if vanishing.any():
             v = clipped(cones, v * (abs(E).T @ vanishing == 0))
-            if meets(E, e, v).all():
+            if not (open_ := ~_meets(cones, E, e, v)).any():
                 return v
         floor = size * _FLOORS[min(count, len(_FLOORS) - 1)]
         directions, ease, room = _frame(cones, v, floor)
         if blocked is None or count % 3 == 0:
             blocked = np.zeros(len(ease), bool)
+        # Closed equalities keep their rounding, as chasing it would upset those with tiny terms.
         root = sparse.diags_array(np.sqrt(ease * ~blocked))
-        step = root @ _least_norm(sparse.csr_array(E @ directions @ root), e - E @ v)
+        step = root @ _least_norm(sparse.csr_array(E @ directions @ root), (e - E @ v) * open_)
         blocked |= step < -room
         v = clipped(cones, v + directions @ np.maximum(step, -room))
         if not largest(v) < 1e6 * size:

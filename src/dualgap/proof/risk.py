@@ -8,7 +8,6 @@ the dual cones give β = −(Gᵀz + h).
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -75,16 +74,19 @@ class Risk:
         self.places = {key: each - self.size for key, each in self._canonical.places.items()}
         program = self._without_idle_intercepts(self._canonical.program)
         self.units = Units.as_written(program)
+        diagonals = np.array([largest(gram.diagonal) or 1.0 for gram in grams])
+        #: How large each model's values can be for a norm of one.
+        self.radii = np.sqrt(diagonals) if self.quadratic else diagonals
         if standard:
-            radius = math.sqrt(max(largest(gram.diagonal) for gram in grams)) or 1.0
-            layout = Layout(self.size, self.models, radius ** (2 - self.quadratic), self.rows)
-            program, self.units = standardised(program, layout)
+            program, self.units = standardised(program, Layout(self.spans, self.radii, self.rows))
         self.program, self.cones, self.offset = program, program.cones, program.offset
         self.G, self.A, self.b = program.A[:, : self.size], program.A[:, self.size :], program.b
         self.h, self.q = np.split(program.q, [self.size])
         self.P = program.P[self.size :, self.size :]
-        #: What g, t and the coefficients are multiplied by to be as written.
-        self.unit = float(self.units.columns[0, 0])
+        #: What each entry of g, and of the coefficients, is multiplied by to be as written.
+        self.entry_units = self.units.columns.diagonal()[: self.size]
+        #: That of the first model.
+        self.unit = float(self.entry_units[0])
 
     def _without_idle_intercepts(self, program: ConeProgram) -> ConeProgram:
         """In a centred sum of f, the intercept's factor is zero but for rounding. It is made zero,
@@ -178,6 +180,11 @@ class Risk:
         slack = (entries.col >= self.models) & (self.q[entries.col] != 0) & (entries.data != 0)
         np.minimum.at(prices, entries.row[slack], np.abs(self.q[entries.col] / entries.data)[slack])
         return np.nan_to_num(prices, posinf=0.0)
+
+    @property
+    def dual_units(self) -> Floats:
+        """What each entry of β is multiplied by to be as written."""
+        return self.units.objective / self.entry_units
 
     def beta(self, z: Floats) -> Floats:
         return -(self.G.T @ z + self.h)

@@ -106,22 +106,59 @@ class Spread:
         counts, totals = (self._squares != 0).T @ (1.0 * (rows > 0)), self._squares.T @ weights
         return np.sqrt(counts / np.where(totals > 0, totals, np.inf))
 
-    def __call__(self, columns: Floats, wanted: Mask | None = None) -> Floats:
-        """It stops once one of the `wanted` variables has a size. Any that nothing reaches stay 0."""
-        columns = columns.copy()
+    def _step(self, columns: Floats, guess: bool) -> Floats:
+        """The sizes that follow next: by the rows, or failing that by a guess, or by a demand."""
+        ways = [(False, False), (False, True), (True, True)] if guess else [(False, False)]
+        for seeded, guessed in ways:
+            found = self._columns(self.rows(columns, seeded=seeded, guess=guessed)) * (columns == 0)
+            if found.any():
+                break
+        return found
+
+    def _spread(self, columns: Floats, guess: bool, wanted: Mask | None = None) -> Floats:
         for _ in range(_MOST_ROUNDS):
             if columns.all() or (wanted is not None and columns[wanted].any()):
                 break
-            for seeded, guess in (False, False), (False, True), (True, True):
-                found = self._columns(self.rows(columns, seeded=seeded, guess=guess)) * (
-                    columns == 0
-                )
-                if found.any():
-                    break
-            if not found.any():
+            if not (found := self._step(columns, guess)).any():
                 break
-            columns += found
+            columns = columns + found
         return columns
+
+    def until(self, wanted: Mask) -> Floats:
+        """Sizes that spread from the demands alone, until one of these variables has one."""
+        return self._spread(np.zeros(len(wanted)), guess=True, wanted=wanted)
+
+    def __call__(self, columns: Floats) -> Floats:
+        """Any variable that nothing reaches stays at 0.
+
+        Where the rows leave a choice, as x²/v does between v and its epigraph, the other way to
+        make it is that each term matters in the objective. The better balanced way is taken.
+        """
+        program, known = self._shape.program, self._spread(columns, guess=False)
+        guessed, total = self._spread(known, guess=True), costs(program, known).sum()
+        if known.all() or not total:
+            return guessed
+        priced = self._spread(sized_by_cost(program, known, total / 4), guess=True)
+        return min(guessed, priced, key=self._imbalance)
+
+    def _imbalance(self, columns: Floats) -> float:
+        """Σ log² of each term's share of its row, or of the objective."""
+        terms = sparse.csr_array(self._squares @ sparse.diags_array(columns**2))
+        totals = np.repeat(terms.sum(axis=1), np.diff(terms.indptr))
+        own = costs(self._shape.program, columns) ** 2
+        shares = np.append(terms.data / np.where(totals, totals, 1.0), own / own.sum())
+        return float(np.square(_log(shares)).sum())
+
+
+def costs(program: ConeProgram, sizes: Floats) -> Floats:
+    """Each variable's term in the objective."""
+    return np.abs(program.q) * sizes + program.P.diagonal() * sizes**2 / 2
+
+
+def sized_by_cost(program: ConeProgram, sizes: Floats, cost: float) -> Floats:
+    """With each variable of unknown size as large as it must be to have this cost, if it has any."""
+    steepness = np.maximum(np.abs(program.q) / cost, np.sqrt(program.P.diagonal() / cost))
+    return np.where(sizes > 0, sizes, 1 / np.where(steepness > 0, steepness, np.inf))
 
 
 def row_norms(matrix: sparse.csr_array) -> Floats:

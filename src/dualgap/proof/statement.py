@@ -76,6 +76,10 @@ def plain(problem: cp.Problem) -> cp.Problem:
             return value
         if isinstance(node, kinds().power) and not node.is_constant():
             return _exact_power(node, rewrite(node.args[0]), added)
+        if isinstance(node, kinds().quad_over_lin) and not node.ndim:
+            return cp.sum(
+                rewrite.arguments(node)
+            )  # or CVXPY gives its cone a shape that `log` refuses
         return None
 
     rewrite = Rewriter(replace)

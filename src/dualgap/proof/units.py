@@ -20,6 +20,8 @@ from dualgap.proof.sizes import (
     Shape,
     Spread,
     balanced,
+    costs,
+    sized_by_cost,
     power_of_two,
     row_norms,
     unrotated,
@@ -34,14 +36,22 @@ _NOISE = 64 * EPSILON
 
 
 class Layout(NamedTuple):
-    """The first `outputs` variables are models' values, and the next `norms` their norms, which
-    share one unit. `radius` is the root of the largest k(x, x), and `rows` counts the training rows.
+    """The first variables are the models' values, in `spans`, and then come their norms.
+
+    `radii` has how large each model's values can be for a norm of one. `rows` counts the training rows.
     """
 
-    outputs: int
-    norms: int
-    radius: float
+    spans: list[slice]
+    radii: Floats
     rows: int
+
+    @property
+    def outputs(self) -> int:
+        return self.spans[-1].stop
+
+    @property
+    def norms(self) -> slice:
+        return slice(self.outputs, self.outputs + len(self.spans))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +83,10 @@ def standardised(program: ConeProgram, layout: Layout) -> tuple[ConeProgram, Uni
     shape, mixing, origin = _centred(shape, layout)
     sizes = _column_sizes(shape, layout)
     objective = _objective_size(shape.program, sizes, layout)
-    sizes = _sized_by_cost(shape.program, sizes, objective)
+    sizes = sized_by_cost(shape.program, sizes, objective)
+    sizes[sizes == 0] = sizes[0]
     units = sizes.copy()
-    units[: layout.outputs + layout.norms] = sizes[0]
+    units[layout.norms] = [sizes[span.start] for span in layout.spans]  # so that K is as it was
     scaled, own = _scaled(shape, rotation, sizes, units, objective)
     return scaled, replace(own, columns=sparse.csr_array(mixing @ own.columns), origin=origin)
 
@@ -86,10 +97,10 @@ def rescaled(program: ConeProgram, v: Floats | None = None) -> tuple[ConeProgram
     if v is None:
         sizes = Spread(shape)(np.zeros(len(program.q)))
         sizes = np.where(sizes > 0, sizes, upper_quartile(sizes) or 1.0)
-        objective = upper_quartile(_costs(program, sizes))
+        objective = upper_quartile(costs(program, sizes))
     else:
         sizes = np.maximum(np.abs(v), (upper_quartile(np.abs(v)) or 1.0) / 30)
-        objective = max(abs(program.value(v)), 1e-6 * _costs(program, np.abs(v)).sum()) / 10
+        objective = max(abs(program.value(v)), 1e-6 * costs(program, np.abs(v)).sum()) / 10
     return _scaled(shape, rotation, sizes, sizes, objective or 1.0)
 
 
@@ -109,63 +120,87 @@ def _centred(shape: Shape, layout: Layout) -> tuple[Shape, sparse.csr_array, Flo
     demands = shape.demands > 0
     rows = np.flatnonzero((strength > 0) & (demands | (program.b == 0)))
     lengths = np.bincount(program.A[rows].indices, minlength=count)
-    lengths[: layout.outputs + layout.norms] = 0
+    lengths[: layout.norms.stop] = 0
     long = np.flatnonzero(lengths >= max(3, layout.rows / 16))[:_MOST_CENTRED]
     elsewhere = np.bincount(program.A[np.flatnonzero(strength == 0)].indices, minlength=count)
     free = (elsewhere[long] == 0) & (np.diff(program.P.indptr)[long] == 0)
     long, bases = np.append(long[free], long[~free]), int(free.sum())
     block = program.A[rows][:, long].toarray() / strength[rows, None]
 
-    mixing, origin = np.eye(len(long)), np.zeros(count)
+    mixing, origin, sizes = np.eye(len(long)), np.zeros(count), np.abs(block)
     for place in range(1, len(long)):
         earlier = min(place, bases)
-        shares = _explained(block[:, :earlier], block[:, place])
-        terms = np.abs(block[:, :earlier]) @ np.abs(shares) + np.abs(block[:, place])
-        block[:, place] = without_noise(block[:, place] - block[:, :earlier] @ shares, terms)
+        errors = sizes @ np.abs(mixing[:, :earlier])
+        shares = _explained(block[:, :earlier], errors, block[:, place])
         mixing[:, place] -= mixing[:, :earlier] @ shares
-    wanted = (program.b[rows] / strength[rows])[demands[rows]]
-    origin[long] = mixing[:, :bases] @ _explained(block[demands[rows], :bases], wanted)
+        if not shares.any():
+            continue
+        terms = sizes @ np.abs(mixing[:, place])
+        mixing[:, place] *= np.abs(mixing[:, place]) * sizes.max(axis=0) > _NOISE * largest(terms)
+        left = block[:, place] - block[:, :earlier] @ shares
+        block[:, place] = left * (largest(left) > _NOISE * largest(terms))
+        if not block[:, place].any():  # no row will give it a size, so its terms are made to be one
+            mixing[:, place] /= power_of_two(largest(terms))
+    demanding = demands[rows]
+    errors = sizes[demanding] @ np.abs(mixing[:, :bases])
+    wanted = (program.b[rows] / strength[rows])[demanding]
+    origin[long] = mixing[:, :bases] @ _explained(block[demanding, :bases], errors, wanted)
 
-    at, of = np.nonzero(np.triu(mixing, 1))
-    added = sparse.csr_array((mixing[at, of], (long[at], long[of])), (count, count))
-    T = sparse.csr_array(sparse.eye_array(count) + added)
-    if len(at) or origin.any():
+    at, of = np.nonzero(mixing)
+    others = sparse.diags_array(1.0 * ~np.isin(np.arange(count), long))
+    T = sparse.csr_array(
+        others + sparse.csr_array((mixing[at, of], (long[at], long[of])), (count, count))
+    )
+    if len(at) > len(long) or origin.any():
         moved = program.substituted(T, origin)
         A = moved.A.multiply(abs(moved.A) > _NOISE * (abs(program.A) @ abs(T)))
-        q = without_noise(moved.q, abs(T).T @ np.abs(program.q))
+        # A column that the others explain wholly has their errors in its cost.
+        emptied = abs(A).sum(axis=0) == 0
+        q = without_noise(moved.q, abs(T).T @ np.abs(program.q) * np.where(emptied, 1e4, 1.0))
         b = without_noise(moved.b, np.abs(program.b) / 16)
         program = replace(moved, A=sparse.csr_array(A), q=q, b=b)
     return shape._replace(program=program), T, origin
 
 
-def _explained(columns: Floats, target: Floats) -> Floats:
-    """The least-squares shares of the columns in the target, if they explain nearly all of it."""
+def _explained(columns: Floats, terms: Floats, target: Floats) -> Floats:
+    """The least-squares shares of the columns in the target, if they explain nearly all of it.
+
+    `terms` has the sizes of what was added up to give the columns.
+    """
     shares, norms = np.zeros(columns.shape[1]), np.linalg.norm(columns, axis=0)
     if not (norms.any() and target.any()):
         return shares
-    norms[norms == 0] = np.inf
+    used = norms > 0
     with blas_limit(1):
-        for _ in range(2):  # the second round corrects the first's rounding
-            shares += np.linalg.lstsq(columns / norms, target - columns @ shares)[0] / norms
-    shares *= np.abs(shares) * np.where(shares, norms, 0.0) > EPSILON * np.linalg.norm(target)
+        for _ in range(3):  # later rounds correct the first's rounding, and drop shares of noise
+            left = target - columns @ shares
+            shares[used] += (
+                np.linalg.lstsq(columns[:, used] / norms[used], left, 1e-10)[0] / norms[used]
+            )
+            used &= np.abs(shares) * norms > _NOISE * np.linalg.norm(terms @ np.abs(shares))
+            shares *= used
     return shares * (largest(target - columns @ shares) < _NEARLY_ALL * largest(target))
 
 
 def _column_sizes(shape: Shape, layout: Layout) -> Floats:
     """The outputs are as large as the constraints demand, or else as the objective makes them."""
-    program, spread, (outputs, norms) = shape.program, Spread(shape), layout[:2]
+    program, spread, first = shape.program, Spread(shape), layout.spans[0]
 
     def spread_from(size: float) -> Floats:
+        """A further model's size is found from the first's, as any variable's is."""
         known = np.zeros(len(program.q))
-        known[:outputs], known[outputs : outputs + norms] = size, size / layout.radius
+        for model, span in enumerate(layout.spans):
+            own = size if model == 0 else upper_quartile(spread(known)[span]) or size
+            known[span] = power_of_two(own)
+            known[layout.outputs + model] = own / layout.radii[model]
         return spread(known)
 
-    strength = row_norms(program.A[:, :outputs])
+    strength = row_norms(program.A[:, first])
     strength[strength == 0] = np.inf
     size = upper_quartile(shape.demands / strength)
     if not size:
-        wanted = np.arange(len(program.q)) < outputs
-        size = upper_quartile(spread(np.zeros(len(program.q)), wanted)[:outputs])
+        wanted = np.arange(len(program.q)) < first.stop
+        size = upper_quartile(spread.until(wanted)[first])
     if not size:  # the least of −Lφ + Qφ² is at φ = L/2Q, unless a limit comes first
         sizes = spread_from(1.0)
         linear, quadratic = np.abs(program.q) @ sizes, program.P.diagonal() @ sizes**2
@@ -173,28 +208,18 @@ def _column_sizes(shape: Shape, layout: Layout) -> Floats:
         limits = np.abs(program.b) / np.where(rows > 0, rows, np.inf)
         balance = linear / quadratic / np.sqrt(layout.rows) if linear and quadratic else np.inf
         size = min(balance, limits[limits > 0].min(initial=np.inf))
-    return spread_from(float(power_of_two(size)) if size < np.inf else 1.0)
-
-
-def _costs(program: ConeProgram, sizes: Floats) -> Floats:
-    return np.abs(program.q) * sizes + program.P.diagonal() * sizes**2 / 2
+    return spread_from(size if size < np.inf else 1.0)
 
 
 def _objective_size(program: ConeProgram, sizes: Floats, layout: Layout) -> float:
     """One row's loss; or less where that dwarfs the penalty, as the loss may then nearly vanish."""
-    costs = _costs(program, sizes)
-    penalty = costs[layout.outputs : layout.outputs + layout.norms].sum()
-    costs[layout.outputs : layout.outputs + layout.norms] = 0.0
-    loss = costs.sum() / layout.rows
+    terms = costs(program, sizes)
+    penalty = terms[layout.norms].sum()
+    terms[layout.norms] = 0.0
+    loss = terms.sum() / layout.rows
     if loss and penalty:
         return float(np.clip(np.sqrt(loss * penalty), loss / 100, loss))
     return float(loss or penalty or 1.0)
-
-
-def _sized_by_cost(program: ConeProgram, sizes: Floats, objective: float) -> Floats:
-    """A variable that no row gave a size is as large as it must be to matter in the objective."""
-    steepness = np.maximum(np.abs(program.q) / objective, np.sqrt(program.P.diagonal() / objective))
-    return np.where(sizes > 0, sizes, 1 / np.where(steepness > 0, steepness, 1.0))
 
 
 def _scaled(

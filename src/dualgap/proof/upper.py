@@ -16,6 +16,8 @@ from dualgap.proof.risk import Risk, Witness
 #: A constraint counts as met if moving the variables by this share of their size could meet it.
 TOLERANCE = 1e-8
 _PROBES = 4
+# In standard units. A wild answer does not widen its own tolerance any further.
+_LARGEST_SIZE = 10.0
 
 
 class Upper(NamedTuple):
@@ -48,16 +50,18 @@ class Point:
         """
         risk, random = self._risk, np.random.default_rng(0)
         shifted = risk.reading.models[0].b is not None  # then g's own level means nothing
-        size = max(np.ptp(self.g) if shifted else largest(self.g), min(largest(self.x), 1.0))
-        moves = np.append(share * size + self.noise, np.full(len(self.x), share * size))
+        spread = np.ptp(self.g) if shifted else largest(self.g)
+        size = min(max(spread, min(largest(self.x[risk.models :]), 1.0)), _LARGEST_SIZE)
+        sizes = np.full(risk.size + len(self.x), size)
+        sizes[risk.size : risk.size + risk.models] = self.x[: risk.models]
+        moves = share * sizes + np.append(self.noise, np.zeros(len(self.x)))
         for _ in range(_PROBES):
-            standard, written = random.uniform(0.5, 1, (2, len(moves))) * random.choice(
-                [-1, 1], (2, len(moves))
+            shape = 2, len(moves)
+            standard, rounding = random.uniform(0.5, 1, shape) * random.choice([-1, 1], shape)
+            moved = self.written * (1 + 8 * EPSILON * rounding)
+            yield Evaluation(
+                risk.terms, risk.values(moved + risk.units.columns @ (moves * standard))
             )
-            moved = self.written * (1 + 8 * EPSILON * written) + risk.units.columns @ (
-                moves * standard
-            )
-            yield Evaluation(risk.terms, risk.values(moved))
 
 
 def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None = None) -> Upper:
@@ -100,4 +104,7 @@ def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None 
     )
     rounding = 1.5 * dot(slopes, point.noise) + 8 * EPSILON * terms
     rounding += 6 * EPSILON * size * summed_error(slopes) * bool(witness.coef.any() or hidden.any())
-    return Upper(value + charge, rounding + max(charge, doubt), valid and math.isfinite(charge))
+    # Where rounding could hide a violation as costly as the whole objective, nothing is bounded.
+    hopeless = bool(broken) and rounding > 1e-3 * max(abs(value), 1.0)
+    charge = max(charge, doubt)
+    return Upper(value + charge, rounding, valid and not hopeless and math.isfinite(charge))
