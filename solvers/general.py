@@ -22,14 +22,16 @@ from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.derivation.dual import NO_DUAL
-from dualgap.derivation.interior import attempts, panics_as
+from dualgap.derivation.engines import ENGINES, attempts, panics_as
 from dualgap.errors import InputError, NoOptimumError, SolverError
 from dualgap.proof.feasibility import enclosure, is_infeasible, is_unbounded
 from dualgap.proof.models import LinearModel
 from dualgap.proof.program import Canonical, with_sums_named
+from dualgap.proof.risk import Witness
 from dualgap.proof.statement import plain
 from dualgap.solvers.base import Solver
-from dualgap.solvers.derived.basis import from_dual_point
+from dualgap.solvers.derived.basis import Basis, answer_of, from_dual_point
+from dualgap.solvers.derived.explicit import is_small
 from dualgap.solvers.statement import is_explicit, statement
 
 _TIME_LIMITS = {
@@ -117,9 +119,14 @@ def run(
         try:
             with panics_as(cp.SolverError):
                 interruptible(solve)
-        except (cp.SolverError, ValueError):  # a status that CVXPY does not know is a ValueError
+        except (
+            cp.SolverError,
+            ValueError,
+            AssertionError,
+        ):  # CVXPY raises the last two on odd results
             return False
     values = [variable.value for variable in problem.variables()]
+    values = [each.data if sparse.issparse(each) else each for each in values]
     return all(value is not None and np.isfinite(value).all() for value in values)
 
 
@@ -204,10 +211,25 @@ class Cvxpy(Solver):
                 self._read(task, problem, models, scale),
                 stop=stops.get(problem.status, Stop.INACCURATE),
                 iterations=int(problem.solver_stats.num_iters or 0),
-                objective=scale * float(problem.objective.value) * self._sign,
+                objective=scale * float(problem.solution.opt_val) * self._sign,
             )
+        yield from self._in_standard_units(task)
         if self.solver.upper() == "CLARABEL":
             yield self.enclosed(task)[2]
+
+    def _in_standard_units(self, task: Task) -> Iterator[Answer]:
+        """For a primal of one's own, the same solver on the cone program that the proof reads."""
+        instance, engine = task.instance, ENGINES.get(self.solver.lower())
+        if engine and self.side == "primal" and instance.derives and is_small(instance):
+            basis = Basis(instance.risk)
+            basis.complete()
+            thin = basis.program()
+            if (result := engine(thin.program, task.seconds_left)).status == "solved":
+                point, value = thin.point(result), thin.program.value(result.v)
+                answer = answer_of(task, Witness(basis.coef(point.own), point.x, point.z), 1)
+                yield replace(
+                    answer, stop=Stop.INACCURATE, objective=value * instance.risk.units.objective
+                )
 
     @property
     def _sign(self) -> float:

@@ -13,7 +13,15 @@ import primals
 import pytest
 from support import with_own_box
 
-from dualgap import ConvergenceWarning, InputError, SolverError, cross_check, kernels, solve
+from dualgap import (
+    ConvergenceWarning,
+    InfeasibleError,
+    InputError,
+    SolverError,
+    cross_check,
+    kernels,
+    solve,
+)
 from dualgap import formulations as F
 
 TRIALS = int(os.environ.get("DUALGAP_TRIALS", 300))
@@ -67,15 +75,15 @@ def draw(seed):
 
 
 def audit_in_80_digits(seed):
-    """The largest share of its stated rounding that a bound was off by."""
+    """The largest share of its stated rounding that a bound was off by; None if it was refused."""
     formulation, X, y, given = draw(seed)
     goal = [{}, {"tol": 1e-3}, {"gap": 1e-10}][seed // 12 % 3]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         try:
             solution = solve(formulation, X, y, **given, **goal, max_iter=20_000)
-        except (InputError, SolverError):
-            return 0.0
+        except InfeasibleError:
+            return None
     assert solution.converged or any(each.category is ConvergenceWarning for each in caught)
     point = formulation.repair(solution.dual_point, y, given["sample_weight"])
     K, s, y = exact.gram(given["kernel"], X), exact.exact(given["sample_weight"]), exact.exact(y)
@@ -107,35 +115,50 @@ def audit_in_80_digits(seed):
     return float(error) / (found.rounding or 1)
 
 
-@pytest.mark.parametrize("seed", range(TRIALS))
-def test_both_bounds_hold_in_80_digits(seed):
-    audit_in_80_digits(seed)
+def batches(count, size):
+    """Seeds in runs long enough to require that most of their draws are solved."""
+    return [range(start, start + size) for start in range(0, count, size)]
+
+
+@pytest.mark.parametrize("seeds", batches(TRIALS, 50), ids=str)
+def test_both_bounds_hold_in_80_digits(seeds):
+    audited = [seed for seed in seeds if audit_in_80_digits(seed) is not None]
+    assert len(audited) >= 0.8 * len(seeds)
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("seed", sorted({*range(TRIALS // 5), 152, 188, 887, 1402}))
-def test_derived_bounds_never_cross_those_written_by_hand(seed):
-    formulation, X, y, given = draw(seed)
-    for restate in [primals.alone, *[with_own_box] * formulation.quadratic]:
-        try:
-            known = solve(formulation, X, y, **given, gap=1e-12, max_iter=20_000).certificate
-            found = solve(restate(formulation), X, y, **given, max_iter=20_000).certificate
-        except (InputError, SolverError):
-            continue
-        assert not found.primal + found.rounding < known.dual - known.rounding
-        assert not found.dual - found.rounding > known.primal + known.rounding
+@pytest.mark.parametrize("seeds", [*batches(TRIALS // 5, 20), [152, 188, 887, 1402]], ids=str)
+def test_derived_bounds_never_cross_those_written_by_hand(seeds):
+    compared = set()
+    for seed in seeds:
+        formulation, X, y, given = draw(seed)
+        for restate in [primals.alone, *[with_own_box] * formulation.quadratic]:
+            try:
+                known = solve(formulation, X, y, **given, gap=1e-12, max_iter=20_000).certificate
+                found = solve(restate(formulation), X, y, **given, max_iter=20_000).certificate
+            except (InputError, SolverError):
+                continue
+            compared.add(seed)
+            assert not found.primal + found.rounding < known.dual - known.rounding, seed
+            assert not found.dual - found.rounding > known.primal + known.rounding, seed
+    assert len(compared) >= 0.7 * len(seeds)
 
 
 @pytest.mark.parametrize(
-    ("seed", "alone"),
-    [(10**6 + n, False) for n in range(TRIALS // 10)]
-    + [(seed, True) for seed in sorted({*range(TRIALS // 25), 613})],
+    ("seeds", "alone"),
+    [([10**6 + n for n in seeds], False) for seeds in batches(TRIALS // 10, 10)]
+    + [([*seeds, 613], True) for seeds in batches(TRIALS // 25, 12)],
 )
-def test_no_route_is_blamed_for_the_data(seed, alone):
-    formulation, X, y, given = draw(seed)
-    formulation = primals.alone(formulation) if alone else formulation
-    try:
-        report = cross_check(formulation, X, y, **given)
-    except InputError:
-        return
-    assert "DISAGREES" not in {route.status for route in report.routes}, report
+def test_no_route_is_blamed_for_the_data(seeds, alone):
+    checked = 0
+    for seed in seeds:
+        formulation, X, y, given = draw(seed)
+        try:
+            report = cross_check(
+                primals.alone(formulation) if alone else formulation, X, y, **given
+            )
+        except InputError:
+            continue
+        checked += 1
+        assert "DISAGREES" not in {route.status for route in report.routes}, (seed, report)
+    assert checked >= 0.6 * len(seeds)

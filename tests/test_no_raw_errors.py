@@ -104,7 +104,8 @@ def test_solvers(seed):
             **{n: v for n, v in values.items() if hasattr(formulation, n)}
         )
         if seed % 10 == 0:
-            assert "DISAGREES" not in cross_check(formulation, X, y, kernel=kernel, **given).verdict
+            report = cross_check(formulation, X, y, kernel=kernel, **given)
+            assert "DISAGREES" not in {route.status for route in report.routes}, report
         solution = solve(
             formulation, X, y, kernel=kernel, solver=draw(*SOLVERS), max_time=1, **given
         )

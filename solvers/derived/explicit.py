@@ -10,7 +10,7 @@ from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.derivation import cone
-from dualgap.derivation.interior import Result, attempts, minimise
+from dualgap.derivation.engines import Result, attempts, minimise
 from dualgap.errors import SolverError
 from dualgap.proof.feasibility import primal_point
 from dualgap.proof.risk import Witness
@@ -42,12 +42,20 @@ def is_tiny(instance: Instance) -> bool:
 
 def _results(task: Task, thin: cone.Thin) -> Iterator[Result]:
     """Clarabel's attempts; and then more whose primal point, or dual point, is well inside its cones."""
-    program, dense = thin.program, thin.count >= 100
+    program, dense = thin.program, thin.width >= 100
     yield from attempts(program, dense, lambda: task.seconds_left)
     inward = cone.inward(program.cones, len(program.b))
     smaller = replace(program, b=program.b - 1e-9 * inward)
-    yield from (each for each in attempts(smaller, dense, lambda: task.seconds_left) if each.status == "solved")
-    for margin in (1e-9, 1e-8, 1e-7):  # multipliers z + m are feasible if z is for the costs q + Aᵀm
+    yield from (
+        each
+        for each in attempts(smaller, dense, lambda: task.seconds_left)
+        if each.status == "solved"
+    )
+    for margin in (
+        1e-9,
+        1e-8,
+        1e-7,
+    ):  # multipliers z + m are feasible if z is for the costs q + Aᵀm
         inside = margin * (program.cones.dual_maps(len(inward))[0] @ inward)
         tilted = replace(program, q=program.q + program.A.T @ inside)
         if (result := minimise(tilted, task.seconds_left, dense=dense)).status == "solved":

@@ -110,8 +110,8 @@ class Lagrangian:
         exact = len(rows) == len(qp.e) > 0 and not (qp.B.nnz or self._active.any() or qp.base.any())
         own = len(self._risk.functions) == 1 and self._reduction.on_rows[self._moving].all()
         # A box QP has as many coefficients as its last variable's row says.
-        own = own and self._risk.rows - 1 in self._reduction.row[self._moving]
-        return bool(exact and own and largest(weight - 1) < 1e-12)
+        whole = self._risk.rows - 1 in self._reduction.row[self._moving]
+        return bool(exact and own and whole and largest(weight - 1) < 1e-12)
 
     def advance(self, tolerance: float) -> Stop:
         """Solve to a KKT violation of `tolerance`, relative to the size of f, and move the multipliers."""

@@ -33,6 +33,7 @@ from dualgap.formulations import (
 )
 from dualgap.kernels import RBF, Linear
 from dualgap.selection import FormulationCV, learn_kernel, path
+from dualgap.solvers import Subspace
 from dualgap.svm import FormulationRegressor
 
 TRIALS = int(os.environ.get("DUALGAP_TRIALS", 400)) // 10
@@ -376,3 +377,21 @@ def test_a_dual_by_hand_is_checked_against_the_derived_one():
     assert shown.objective == "Σ αᵢ − Σ 0.25·αᵢ² − ½βᵀKβ"
     assert shown.constraints == ("βᵢ = yᵢ·αᵢ", "αᵢ ≥ 0", "Σ yᵢ·αᵢ = 0")
     assert shown.latex.isascii()
+
+
+@pytest.mark.parametrize("name", ["hinge, three moments", "exponential", "logistic, fair"])
+def test_a_checkpoint_holds_the_answer_and_is_resumed_from(name, tmp_path):
+    formulation, file = primals.Primal(name), tmp_path / "run"
+    X, y, z = primals.noisy(formulation.task, 150)
+    options = {"kernel": RBF(0.2), "given": {"z": z}, "checkpoint": file}
+    first = solve(formulation, X, y, **options)
+    with np.load(file) as stored:
+        np.testing.assert_array_equal(stored["coef"], first.coef[first.coef != 0])
+    starts = []
+
+    def resumed(task):
+        starts.append(task.start)
+        return Subspace()(task)
+
+    assert solve(formulation, X, y, **options, solver=resumed).converged
+    np.testing.assert_array_equal(starts[0], first.coef)

@@ -97,6 +97,7 @@ def point_of(outcome: Outcome) -> tuple[Floats, Floats | None]:
         levels = qp.multipliers(z, gradient)
         return np.append(z, levels - levels.mean() + answer.intercept), g
     risk, found = instance.written_risk, outcome.assessment.derived
+    z: Floats | None
     if found is None:
         assert answer.dual_point is not None
         witness = witness_for(risk, answer.coef, answer.intercept, answer.dual_point)

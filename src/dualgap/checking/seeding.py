@@ -7,6 +7,7 @@ value here is plain NumPy's, and the lower bound is the dual at the seed under t
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -125,6 +126,10 @@ class Seeded(Cvxpy):
             else self.seed.columns[0].shape[1]
         )
         return 400.0 * instance.size * width
+
+    def _in_standard_units(self, task: Task) -> Iterator[Answer]:
+        """Nothing, as that needs all of F."""
+        return iter(())
 
     def _posed(self, task: Task) -> Instance:
         return self.seed.merged[0]

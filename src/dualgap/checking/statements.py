@@ -85,7 +85,7 @@ class Programs:
 
     def fault(self, solver: Cvxpy, task: Task, entry: Entry | None) -> str | None:
         """What is wrong with the program that a route solved. `entry` is None if it found no point."""
-        claimed = entry and entry.outcome and entry.outcome.answer.objective
+        claimed = entry.outcome.answer.objective if entry and entry.outcome else None
         if entry and self._agreement.certifies(entry) and self._agreement.pins(claimed, claimed):
             self.confirmed.add(solver.side)
             return None

@@ -211,7 +211,9 @@ class Task:
         """Certify an answer, record it in the history, and say whether it meets the goal."""
         self.offer(lambda: answer.start)
         found = self.assess(answer).certificate
-        figures = found.dual, found.primal, found.kkt_violation
+        # A step has no field for the rounding, so its bounds take it in where it could matter.
+        error = found.rounding if found.rounding_floor > 1e-9 else 0.0
+        figures = found.dual - error, found.primal + error, found.kkt_violation
         self._note(Step(answer.iterations, self.seconds, *figures))
         return bool(self.goal.met_by(found))
 

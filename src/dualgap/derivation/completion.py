@@ -53,11 +53,15 @@ def completed(
         if moves.nnz == moves.shape[1] and np.isin(pinned, owner).all():
             shared = np.where(free[owner], np.nan, -x[owner])
             return Witness(coef, risk.reduction.primal(_variables(risk, coef), g, shared), z)
+    best, least = Witness(coef, x, z), np.inf
     for slack in (0.0, TOLERANCE / 10):
         found = Witness(coef, cone.at_model(risk, g, x, moves, slack), z)
-        if upper_bound(risk, found, beta, Point(risk, found, np.asarray(intercept))).valid:
-            return found
-    return Witness(coef, x, z)
+        upper = upper_bound(risk, found, beta, Point(risk, found, np.asarray(intercept)))
+        if upper.valid and upper.estimate < least:
+            best, least = found, upper.estimate
+        if upper.valid and not upper.charge:
+            break
+    return best
 
 
 def _with_intercept(risk: Derived, intercept: Floats | float) -> tuple[Floats, sparse.csr_array]:

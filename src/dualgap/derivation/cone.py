@@ -11,7 +11,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices
 from dualgap.derivation.derived import Derived
-from dualgap.derivation.interior import Result, minimise
+from dualgap.derivation.engines import Result, minimise
 from dualgap.proof.cones import Cones, Exponential, Power, SecondOrder, Semidefinite
 from dualgap.proof.program import ConeProgram
 from dualgap.proof.sizes import power_of_two
@@ -27,22 +27,22 @@ class Point(NamedTuple):
 
 
 class Thin(NamedTuple):
-    """A program in `count` variables of its own, and then in x. The risk's are its `rows`.
+    """A program in `width` variables of its own, and then in x. The risk's are its `rows`.
 
     Its variables are the risk's divided by `units`, which take the kernels' sizes out of w and t.
     """
 
     program: ConeProgram
-    count: int
+    width: int
     rows: Indices
     units: Floats
 
     def point(self, result: Result) -> Point:
-        own, x = np.split(self.units * result.v, [self.count])
+        own, x = np.split(self.units * result.v, [self.width])
         return Point(result.status, own, x, result.z[self.rows])
 
     def solve(self, seconds: float | None = None) -> Point:
-        dense = self.count >= 100 and self.program.A.nnz > 50 * len(self.program.b)
+        dense = self.width >= 100 and self.program.A.nnz > 50 * len(self.program.b)
         return self.point(minimise(self.program, seconds, dense=dense))
 
 

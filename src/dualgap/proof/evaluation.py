@@ -159,7 +159,7 @@ def _holds(
         return small[0] == 0
     if isinstance(rule, kind.SOC):
         return _lengths(small[1], rule.axis) <= high[0]
-    if isinstance(rule, getattr(kind, "RSOC", ())):
+    if hasattr(kind, "RSOC") and isinstance(rule, kind.RSOC):
         return _lengths(small[2], rule.axis) <= np.sqrt(2 * high[0]) * np.sqrt(high[1])
     if isinstance(rule, kind.PSD):  # the room in a row may all go to its diagonal entry
         matrix = (sides[0] + np.conj(np.swapaxes(sides[0], -1, -2))) / 2
@@ -183,7 +183,7 @@ def _holds(
 
 
 def _lengths(vectors: Floats, axis: int) -> Floats:
-    return np.linalg.norm(np.atleast_1d(vectors), axis=axis if vectors.ndim > 1 else None)
+    return np.linalg.norm(np.atleast_1d(vectors), axis=axis if vectors.ndim > 1 else 0)
 
 
 def _is_semidefinite(matrix: Floats, room: Floats) -> Floats:

@@ -6,7 +6,7 @@ With Z the answer's coefficients, F = KZ(ZᵀKZ)^(−½) and w = (ZᵀKZ)^½ giv
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,7 @@ def difference(
         return "it has other models"
     problem = without_models(problem, again, source.name)
 
-    values = {}
+    values: dict[int, Any] = {}
     for model, old, found, (_, w) in zip(again, reading.models, models, features, strict=True):
         b = 0.0 if old.b is None else read(old.b)
         values |= {model.w.id: w, model.f.id: found.g + b}

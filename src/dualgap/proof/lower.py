@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Mask, dot
+from dualgap._support.arrays import EPSILON, Floats, Mask, dot, largest
 from dualgap.gram import Gram
 from dualgap.proof.feasibility import (
     Conditions,
@@ -35,6 +35,7 @@ DualNorms = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
 # Each equality Xᵀβ = 0 is a dense row of the projection.
 _MOST_FEATURES = 1000
+_NEGLIGIBLE = 1e-3
 
 
 class Lower(NamedTuple):
@@ -52,10 +53,16 @@ def lower_bound(risk: Risk, witness: Witness, norms_of: DualNorms | None = None)
         return _by_tangent(risk, witness, norms_of)
     g = risk.outputs(witness.coef)[0]
     near = DualPoint(witness.z, np.append(g, witness.x))
-    found = _feasible(risk, risk.program, near, norms_of)
-    if found is None:
-        return Lower(-math.inf, 0.0, risk.beta(witness.z), witness.z)
-    point, norms, errors = found
+    bounds = [Lower(-math.inf, 0.0, risk.beta(witness.z), witness.z)]
+    for negligible in (_NEGLIGIBLE, 0.0)[: 1 if risk.curvature[: risk.models].all() else 2]:
+        if found := _feasible(risk, risk.program, near, norms_of, negligible):
+            bounds.append(_weak_duality(risk, *found))
+            if largest(found[0].z - witness.z) <= 1e-6 * largest(witness.z):
+                break
+    return max(bounds, key=lambda bound: bound.value)
+
+
+def _weak_duality(risk: Risk, point: DualPoint, norms: Floats, errors: Floats) -> Lower:
     # Over w, the least of −βᵀFw + rt + ½ct² with t ≥ ‖w‖ is −(‖Fᵀβ‖ − r)₊²/2c.
     slopes, own = residual(risk.program, point), slice(risk.size, risk.size + risk.models)
     curvature = risk.curvature[: risk.models]
@@ -68,11 +75,16 @@ def lower_bound(risk: Risk, witness: Witness, norms_of: DualNorms | None = None)
 
 
 def _feasible(
-    risk: Risk, program: ConeProgram, near: DualPoint, norms_of: DualNorms
+    risk: Risk,
+    program: ConeProgram,
+    near: DualPoint,
+    norms_of: DualNorms,
+    negligible: float = _NEGLIGIBLE,
 ) -> tuple[DualPoint, Floats, Floats] | None:
     """A feasible dual point, with its norms and their errors.
 
     Where ‖w‖ is not squared in the objective, the dual also asks that ‖Fᵀβ‖ ≤ r, the slope in t.
+    If r is a `negligible` share of that norm, the first thing tried is Fᵀβ = 0.
     """
     exempt, own = risk.size + risk.models, slice(risk.size, risk.size + risk.models)
     limited, h = program.P.diagonal()[own] == 0, program.q[: risk.size]
@@ -88,7 +100,7 @@ def _feasible(
             return point, norms, errors
         # Where r is all but zero, or the norm cannot be brought under it, Fᵀβ is made zero.
         dual = _Dual(beta, outputs, norms, limits, spare=2 * errors + margin * norms)
-        for hopeless in broken & (limits <= 1e-3 * norms) if margin else broken, broken:
+        for hopeless in broken & (limits < negligible * norms) if margin else broken, broken:
             extra = _conditions(risk, program, dual, limited & ~(idle | hopeless), idle | hopeless)
             moved = dual_point(program, point, exempt, extra)
             if moved is not None or (hopeless == broken).all():
@@ -97,7 +109,9 @@ def _feasible(
     return None
 
 
-def _conditions(risk: Risk, program: ConeProgram, dual: _Dual, limited: Mask, idle: Mask) -> Conditions:
+def _conditions(
+    risk: Risk, program: ConeProgram, dual: _Dual, limited: Mask, idle: Mask
+) -> Conditions:
     cuts = _tangent_cuts if risk.quadratic else _shrinking
     first, second = cuts(risk, program, limited, dual), _no_model(risk, program, idle)
     return Conditions(

@@ -66,7 +66,7 @@ def repeated_argument(node: Node) -> int | None:
 
 def with_sums_named(problem: cp.Problem) -> cp.Problem:
     """CVXPY would write a sum over n rows out again in each of the n rows that use it."""
-    definitions = []
+    definitions: list[cp.Constraint] = []
 
     def replace(node: Node) -> Node | None:
         if (place := repeated_argument(node)) is None:
@@ -149,8 +149,10 @@ class Canonical:
 
     def assign(self, v: Floats, z: Floats) -> None:
         """Give the problem's own variables their `value`, and its constraints their `dual_value`."""
-        with np.errstate(all="ignore"):
-            self._problem.unpack(self._inverted(v, z))
+        values = self.values(v)
+        for variable in self._problem.variables():
+            variable.save_value(values[variable.id])
+        self.multipliers(z)
 
     def multipliers(self, z: Floats) -> dict[int, Floats]:
         """Each constraint's multiplier, by its id. For a cone of several arguments it is the first's."""

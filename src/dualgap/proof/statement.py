@@ -76,6 +76,8 @@ def plain(problem: cp.Problem) -> cp.Problem:
             return value
         if isinstance(node, kinds().power) and not node.is_constant():
             return _exact_power(node, rewrite(node.args[0]), added)
+        if isinstance(node, kinds().pnorm) and node.p != 2 and node.args[0].is_real():
+            return cp.pnorm(rewrite(node.args[0]), float(node.p), approx=False)
         if isinstance(node, kinds().quad_over_lin) and not node.ndim:
             return cp.sum(
                 rewrite.arguments(node)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, largest
+from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, largest
 from dualgap._support.threads import blas_limit
 from dualgap.proof.cones import Exponential
 from dualgap.proof.program import ConeProgram
@@ -21,9 +21,9 @@ from dualgap.proof.sizes import (
     Spread,
     balanced,
     costs,
-    sized_by_cost,
     power_of_two,
     row_norms,
+    sized_by_cost,
     unrotated,
     upper_quartile,
 )
@@ -104,7 +104,7 @@ def rescaled(program: ConeProgram, v: Floats | None = None) -> tuple[ConeProgram
     return _scaled(shape, rotation, sizes, sizes, objective or 1.0)
 
 
-def without_noise(total: Floats, terms: Floats) -> Floats:
+def without_noise(total: Floats, terms: Floats | float) -> Floats:
     return total * (np.abs(total) > _NOISE * terms)
 
 
@@ -125,60 +125,59 @@ def _centred(shape: Shape, layout: Layout) -> tuple[Shape, sparse.csr_array, Flo
     elsewhere = np.bincount(program.A[np.flatnonzero(strength == 0)].indices, minlength=count)
     free = (elsewhere[long] == 0) & (np.diff(program.P.indptr)[long] == 0)
     long, bases = np.append(long[free], long[~free]), int(free.sum())
-    block = program.A[rows][:, long].toarray() / strength[rows, None]
 
-    mixing, origin, sizes = np.eye(len(long)), np.zeros(count), np.abs(block)
-    for place in range(1, len(long)):
-        earlier = min(place, bases)
-        errors = sizes @ np.abs(mixing[:, :earlier])
-        shares = _explained(block[:, :earlier], errors, block[:, place])
-        mixing[:, place] -= mixing[:, :earlier] @ shares
-        if not shares.any():
-            continue
-        terms = sizes @ np.abs(mixing[:, place])
-        mixing[:, place] *= np.abs(mixing[:, place]) * sizes.max(axis=0) > _NOISE * largest(terms)
-        left = block[:, place] - block[:, :earlier] @ shares
-        block[:, place] = left * (largest(left) > _NOISE * largest(terms))
-        if not block[:, place].any():  # no row will give it a size, so its terms are made to be one
-            mixing[:, place] /= power_of_two(largest(terms))
-    demanding = demands[rows]
-    errors = sizes[demanding] @ np.abs(mixing[:, :bases])
-    wanted = (program.b[rows] / strength[rows])[demanding]
-    origin[long] = mixing[:, :bases] @ _explained(block[demanding, :bases], errors, wanted)
-
+    written = program.A[rows][:, long].toarray() / strength[rows, None]
+    block, mixing, vanished = _orthogonalised(written, bases)
+    wanted, origin = (program.b[rows] / strength[rows])[demands[rows]], np.zeros(count)
+    origin[long] = mixing[:, :bases] @ _explained(block[demands[rows], :bases], wanted)
     at, of = np.nonzero(mixing)
     others = sparse.diags_array(1.0 * ~np.isin(np.arange(count), long))
     T = sparse.csr_array(
-        others + sparse.csr_array((mixing[at, of], (long[at], long[of])), (count, count))
+        others + sparse.csr_array((mixing[at, of], (long[at], long[of])), others.shape)
     )
-    if len(at) > len(long) or origin.any():
-        moved = program.substituted(T, origin)
-        A = moved.A.multiply(abs(moved.A) > _NOISE * (abs(program.A) @ abs(T)))
-        # A column that the others explain wholly has their errors in its cost.
-        emptied = abs(A).sum(axis=0) == 0
-        q = without_noise(moved.q, abs(T).T @ np.abs(program.q) * np.where(emptied, 1e4, 1.0))
-        b = without_noise(moved.b, np.abs(program.b) / 16)
-        program = replace(moved, A=sparse.csr_array(A), q=q, b=b)
-    return shape._replace(program=program), T, origin
+    if len(at) == len(long) and not origin.any():
+        return shape, T, origin
+
+    # A column that vanished had terms of size one, so what is left of it is their rounding.
+    moved, gone = program.substituted(T, origin), np.isin(np.arange(count), long[vanished])
+    A = moved.A.tocoo()
+    A.data[gone[A.col] & (np.abs(A.data) <= 2 * _NOISE * strength[A.row])] = 0.0
+    A.eliminate_zeros()
+    prices = np.abs(program.q[long]) / np.abs(written).max(axis=0)
+    q = np.where(gone, without_noise(moved.q, 4 * prices.sum()), moved.q)
+    b = without_noise(moved.b, strength * largest(wanted) / 16 * origin.any())
+    return shape._replace(program=replace(moved, A=A.tocsr(), q=q, b=b)), T, origin
 
 
-def _explained(columns: Floats, terms: Floats, target: Floats) -> Floats:
-    """The least-squares shares of the columns in the target, if they explain nearly all of it.
+def _orthogonalised(written: Floats, bases: int) -> tuple[Floats, Floats, Mask]:
+    """Gram–Schmidt against the first `bases` columns, but only for columns that those nearly explain.
 
-    `terms` has the sizes of what was added up to give the columns.
+    Returns the new columns, the matrix that makes them from the old, and those of which only
+    rounding is left. Such a column is zero, and its terms are scaled to one.
     """
+    block, mixing = written.copy(), np.eye(written.shape[1])
+    vanished = np.zeros(len(mixing), bool)
+    for place in range(1, len(mixing)):
+        earlier = min(place, bases)
+        shares = _explained(block[:, :earlier], block[:, place])
+        mixing[:, place] -= mixing[:, :earlier] @ shares
+        block[:, place] -= block[:, :earlier] @ shares
+        terms = largest(np.abs(written) @ np.abs(mixing[:, place]))
+        if largest(block[:, place]) <= _NOISE * terms:
+            block[:, place], vanished[place] = 0.0, True
+            mixing[:, place] /= power_of_two(terms)
+    return block, mixing, vanished
+
+
+def _explained(columns: Floats, target: Floats) -> Floats:
+    """The least-squares shares of the columns in the target, if they explain nearly all of it."""
     shares, norms = np.zeros(columns.shape[1]), np.linalg.norm(columns, axis=0)
     if not (norms.any() and target.any()):
         return shares
-    used = norms > 0
+    norms[norms == 0] = np.inf
     with blas_limit(1):
-        for _ in range(3):  # later rounds correct the first's rounding, and drop shares of noise
-            left = target - columns @ shares
-            shares[used] += (
-                np.linalg.lstsq(columns[:, used] / norms[used], left, 1e-10)[0] / norms[used]
-            )
-            used &= np.abs(shares) * norms > _NOISE * np.linalg.norm(terms @ np.abs(shares))
-            shares *= used
+        for _ in range(2):  # the second round corrects the first's rounding
+            shares += np.linalg.lstsq(columns / norms, target - columns @ shares, 1e-10)[0] / norms
     return shares * (largest(target - columns @ shares) < _NEARLY_ALL * largest(target))
 
 

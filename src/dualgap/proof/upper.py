@@ -16,16 +16,18 @@ from dualgap.proof.risk import Risk, Witness
 #: A constraint counts as met if moving the variables by this share of their size could meet it.
 TOLERANCE = 1e-8
 _PROBES = 4
+_WILD = 1e8
 # In standard units. A wild answer does not widen its own tolerance any further.
 _LARGEST_SIZE = 10.0
 
 
 class Upper(NamedTuple):
-    """`estimate` is the objective, with any violation charged for. It is a bound if `valid`."""
+    """`estimate` is the objective, with a `charge` for any violation. It is a bound if `valid`."""
 
     estimate: float
     rounding: float
     valid: bool
+    charge: float = 0.0
 
 
 class Point:
@@ -104,7 +106,12 @@ def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None 
     )
     rounding = 1.5 * dot(slopes, point.noise) + 8 * EPSILON * terms
     rounding += 6 * EPSILON * size * summed_error(slopes) * bool(witness.coef.any() or hidden.any())
+    if largest(hidden) > _WILD:  # then the objective's noise is measured as well
+        moves = [
+            abs(each.objective / risk.units.objective - value) for each in point.neighbours(0.0)
+        ]
+        rounding = max(rounding, np.nan_to_num(moves).max() / 4)
     # Where rounding could hide a violation as costly as the whole objective, nothing is bounded.
     hopeless = bool(broken) and rounding > 1e-3 * max(abs(value), 1.0)
     charge = max(charge, doubt)
-    return Upper(value + charge, rounding, valid and not hopeless and math.isfinite(charge))
+    return Upper(value + charge, rounding, valid and not hopeless and math.isfinite(charge), charge)

@@ -1,8 +1,8 @@
-"""Clarabel, an interior-point method, on a cone program."""
+"""Outside solvers on a cone program: Clarabel, and SCS for a second opinion."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from scipy import sparse
 from dualgap._support.arrays import Floats
 from dualgap._support.threads import interruptible
 from dualgap.errors import SolverError
-from dualgap.proof.cones import Cones
+from dualgap.proof.cones import Cones, Semidefinite
 from dualgap.proof.program import ConeProgram
 from dualgap.proof.units import rescaled
 
@@ -20,7 +20,7 @@ _ACCURACY = 1e-10
 
 
 class Result(NamedTuple):
-    """`status` is only Clarabel's word. If it is "infeasible" z is a ray, and if "unbounded" v is."""
+    """`status` is only the solver's word. If it is "infeasible" z is a ray, and if "unbounded" v is."""
 
     status: str
     v: Floats
@@ -83,8 +83,45 @@ def minimise(
     return Result(status, np.nan_to_num(found.x), np.nan_to_num(found.z))
 
 
+def minimise_by_scs(program: ConeProgram, seconds: float | None = None) -> Result:
+    import scs
+
+    cones, order = program.cones, np.arange(len(program.b))
+    if cones.pnd or not len(order):  # it has no general power cone, and needs a constraint
+        return Result("failed", 0 * program.q, 0 * program.b)
+    for cone in cones.curved:
+        if isinstance(cone, Semidefinite):  # it takes the triangle row by row
+            order[cone.index] = cone.index[:, np.lexsort(cone.triangle[::-1])]
+    data = {
+        "P": sparse.csc_matrix(sparse.triu(program.P)),
+        "A": sparse.csc_matrix(program.A[order]),
+        "b": program.b[order],
+        "c": program.q,
+    }
+    sizes = {"q": list(cones.soc), "s": list(cones.psd), "ep": cones.exp, "p": list(cones.p3d)}
+    limit = 0.0 if seconds is None else max(seconds, 1e-3)
+    settings = {
+        "eps_abs": _ACCURACY,
+        "eps_rel": _ACCURACY,
+        "max_iters": 20_000,
+        "time_limit_secs": limit,
+    }
+    solver = scs.SCS(data, {"z": cones.zero, "l": cones.nonneg, **sizes}, verbose=False, **settings)
+    found = interruptible(solver.solve)
+    if found["info"]["status"] == "interrupted":
+        raise KeyboardInterrupt
+    status = "solved" if found["info"]["status"].startswith("solved") else "failed"
+    return Result(status, np.nan_to_num(found["x"]), np.nan_to_num(found["y"])[np.argsort(order)])
+
+
+ENGINES: dict[str, Callable[[ConeProgram, float | None], Result]] = {
+    "clarabel": minimise,
+    "scs": minimise_by_scs,
+}
+
+
 def attempts(
-    program: ConeProgram, dense: bool = False, seconds: Any = lambda: None
+    program: ConeProgram, dense: bool = False, seconds: Callable[[], float | None] = lambda: None
 ) -> Iterator[Result]:
     """The program as it is, and then again in units taken from the last result.
 
