@@ -52,3 +52,4 @@ nav:
       - api.md
       - files.md
       - development.md
+      - CHANGELOG.md

@@ -1,5 +1,6 @@
 """What a release offered, and what its users stored, still works."""
 
+import enum
 import gzip
 import json
 import pickle
@@ -52,7 +53,7 @@ def test_released_names_and_arguments_remain(path):
         assert set(released) <= set(flags()[command])
     for name, released in surface.items():
         now = parameters(pkgutil.resolve_name(name))
-        if not released:
+        if not released or isinstance(pkgutil.resolve_name(name), enum.EnumType):
             continue
         by_name = {each[0]: each for each in now}
         for place, (argument, kind, default) in enumerate(released):

@@ -33,6 +33,7 @@ def on_files(files, config):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     pages = {
         "index.md": re.sub(r'(\]\(|src=")docs/', r"\1", readme),
+        "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"),
         "reference/parameters.md": reference.parameter_index(),
         **{f"reference/{name}.md": reference.page(name) for name in reference.MODULES},
         **{f"course/{path.stem}.md": lessons.page(path) for path in NOTEBOOKS},

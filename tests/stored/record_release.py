@@ -3,6 +3,7 @@
 Run it with the release installed: `python tests/stored/record_release.py NAME`.
 """
 
+import enum
 import gzip
 import importlib
 import inspect
@@ -14,7 +15,8 @@ from pathlib import Path
 import numpy as np
 
 MODULES = (
-    "errors formulations problems kernels strings solvers svm selection extensions plot datasets"
+    "errors formulations problems kernels strings solvers svm selection analysis extensions plot "
+    "datasets"
 )
 
 
@@ -34,6 +36,8 @@ def public_objects():
 
 def parameters(value):
     """[name, kind, default] for each parameter. The default is None if there is none."""
+    if isinstance(value, enum.EnumType):  # its signature is Python's, and changes with Python
+        return None
     try:
         found = inspect.signature(value).parameters.values()
     except (TypeError, ValueError):
@@ -63,7 +67,10 @@ def behaviour(value, X, target, two):
 
     if isinstance(value, dualgap.formulations.Formulation):
         y = target if value.task == "regression" else two
-        return dualgap.solve(value, X, y, kernel=dualgap.kernels.RBF(0.5)).certificate.primal
+        given = {"sensitive": X[:, 2], "privileged": X[:, 2:], "query": np.arange(len(X)) % 4}
+        given = {k: v for k, v in given.items() if k in inspect.signature(value.primal).parameters}
+        options = {"kernel": dualgap.kernels.RBF(0.5), "given": given}
+        return dualgap.solve(value, X, y, **options).certificate.primal
     if isinstance(value, dualgap.kernels.Kernel):
         return value(["acgt", "aggt"] if "strings" in type(value).__module__ else X[:3])
     if isinstance(value, dualgap.Report):
@@ -104,6 +111,10 @@ def samples():
     for each in (formulations.CSVM(), formulations.SVDD(), formulations.OneNormSVM()):
         yield (solution := dualgap.solve(each, X, two, kernel=rbf))
     yield solution.certificate
+    yield dualgap.solve(formulations.Logistic(), X, two, kernel=rbf)
+    yield dualgap.solve(formulations.FairSVM(), X, two, kernel=rbf, given={"sensitive": X[:, 2]})
+    for each in (formulations.CrammerSinger(), formulations.Ordinal()):
+        yield svm.FormulationClassifier(each).fit(X, three)
     yield dualgap.cross_check(formulations.CSVM(), X, two, routes=["smo", "clarabel"])
     yield selection.path(formulations.CSVM(), X, two, C=[1, 2])
     yield selection.learn_kernel(formulations.CSVM(), X, two, kernels=[rbf, kernels.RBF(2)])

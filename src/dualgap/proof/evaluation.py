@@ -86,7 +86,7 @@ class Evaluation:
             return self._values[node.id]
         if node.is_constant():
             return node.value
-        if isinstance(node, cp.perspective):
+        if isinstance(node, kinds().perspective):
             return self._perspective(node)
         parts = [self(part) for part in node.args]
         for place, part in enumerate(parts):

@@ -204,7 +204,7 @@ class _KernelRemover:
             if node is model.w or node is model.F:
                 raise self._refusal(node)
         self._path.append(node)
-        if isinstance(node, cp.perspective):
+        if isinstance(node, kinds().perspective):
             rewritten = node
             self.definitions.extend(self._definitions(node))
         else:

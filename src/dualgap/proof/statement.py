@@ -55,6 +55,7 @@ def plain(problem: cp.Problem) -> cp.Problem:
     from cvxpy.atoms.suppfunc import SuppFuncAtom
     from cvxpy.reductions.dcp2cone.canonicalizers import CANON_METHODS
     from cvxpy.transforms.partial_optimize import PartialProblem
+    from cvxpy.utilities.solver_context import SolverInfo
 
     added: list[cp.Constraint] = []
 
@@ -71,7 +72,8 @@ def plain(problem: cp.Problem) -> cp.Problem:
             added.extend([rewrite(apart(rule)) for rule in inner.constraints])
             return rewrite(apart(inner.objective.expr))
         if isinstance(node, SuppFuncAtom):
-            value, rules = CANON_METHODS[SuppFuncAtom](node, [rewrite(node.args[0])])
+            cones = SolverInfo("CLARABEL", frozenset([cp.SOC, cp.ExpCone, cp.PSD, cp.PowCone3D]))
+            value, rules = CANON_METHODS[SuppFuncAtom](node, [rewrite(node.args[0])], cones)
             added.extend(rules)
             return value
         if isinstance(node, kinds().power) and not node.is_constant():

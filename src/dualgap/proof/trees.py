@@ -44,6 +44,7 @@ def kinds() -> SimpleNamespace:
         "minimum": cp.minimum(x, 0),
         "norm1": cp.norm1(x),
         "norm_inf": cp.norm_inf(x),
+        "perspective": cp.perspective(cp.sum_squares(x), cp.Variable(nonneg=True)),
         "pnorm": cp.pnorm(x, 2, approx=False),
         "power": cp.power(x, 2, approx=False),
         "quad_form": cp.quad_form(x, np.eye(2)),
@@ -134,7 +135,7 @@ def fingerprint(problem: cp.Problem) -> str:
         settings = list(node.get_data() or ())
         if isinstance(node, cp.Constraint):
             settings.pop()  # its id
-        if isinstance(node, cp.perspective):
+        if isinstance(node, kinds().perspective):
             settings += [node.f, node.f_recession]
         return [type(node).__qualname__, settings, node.args]
 
