@@ -10,7 +10,6 @@ from dualgap.derivation import cone
 from dualgap.errors import InfeasibleError
 from dualgap.proof.feasibility import is_unbounded
 from dualgap.proof.lower import least_norm
-from dualgap.proof.sizes import row_norms
 from dualgap.proof.trees import term
 
 # As for the hard margin: a feasible f needs terms this many times its own size, and is lost in rounding.
@@ -31,12 +30,11 @@ def check_feasible(task: Task, ray: Floats, *, last_resort: bool) -> None:
     size = dot(np.abs(risk.b), np.abs(ray)) / max(np.abs(risk.G.T @ ray).sum(), 1e-300)
     if not (least == math.inf or (last_resort and least * radius >= _HOPELESS * size > 0)):
         return
-    # A constraint's share is its pull on f, or in standard units where it has none.
-    pulls = row_norms(risk.G)
-    shares, units = (
-        risk.multipliers(ray * np.where(pulls, pulls, 1.0)),
-        risk.multipliers(np.ones(len(ray))),
-    )
+    # It may be infeasible with any f at all, which gives the plainest reason.
+    plainest = least_norm(risk, cone.least_violation(risk, task.seconds_left).z)
+    if plainest[0] == math.inf:
+        least, ray = plainest
+    shares, units = risk.multipliers(ray), risk.multipliers(np.ones(len(ray)))
     sizes = {
         rule.label or term(rule): largest(shares[rule.id]) / (largest(units[rule.id]) or 1.0)
         for rule in risk.problem.constraints

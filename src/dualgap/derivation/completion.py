@@ -54,7 +54,7 @@ def completed(
             shared = np.where(free[owner], np.nan, -x[owner])
             return Witness(coef, risk.reduction.primal(_variables(risk, coef), g, shared), z)
     best, least = Witness(coef, x, z), np.inf
-    for slack in (0.0, TOLERANCE / 10):
+    for slack in (0.0, TOLERANCE / 10, 10 * TOLERANCE):
         found = Witness(coef, cone.at_model(risk, g, x, moves, slack), z)
         upper = upper_bound(risk, found, beta, Point(risk, found, np.asarray(intercept)))
         if upper.valid and upper.estimate < least:

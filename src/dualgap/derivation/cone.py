@@ -131,6 +131,26 @@ def at_model(
     return x + moves @ minimise(replace(program, b=b)).v if moves.shape[1] else x
 
 
+def least_violation(risk: Derived, seconds: float | None) -> Result:
+    """Minimises s ≥ 0, by which every inequality is eased, over any values g of the models.
+
+    If s stays positive the multipliers are a ray, with no share for a constraint that is not at fault.
+    """
+    program, count = risk.program, len(risk.program.q) + 1
+    easing = sparse.csr_array(inward(risk.cones, len(risk.b))[:, None])
+    last = sparse.eye_array(1, count, k=count - 1, format="csr")
+    eased = ConeProgram(
+        P=sparse.csr_array((count, count)),
+        q=last.toarray()[0],
+        A=sparse.hstack([program.A, -easing], format="csr"),
+        b=program.b,
+        cones=program.cones,
+    )
+    thin = _extended(eased, 0, signed=[last])
+    result = minimise(thin.program, seconds)
+    return result._replace(z=result.z[thin.rows])
+
+
 def nearest_dual(risk: Derived, beta: Floats, g: Floats, t: Floats) -> Point:
     """Multipliers whose β is this one if it is feasible: a proximal step on the dual, from g = Kβ.
 
