@@ -109,8 +109,8 @@ class CSVM(QuadraticFormulation):
             and 1 / math.sqrt(2 * dual) <= THINNEST_MARGIN * (radius or math.inf)
         ):
             raise InfeasibleError(
-                "the classes are not separable with this kernel: any hard margin is thinner than "
-                f"{THINNEST_MARGIN:g} of the data's radius. Use a finite C"
+                "the classes are not separable with this kernel by any margin above "
+                f"{THINNEST_MARGIN:g} of the data's radius. Use a finite C, or scale the features"
             )
 
 

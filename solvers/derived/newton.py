@@ -1,6 +1,7 @@
 """The "newton" solver, for a smooth risk. Its Hessian is only ever applied, and never formed."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,7 +40,10 @@ class Newton(Subspace):
 
     def __call__(self, task: Task) -> Answer:
         best: list[Answer] = []
-        return _descend(task, best) or grow(task, best[-1] if best else None)
+        with suppress(np.linalg.LinAlgError):  # as when exp overflows, far from the optimum
+            if answer := _descend(task, best):
+                return answer
+        return grow(task, best[-1] if best else None)
 
 
 def _descend(task: Task, answers: list[Answer]) -> Answer | None:
@@ -63,7 +67,7 @@ def _descend(task: Task, answers: list[Answer]) -> Answer | None:
         step, move, gain = _newton_step(risk, point, coef, list(units), responses, solve)
         ridge = risk.by_model(c) * step
         slope, bend, length = dot(ridge, at[:size]), dot(ridge, move[:size]), 1.0
-        while length > 1e-9 and gain > 1e-13 * abs(point.value):
+        while length > 1e-30 and gain > 1e-13 * abs(point.value):
             penalty = length * (slope + length * bend / 2)
             if point.moved(length * move).value - point.value + penalty <= -length * gain / 10:
                 break

@@ -170,3 +170,22 @@ def test_without_a_feasible_dual_point_there_is_no_proof():
     found = certify(endless, X, y, coef=without.coef)
     assert found.dual == -np.inf
     assert "no proof: no feasible dual point" in str(found)
+
+
+def test_two_variables_of_one_name_are_both_reported():
+    def terms(w, f, y):
+        first, second = cp.Variable(name="t"), cp.Variable(name="t")
+        return half(w) + cp.sum_squares(y - f) + cp.square(first - 1) + cp.square(second - 2)
+
+    variables = solve(Written(terms), *TWO).variables
+    assert variables == pytest.approx({"t'": 1, "t": 2}, abs=1e-3)
+
+
+def test_a_second_model_without_a_kernel_is_plain_variables():
+    X, u, y = rows(20)
+
+    def terms(w, f, y):
+        v, extra, model = linear_model(u[:, None], "v")
+        return half(w) + cp.norm1(v) + cp.sum_squares(y - f - extra), [model]
+
+    assert_proves(by_clarabel(Written(terms), X, y), Written(terms), X, y)

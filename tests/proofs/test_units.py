@@ -139,3 +139,20 @@ def test_an_objective_in_any_units(unit):
     optimum = solve(F.CSVM(), X, signs(y), kernel=RBF(0.5), gap=1e-9).certificate.primal
     scaled = Written(lambda w, f, y: unit * (half(w) + hinge(y, f)), "classification")
     assert_proves(unit * optimum, scaled, X, signs(y), kernel=RBF(0.5))
+
+
+@pytest.mark.parametrize(
+    ("unit", "capped"), [(1e-12, False), (1e12, False), (1e-6, True), (1e6, True)]
+)
+def test_under_a_log_link_the_targets_unit_only_moves_the_intercept(unit, capped):
+    def gamma_regression(cap):
+        def terms(w, f, y):
+            value = half(w) + cp.sum(cp.multiply(y, cp.exp(-f)) + f - np.log(y))
+            return value, [cp.exp(f) <= cap] * capped
+
+        return Written(terms)
+
+    X, _, y = rows(40)
+    y = np.exp(y / 2)
+    optimum = by_clarabel(gamma_regression(3.0), X, y, RBF(0.5))
+    assert_proves(optimum, gamma_regression(3 * unit), X, unit * y, kernel=RBF(0.5))

@@ -153,3 +153,19 @@ def test_a_time_limit_is_named_as_the_reason():
     X, y, _ = sample("regression", rows=6000)
     with pytest.warns(ConvergenceWarning, match="time limit.*Raise max_time"):
         solve(F.Quantile(1e4), X, y, kernel=RBF(1.0), max_time=1.0, max_iter=10**9)
+
+
+def test_lp_boost_is_proved_from_its_first_answer():
+    class Boost(F.LinearFormulation):
+        task = "classification"
+
+        def primal(self, K, y, s):
+            beta, f, model = F.linear_model(K)
+            margin = cp.Variable()
+            value = cp.sum(cp.pos(margin - cp.multiply(y, f))) / 20 - margin
+            return cp.Problem(cp.Minimize(value), [model, cp.norm1(beta) <= 1])
+
+    X, _, y = rows(40, 3)
+    optimum = Boost().primal(RBF(0.5)(X), signs(y), None).solve("CLARABEL")
+    solution = assert_proves(optimum, Boost(), X, signs(y), kernel=RBF(0.5))
+    assert len({step.iteration for step in solution.history}) == 1

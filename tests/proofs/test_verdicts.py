@@ -120,3 +120,61 @@ def test_the_verdict_carries_what_was_assumed_of_the_kernel():
     )
     assert report.agree
     assert "assumes that the kernel is positive semidefinite" in report.verdict
+
+
+def with_costs(costs, limits):
+    """A C-SVM whose primal has these costs, and whose dual has these limits: functions of y."""
+
+    class Costly(Written):
+        def primal(self, F_, y, s):
+            w, f, model = F.linear_model(F_)
+            value = half(w) + costs(y) @ cp.pos(1 - cp.multiply(y, f))
+            return cp.Problem(cp.Minimize(value), [model])
+
+        def dual(self, K, y, s):
+            return F.CSVM().dual(K, y, limits(y))
+
+    return Costly(None, "classification")
+
+
+@pytest.mark.parametrize("factor", [1.0, 1.01, 0.99, 100.0])
+def test_the_larger_of_two_limits_is_checked_too(factor):
+    formulation = with_costs(
+        lambda y: np.where(y > 0, 10.0, 1.0), lambda y: np.where(y > 0, 10 * factor, 1.0)
+    )
+    X, _, y = rows(40, 3)
+    report = cross_check(formulation, X, signs(y), kernel=RBF(0.5))
+    assert (report.agree, bool(blamed(report))) == (factor == 1, factor != 1), report
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(301, "DISAGREEMENT"), (1001, "INCONCLUSIVE")])
+def test_a_primal_that_holds_a_cost_for_each_row_is_not_passed_unchecked(count, verdict):
+    X, costs = rows(count)[0], np.linspace(500, 2000, count)
+    y = np.sign(X[:, 0])
+    formulation = with_costs(lambda _: costs, lambda _: 10 * costs)
+    report = cross_check(formulation, X + 0.3 * y[:, None], y, routes=[None, "clarabel-primal"])
+    assert report.verdict.startswith(verdict), report
+
+
+@pytest.mark.parametrize("ridge", [1.0, 1.01])
+def test_a_misprint_is_caught_beside_targets_in_large_units(ridge):
+    class Huber(F.Huber):
+        def dual(self, K, y, s):
+            beta = cp.Variable(len(y), name="beta")
+            value = y @ beta - ridge * (1 / s) @ cp.square(beta) / 2 - cp.quad_form(beta, K) / 2
+            rules = named(balance=cp.sum(beta) == 0, box=cp.abs(beta) <= s)
+            return cp.Problem(cp.Maximize(value), rules)
+
+    report = cross_check(Huber(), X, 1e4 * TARGETS, kernel=RBF(0.5))
+    assert (report.agree, bool(blamed(report))) == (ridge == 1, ridge != 1), report
+
+
+def test_a_method_from_a_mixin_is_named_as_not_checked():
+    class Mixin:
+        dual = F.CSVM.dual
+
+    class Mixed(Mixin, F.QuadraticFormulation):
+        task, C, primal = "classification", 1.0, F.SquaredHinge().primal
+
+    report = cross_check(Mixed(), X, signs(TARGETS))
+    assert report.verdict == "INCONCLUSIVE: dual could not be checked."

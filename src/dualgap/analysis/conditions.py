@@ -92,10 +92,9 @@ def point_of(outcome: Outcome) -> tuple[Floats, Floats | None]:
     instance, answer = outcome.task.instance, outcome.answer
     if is_boxed(instance):
         qp, g = outcome.task.box_qp, outcome.assessment.outputs
-        z = qp.variables(answer.coef)
-        gradient = qp.gradient(z, g)
-        levels = qp.multipliers(z, gradient)
-        return np.append(z, levels - levels.mean() + answer.intercept), g
+        variables = qp.variables(answer.coef)
+        levels = qp.multipliers(variables, qp.gradient(variables, g))
+        return np.append(variables, levels - levels.mean() + answer.intercept), g
     risk, found = instance.written_risk, outcome.assessment.derived
     z: Floats | None
     if found is None:

@@ -14,7 +14,7 @@ from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
 from dualgap.checking.report import Report, Route, Status
 from dualgap.checking.seeding import Seed, Seeded
-from dualgap.checking.statements import SOLVED_BY, Programs, by_hand, misprints, probes
+from dualgap.checking.statements import SOLVED_BY, Programs, by_hand, misprints, orphans, probes
 from dualgap.core.formulation import VALUES, Formulation, written
 from dualgap.core.goal import DEFAULT_GAP, Goal
 from dualgap.core.instance import Instance
@@ -30,7 +30,10 @@ from dualgap.solving import pose, run
 _NARROW_FEATURES = 200
 _PROBE_GAP = 1e-6
 _PROBED = "under a kernel scaled so that every term matters"
-_UNCHECKED = "its optimum could not be found accurately enough to compare"
+_UNCHECKED = "it could not be solved accurately under other kernels, where every term matters"
+_ORPHAN = (
+    "it is inherited from a class with no primal, so it is not used; assign it beside the primal"
+)
 
 QP_ROUTES = (
     "smo",
@@ -179,7 +182,9 @@ def _statement_rows(trial: _Trial, faults: dict[str, str], confirmed: set[str]) 
             found, right = own.judge()
             faults = {name: f"{found[name]}, {_PROBED}" for name in names if name in found} | faults
             on_probes.append(right)
-        confirmed = set.union(*on_probes) if on_probes else confirmed
+        confirmed = (
+            set().union(*on_probes) if trial.instance.derives else confirmed.union(*on_probes)
+        )
     if (
         not trial.instance.derives
     ):  # the certificate is the values', which the stated primal confirms
@@ -190,7 +195,9 @@ def _statement_rows(trial: _Trial, faults: dict[str, str], confirmed: set[str]) 
         if name not in trial.blamed
     ]
     unchecked = [] if faults else [name for name in names if name not in confirmed]
-    return rows + [Route(name, Status.NOT_CHECKED, False, note=_UNCHECKED) for name in unchecked]
+    notes = dict.fromkeys(unchecked, _UNCHECKED)
+    notes |= dict.fromkeys(orphans(trial.instance.formulation), _ORPHAN)
+    return rows + [Route(name, Status.NOT_CHECKED, False, note=notes[name]) for name in notes]
 
 
 def _usual_routes(instance: Instance) -> list[SolverLike]:

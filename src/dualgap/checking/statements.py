@@ -7,14 +7,15 @@ An outside solver's status is never held against it.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from dualgap._support.arrays import dot, largest
+from dualgap._support.arrays import Floats, Indices, dot, largest
 from dualgap.checking.agreement import Agreement, Entry
 from dualgap.core.assessment import assess
-from dualgap.core.formulation import VALUES, written
+from dualgap.core.formulation import VALUES, Formulation, written
 from dualgap.core.instance import Dataset, Instance
 from dualgap.core.task import Answer, Task
 from dualgap.errors import InputError
@@ -28,9 +29,10 @@ SOLVED_BY = {
     "linear_system": "direct",
     "tube_lp": "generation",
 }
-_PROBED_ROWS = 300
+_PROBED_ROWS, _MOST_PROBED_ROWS = 300, 1000
 # With a small kernel the limits on the multipliers bind, and with a large one βᵀKβ matters.
 _PROBED_SCALES = (0.1, 2.0)
+_CHEAP_ROWS = 3
 
 
 def by_hand(instance: Instance) -> list[str]:
@@ -43,36 +45,65 @@ def by_hand(instance: Instance) -> list[str]:
     return names
 
 
-def probes(instance: Instance) -> Iterator[Instance]:
-    """The same formulation under kernels at which the penalty and the loss both matter.
+def orphans(formulation: Formulation) -> list[str]:
+    """Methods from a class without a primal, such as a mixin. They belong to none, so are never used."""
+    lineage = type(formulation).__mro__
+    primals = [kind for kind in lineage if "primal" in vars(kind)]
+    claimed = {base for kind in primals[1:] for base in kind.__mro__}
+    apart = [kind for kind in primals[0].__mro__[1:] if kind not in claimed]
+    return [
+        name
+        for name in (*SOLVED_BY, *VALUES)
+        if not written(formulation, name)
+        and any(name in vars(kind) and not kind.__module__.startswith("dualgap.") for kind in apart)
+    ]
 
-    A dual is the dual for any K. At an extreme C one of its terms is too small to check, or one of
-    its limits is idle; with K scaled to match, a misprint in either moves the optimum.
+
+def probes(instance: Instance) -> Iterator[Instance]:
+    """The same formulation on data at which the penalty, the loss and each limit all matter.
+
+    A dual is the dual for any K and y. At an extreme C one of its terms is too small to check, or one
+    of its limits is idle; with K scaled to match, a misprint in either moves the optimum.
     """
-    chosen = np.unique(np.linspace(0, instance.size - 1, _PROBED_ROWS).astype(np.int64))
+    for count in (_PROBED_ROWS, _MOST_PROBED_ROWS):  # a primal may hold a number for every row
+        chosen = np.unique(np.linspace(0, instance.size - 1, count).astype(np.int64))
+        with suppress(ValueError, IndexError):
+            found = [
+                probe
+                for y in _probed_targets(instance, chosen)
+                for probe in _probes_on(instance, chosen, y)
+            ]
+            return iter(found)
+    return iter(())
+
+
+def _probed_targets(instance: Instance, chosen: Indices) -> Iterator[Floats]:
+    """Beside targets in large or small units, a term of the loss with no units is lost."""
+    y = instance.y[chosen]
+    yield y
+    if instance.formulation.task == "regression" and y.std() and not 0.1 < y.std() < 10:
+        yield y / y.std()
+
+
+def _probes_on(instance: Instance, chosen: Indices, y: Floats) -> Iterator[Instance]:
     K, every = instance.gram.square(chosen), np.arange(len(chosen))
     K = K / (largest(K) or 1.0) + np.eye(len(K)) / 10
     given = {name: column[chosen] for name, column in instance.given.items()}
 
-    def under(scale: float) -> Instance:
-        data, y, s = (
-            Dataset(scale * K, Precomputed(), given),
-            instance.y[chosen],
-            instance.s[chosen],
-        )
-        return Instance(instance.formulation, data, every, y, s, instance.classes)
+    def under(matrix: Floats) -> Instance:
+        data = Dataset(matrix, Precomputed(), given)
+        return Instance(instance.formulation, data, every, y, instance.s[chosen], instance.classes)
 
-    try:
-        risk = under(1.0).risk
-    except (ValueError, IndexError):  # the primal needs these very rows, or their features
-        return
-    count = risk.models
+    risk = under(K).risk
     costs = np.abs(risk.q) + risk.P.diagonal()
-    loss = (costs[count:].sum() + np.abs(risk.h).sum()) / risk.rows
-    balanced = 1.0
+    loss = (costs[risk.models :].sum() + np.abs(risk.h).sum()) / risk.rows
     if loss and costs[0]:
-        balanced = max(risk.curvature[0] / loss, (abs(risk.q[0]) / loss) ** (1 + risk.quadratic))
-    yield from (under(factor * balanced) for factor in _PROBED_SCALES)
+        K *= max(risk.curvature[0] / loss, (abs(risk.q[0]) / loss) ** (1 + risk.quadratic))
+    yield from (under(factor * K) for factor in _PROBED_SCALES)
+    # Rows that cost little in βᵀKβ take all that their limits allow, even where those are the largest.
+    diagonal = np.random.default_rng(0).permutation(np.geomspace(0.1, 4.0, len(K)))
+    diagonal[np.unique(y, axis=0, return_index=True)[1][:_CHEAP_ROWS]] = 1e-4
+    yield under(np.diag(largest(K) * diagonal))
 
 
 class Programs:

@@ -93,7 +93,13 @@ class Findings:
     def variables(self) -> dict[str, PerMachine]:
         reading = self.risk.reading
         own = [each for each in reading.further if each is not reading.models[0].b]
-        return {each.name(): np.array(self.point.values(each))[()] for each in own}
+        values: dict[str, PerMachine] = {}
+        for each in reversed(own):
+            name = each.name()
+            while name in values:  # an earlier variable of the same name gets a prime
+                name += "'"
+            values[name] = np.array(self.point.values(each))[()]
+        return dict(reversed(values.items()))
 
     @cached_property
     def multipliers(self) -> dict[str, PerMachine]:

@@ -7,7 +7,7 @@ nothing here bounds. So a point that cannot be made feasible gives no bound.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -101,8 +101,8 @@ def _feasible(
         # Where r is all but zero, or the norm cannot be brought under it, Fᵀβ is made zero.
         dual = _Dual(beta, outputs, norms, limits, spare=2 * errors + margin * norms)
         for hopeless in broken & (limits < negligible * norms) if margin else broken, broken:
-            extra = _conditions(risk, program, dual, limited & ~(idle | hopeless), idle | hopeless)
-            moved = dual_point(program, point, exempt, extra)
+            ways = _conditions(risk, program, dual, limited & ~(idle | hopeless), idle | hopeless)
+            moved = next(filter(None, (dual_point(program, point, exempt, c) for c in ways)), None)
             if moved is not None or (hopeless == broken).all():
                 break
         point, idle = moved, idle | hopeless
@@ -111,15 +111,22 @@ def _feasible(
 
 def _conditions(
     risk: Risk, program: ConeProgram, dual: _Dual, limited: Mask, idle: Mask
-) -> Conditions:
-    cuts = _tangent_cuts if risk.quadratic else _shrinking
-    first, second = cuts(risk, program, limited, dual), _no_model(risk, program, idle)
-    return Conditions(
-        equal=sparse.vstack([first.equal, second.equal], "csr"),
-        totals=np.append(first.totals, second.totals),
-        above=sparse.vstack([first.above, second.above], "csr"),
-        least=np.append(first.least, second.least),
-    )
+) -> Iterator[Conditions]:
+    """Each way to bring the `limited` models' norms under their limits, and the `idle` ones' to zero."""
+    if risk.quadratic:
+        ways = [_tangent_cuts(risk, program, limited, dual)]
+    else:
+        ways = [_shrinking(risk, program, limited, dual)]
+        if ways[0].above.nnz:  # r is a constraint's multiplier, so it may rise and leave β as it is
+            ways.insert(0, _shrinking(risk, program, limited, dual._replace(limits=np.inf)))
+    second = _no_model(risk, program, idle)
+    for first in ways:
+        yield Conditions(
+            equal=sparse.vstack([first.equal, second.equal], "csr"),
+            totals=np.append(first.totals, second.totals),
+            above=sparse.vstack([first.above, second.above], "csr"),
+            least=np.append(first.least, second.least),
+        )
 
 
 class _Dual(NamedTuple):
@@ -128,7 +135,7 @@ class _Dual(NamedTuple):
     beta: Floats
     outputs: Floats
     norms: Floats
-    limits: Floats
+    limits: Floats | float
     spare: Floats
 
 

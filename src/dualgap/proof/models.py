@@ -91,9 +91,10 @@ def linear_model(
         kernel: Makes this a second model, in this kernel on the rows `F`. It does not predict.
     """
     models, featurise = _record.get(([], features))
-    own, rows, suffix = None, None, ""
+    is_further = kernel is not None or (models and name != "w")
+    own, rows, suffix = None, None, f"_{name}" if is_further else ""
     if kernel is not None:
-        own, suffix = as_kernel(kernel), f"_{name}"
+        own = as_kernel(kernel)
         rows = own.rows(np.reshape(F, (-1, 1)) if np.ndim(F) == 1 and not own.takes_objects else F)
         F = featurise(own, rows)
     if outputs is not None:

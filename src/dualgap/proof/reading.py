@@ -226,5 +226,6 @@ class _KernelRemover:
         norm = "cp.sum_squares(w) or cp.norm(w)" if self._source.quadratic else "cp.norm1(beta)"
         return InputError(
             f"the primal of {self._source.name} uses {node} in {term(curved[-1] if curved else around[0])}, "
-            f"which a kernel cannot express: only f and {norm} mean the same in every feature space"
+            f"which a kernel cannot express as it is written: use f, and {norm} of the whole "
+            "variable, which mean the same in every feature space"
         )

@@ -100,6 +100,10 @@ def rescaled(program: ConeProgram, v: Floats | None = None) -> tuple[ConeProgram
         objective = upper_quartile(costs(program, sizes))
     else:
         sizes = np.maximum(np.abs(v), (upper_quartile(np.abs(v)) or 1.0) / 30)
+        for cone in shape.curved:
+            if isinstance(cone, Exponential):  # exp(x) is in units of its own, however small
+                own = np.unique(program.A[cone.index[:, 2]].indices)
+                sizes[own] = np.where(v[own] != 0, np.abs(v[own]), sizes[own])
         objective = max(abs(program.value(v)), 1e-6 * costs(program, np.abs(v)).sum()) / 10
     return _scaled(shape, rotation, sizes, sizes, objective or 1.0)
 
