@@ -67,7 +67,11 @@ def test_units_an_idle_constraint_and_another_spelling_change_nothing(seed):
     assert np.median(upper - lower) <= 1e-6 * abs(upper.min())
 
 
-@pytest.mark.parametrize("seed", solvable(range(20_000, 20_000 + COUNT // 10)))
+# Each has `matrix_frac` of a matrix that is singular at the optimum.
+NEARLY_SINGULAR = [40_137, 40_184]
+
+
+@pytest.mark.parametrize("seed", solvable(range(20_000, 20_000 + COUNT // 10)) + NEARLY_SINGULAR)
 def test_no_route_is_blamed(seed):
     case = draw(seed, units=["raw", "standard"][seed % 2])
     report = cross_check(case.formulation, case.X, case.y, **case.options)

@@ -106,7 +106,8 @@ def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None 
     )
     rounding = 1.5 * dot(slopes, point.noise) + 8 * EPSILON * terms
     rounding += 6 * EPSILON * size * summed_error(slopes) * bool(witness.coef.any() or hidden.any())
-    if largest(hidden) > _WILD:  # then the objective's noise is measured as well
+    # Then, and where a term may invert a nearly singular matrix, the objective's noise is measured.
+    if largest(hidden) > _WILD or risk.cones.psd:
         moves = [
             abs(each.objective / risk.units.objective - value) for each in point.neighbours(0.0)
         ]
