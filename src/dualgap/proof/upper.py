@@ -111,7 +111,8 @@ def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None 
         moves = [
             abs(each.objective / risk.units.objective - value) for each in point.neighbours(0.0)
         ]
-        rounding = max(rounding, np.nan_to_num(moves).max() / 4)
+        # A few probes can miss the one direction in which a matrix is nearly singular.
+        rounding = max(rounding, np.nan_to_num(moves).max() * (2 if risk.cones.psd else 1 / 4))
     # Where rounding could hide a violation as costly as the whole objective, nothing is bounded.
     hopeless = bool(broken) and rounding > 1e-3 * max(abs(value), 1.0)
     charge = max(charge, doubt)
