@@ -1,5 +1,7 @@
 """`save` and `load`."""
 
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from sklearn.pipeline import Pipeline
@@ -8,7 +10,7 @@ from dualgap._support.docstrings import documented
 from dualgap._support.storage import PathLike, atomic_write, read_text
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
-from dualgap.files import archive, libsvm_model, onnx
+from dualgap.files import archive, libsvm_model
 from dualgap.svm.base import KernelMachine, with_model
 
 
@@ -28,7 +30,8 @@ def save(
             of scikit-learn's usual scalers, imputers and encoders.
         path: The file.
         format: "dualgap"; "libsvm", for `svm-predict`, which holds no other step, names or
-            certificate; or "onnx", which `load` does not read.
+            certificate; or "onnx", which `load` does not read. Either of those is checked to
+            predict as the model does, and is refused if it would not.
         support_vectors: False keeps only the w of a linear estimator. It predicts the same, and
             has its certificate, but cannot be audited.
 
@@ -55,14 +58,25 @@ def save(
         )
     elif not machine.__sklearn_is_fitted__():
         raise InputError("the estimator is not fitted yet, so there is nothing to save")
-    model = model if support_vectors else with_model(model, machine._model.as_normals())
+    if not support_vectors:
+        normals = with_model(model, machine._model.as_normals())
+        model = model if format == "onnx" else normals  # that keeps only w anyway
     with atomic_write(path) as file:
         if format == "dualgap":
             archive.write(model, file)
+        elif format == "libsvm":
+            file.write(libsvm_model.to_text(model).encode())
         else:
-            file.write(
-                onnx.to_bytes(model) if format == "onnx" else libsvm_model.to_text(model).encode()
-            )
+            file.write(_onnx().to_bytes(model))
+
+
+def _onnx() -> ModuleType:
+    try:
+        return import_module("dualgap.files.onnx")
+    except ImportError as error:
+        raise InputError(
+            f'writing ONNX needs onnx and onnxruntime ({error}): in a clone, pip install ".[onnx]"'
+        ) from None
 
 
 @documented

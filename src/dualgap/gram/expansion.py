@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -44,13 +44,13 @@ class Expansion:
         return self.kernel.basis(self.centres)
 
     @cached_property
-    def _normals(self) -> Any:
+    def normals(self) -> Any:
         """Each machine's w, as a column, if the basis has features to state it in."""
         normals = getattr(self._basis, "normals", None)
         return normals and normals(self.centres, self.weights)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __call__(self, X: Rows, then: Reduction = np.ascontiguousarray) -> Floats:
         """Values with shape (rows, machines). `then` reduces them, some rows at a time."""
@@ -61,20 +61,20 @@ class Expansion:
                 f"{self.row_shape}"
             )
         machines, centres = self.weights.shape
-        if machines == 1 and self._normals is None and centres and rows.shape[0]:
+        if machines == 1 and self.normals is None and centres and rows.shape[0]:
             return then(self._basis.expand(rows, self.weights[0])[:, None] + self.intercepts)
-        held = max(machines, centres if self._normals is None else 1)
+        held = max(machines, centres if self.normals is None else 1)
         parts = list(slices(rows.shape[0], max(_SHARED_VALUES // held // LANES, 1) * LANES))
         if len(parts) < 2:
             return then(self._values(rows))
-        uses_blas = isinstance(self.weights, np.ndarray) or self._normals is not None
+        uses_blas = isinstance(self.weights, np.ndarray) or self.normals is not None
         results = parallel_map(lambda at: then(self._values(rows[at])), parts, uses_blas=uses_blas)
         return np.concatenate(results)
 
     def _values(self, rows: Rows) -> Floats:
         if not (rows.shape[0] and self.weights.shape[1]):
             return np.zeros((rows.shape[0], 1)) + self.intercepts
-        if self._normals is None:
+        if self.normals is None:
             return combined(self._basis.against(rows), self.weights, self.intercepts)
-        values = rows @ self._normals
+        values = rows @ self.normals
         return (values.toarray() if sparse.issparse(values) else values) + self.intercepts

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import svm
+from sklearn.frozen import FrozenEstimator
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.preprocessing import LabelBinarizer
@@ -17,18 +18,57 @@ from dualgap.machines.codes import one_against_one
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import PairLayout, by_class
+from dualgap.machines.trial import Trial, held_rows
 
 _KERNEL_NAMES = {
     Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid", Precomputed: "precomputed",
 }  # fmt: skip
 
 
-def to_sklearn(model: Model, novelty: bool) -> Any:
+def faithful(model: Model, task: str) -> Model:
+    """The model in a form from which LIBSVM's arithmetic, which is scikit-learn's too, gives its
+    predictions. That is w where a linear model's terms cancel. Raises `InputError` if there is none.
+    """
+    labelling = model.labelling
+
+    def peer_of(form: Model) -> Any:
+        bare = form.labelling and replace(form.labelling, sigmoids=None)
+        return to_sklearn(replace(form, labelling=bare), task, shape="ovo")
+
+    whole, rows = peer_of(model), held_rows(model)
+    trial = Trial(model, model.values(rows), task == "regression")
+    if task == "novelty" and not trial.decided.any():
+        raise InputError("the model is zero on its rows, which LIBSVM would count as outside")
+    rows = _for_libsvm(rows) if sparse.issparse(rows) else rows
+    values, allowed = trial.values, 2 * trial.tolerance.max() + np.finfo(float).tiny
+
+    def difference(peer: Any) -> str | None:
+        expected = values if labelling is None else labelling.decisions(values, "ovo")
+        found = getattr(peer, "decision_function", peer.predict)(rows).reshape(expected.shape)
+        fault = trial.difference("values", found, expected, allowed, continuous=True)
+        if fault or labelling is None:
+            return fault
+        return trial.difference("labels", peer.predict(rows), labelling.predict(values))
+
+    if (fault := difference(whole)) is None:
+        return model
+    if all(isinstance(kernel, Linear) for kernel in model.kernels):
+        normals = model.as_normals()
+        if (fault := difference(peer_of(normals))) is None:
+            return normals
+    raise InputError(
+        f"LIBSVM and scikit-learn would not predict as this model does: {fault}. Terms that cancel "
+        "can cause this; scale the features, or lower C"
+    )
+
+
+def to_sklearn(model: Model, task: str, *, break_ties: bool = False, shape: str = "ovr") -> Any:
+    """`break_ties` and `shape` are a classifier's settings, the second its `decision_function_shape`."""
     labelling, count = model.labelling, len(model.kernels)
     if labelling is None and count == 1:
-        return _filled(svm.OneClassSVM if novelty else svm.SVR, model)
+        return _filled(svm.OneClassSVM if task == "novelty" else svm.SVR, model)
     if labelling and labelling.rule == "vote":
-        return _filled(svm.SVC, model)
+        return _voting(model, labelling, break_ties, shape)
     if labelling is None:
         whole = MultiOutputRegressor(svm.SVR())
         whole.estimators_ = [_filled(svm.SVR, _one(model, n)) for n in range(count)]
@@ -39,9 +79,26 @@ def to_sklearn(model: Model, novelty: bool) -> Any:
             "scikit-learn's SVMs vote one against one, or take the winner among all the classes; "
             "they cannot decode a code matrix or ordered levels, nor leave out a class of no weight"
         )
-    if model.training_shape:
-        whole.n_features_in_ = model.training_shape[1]
+    whole.n_features_in_ = model.width
     return whole
+
+
+def _voting(model: Model, labelling: Labelling, break_ties: bool, shape: str) -> Any:
+    """An `SVC` has one order of classes, both for its columns and for tied votes. A model from a
+    LIBSVM file may have two, and then a second `SVC` predicts for the first.
+    """
+    in_order = replace(labelling, priority=np.arange(len(labelling.classes)))
+    peer = _filled(svm.SVC, replace(model, labelling=in_order))
+    peer.set_params(break_ties=break_ties, decision_function_shape=shape)
+    if break_ties or len(in_order.classes) == 2 or (np.diff(labelling.priority) > 0).all():
+        return peer
+    peer.predict = _filled(svm.SVC, model).predict
+    return FrozenEstimator(peer)  # or a new fit would leave that `predict` behind
+
+
+def _for_libsvm(rows: Any) -> sparse.csr_matrix:
+    """With the 32-bit indices that it needs."""
+    return sparse.csr_matrix((rows.data, rows.indices, rows.indptr), rows.shape).sorted_indices()
 
 
 def _one(model: Model, number: int) -> Model:
@@ -112,7 +169,7 @@ def _filled(kind: Any, model: Model) -> Any:
         labelling = model.labelling
         assert labelling is not None
         binary = len(labelling.classes) == 2
-        priority, sign = (np.arange(2), -1.0) if binary else (labelling.priority, 1.0)
+        priority, sign = labelling.priority, -1.0 if binary else 1.0
         layout, rank = (
             PairLayout(labelling, priority),
             np.argsort(priority)[labelling.support_class],
@@ -135,11 +192,9 @@ def _filled(kind: Any, model: Model) -> Any:
         values, coef = coef.ravel(), sparse.csr_matrix(np.ones(coef.shape))
         coef.data, centres = (
             values,
-            sparse.csr_matrix((centres.data, centres.indices, centres.indptr), centres.shape),
+            _for_libsvm(centres),
         )
-    width = model.training_shape[1] if model.training_shape else (
-        model.support.max() + 1 if precomputed else centres.shape[1]
-    )  # fmt: skip
+    width = model.width
     vars(peer).update(
         support_=model.support[order].astype(np.int32),
         support_vectors_=np.empty((0, 0)) if precomputed else centres if is_sparse else np.ascontiguousarray(centres),

@@ -12,14 +12,14 @@ from dualgap._support.labels import probabilities
 from dualgap._support.lazy import cached_property
 from dualgap.machines.probability import couple
 
-_LEAST_PROBABILITY = 1e-7
+#: No machine gives a probability below 1e-7.
+LARGEST_LOGIT = float(np.log(1 / 1e-7 - 1))
 
 
 def _sigmoid(values: Floats, sigmoids: Floats) -> Floats:
     p = np.multiply(values, sigmoids[:, 0], order="C")
     p += sigmoids[:, 1]
-    most = np.log(1 / _LEAST_PROBABILITY - 1)
-    np.exp(np.clip(p, -most, most, out=p), out=p)
+    np.exp(np.clip(p, -LARGEST_LOGIT, LARGEST_LOGIT, out=p), out=p)
     p += 1
     return np.reciprocal(p, out=p)
 
@@ -103,6 +103,12 @@ class Labelling:
         if not self.present.all():
             scores[:, ~self.present] = scores[:, self.present].min(axis=1, keepdims=True) - 1
         return scores
+
+    def decisions(self, values: Floats, shape: str) -> Floats:
+        """One value for two classes. For more, the scores; or if `shape` is "ovo", the values."""
+        if len(self.classes) != 2:
+            return np.ascontiguousarray(values) if shape == "ovo" else self.scores(values)
+        return values[:, 0] if self.rule == "vote" else np.diff(self.scores(values))[:, 0]
 
     def merits(self, values: Floats, *, break_ties: bool = False) -> Floats:
         """What `best` chooses from."""

@@ -114,6 +114,14 @@ class Model:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_prepared": {}}
 
+    @property
+    def width(self) -> int:
+        """The number of columns in X, or the least that the model needs."""
+        if self.training_shape:
+            return self.training_shape[1]
+        precomputed = isinstance(self.kernels[0], Precomputed)
+        return int(self.support.max(initial=0)) + 1 if precomputed else self.centres.shape[1]
+
     def machine(self, number: int) -> Machine:
         columns, coef = _entries(self.weights, number)
         rows, margin = self.support[columns], 1.0 if self.margins is None else self.margins[number]
@@ -184,11 +192,17 @@ class Model:
             labelling, converged=self.converged, noise_scale=self.noise_scale,
         )  # fmt: skip
 
+    def normals(self) -> Any:
+        """For the linear kernel: each machine's w as a row, summed just as it is for predicting."""
+        own = self._expansions(self.centres.shape[1:])[0][1].normals
+        w = self.weights @ self.centres if own is None else own.T
+        return sparse.csr_array(w) if sparse.issparse(self.centres) else np.ascontiguousarray(w)
+
     def as_normals(self) -> "Model":
         """For the linear kernel: the same functions, with each machine's w as its one centre."""
         if not all(isinstance(kernel, Linear) for kernel in self.kernels):
             raise InputError(f"only a linear model has a w to keep, and this has {self.kernels[0]}")
-        model = self.recentred(self.weights @ self.centres, sparse.eye_array(len(self.kernels)))
+        model = self.recentred(self.normals(), sparse.eye_array(len(self.kernels)))
         return replace(model, certificate=self.certificate)
 
     def _fit_widths(self, rows: Rows) -> tuple[Rows, tuple[int, ...]]:

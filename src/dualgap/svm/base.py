@@ -56,9 +56,16 @@ class FitWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):  # t
 
 def as_sklearn(model: Any) -> Any:
     """A copy of a fitted estimator or pipeline, with scikit-learn's steps in the place of ours."""
-    if hasattr(model, "steps"):
-        return type(model)([(name, as_sklearn(step)) for name, step in model.steps])
-    return model.as_sklearn() if hasattr(model, "as_sklearn") else copy.deepcopy(model)
+    if hasattr(model, "as_sklearn"):
+        return model.as_sklearn()
+    other = copy.copy(model)
+    for name in ("steps", "transformer_list", "transformers", "transformers_"):
+        if parts := getattr(model, name, None):
+            setattr(other, name, [(own[0], as_sklearn(own[1]), *own[2:]) for own in parts])
+    if hasattr(model, "remainder"):
+        other.remainder = as_sklearn(model.remainder)
+        other._remainder = (model._remainder[0], other.remainder, model._remainder[2])
+    return copy.deepcopy(other)
 
 
 def machine_and_rows(fitted: Any, *tables: Rows) -> tuple["KernelMachine", list[Rows]]:
@@ -290,13 +297,21 @@ class KernelMachine(WithClient):
         """A fitted estimator of scikit-learn's that predicts the same, and needs no dualgap.
 
         It is an `SVC`, `SVR` or `OneClassSVM`; or several, in a `OneVsRestClassifier` or a
-        `MultiOutputRegressor`. Raises `InputError`, with the reason, if there is none.
+        `MultiOutputRegressor`. Its predictions are checked on the rows that this model holds.
+        Raises `InputError`, with the reason, if there is none.
         """
-        from dualgap.machines.exporting import to_sklearn
+        from dualgap.machines.exporting import faithful, to_sklearn
 
-        peer = to_sklearn(self._model, self._formulation().task == "novelty")
+        task = self._formulation().task
+        peer = to_sklearn(
+            faithful(self._model, task),
+            task,
+            break_ties=bool(getattr(self, "break_ties", False)),
+            shape=getattr(self, "decision_function_shape", "ovr"),
+        )
         if hasattr(self, "feature_names_in_"):
-            for each in (peer, *getattr(peer, "estimators_", ())):
+            inner = getattr(peer, "estimators_", [getattr(peer, "estimator", peer)])
+            for each in (peer, *inner, *(one.predict.__self__ for one in inner)):
                 each.feature_names_in_ = self.feature_names_in_
         return peer
 
@@ -365,7 +380,7 @@ class KernelMachine(WithClient):
     def coef_(self) -> Any:
         if not all(isinstance(kernel, Linear) for kernel in self._model.kernels):
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._like_input(self._model.weights @ self._model.centres)
+        return self._like_input(self._model.normals())
 
     @property
     def fit_status_(self) -> int:

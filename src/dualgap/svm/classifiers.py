@@ -314,18 +314,7 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """One value for two classes. For more, a score for each class; or, with
         `decision_function_shape="ovo"`, each machine's value.
         """
-        labels = self._labels
-        if len(labels.classes) != 2:
-            return (
-                self._values(X)
-                if self.decision_function_shape == "ovo"
-                else self._values(X, labels.scores)
-            )
-        return (
-            self._values(X)[:, 0]
-            if labels.rule == "vote"
-            else np.diff(self._values(X, labels.scores))[:, 0]
-        )
+        return self._values(X, partial(self._labels.decisions, shape=self.decision_function_shape))
 
     def predict(self, X: Rows) -> Labels:
         """Each row's label."""

@@ -26,6 +26,31 @@ def encoder_for(width: int, text: Sequence[int], *, impute: bool) -> Any:
     return ColumnTransformer([part for part in parts if part[2]])
 
 
+def is_missing(value: Any) -> bool:
+    return bool(pd.isna(value))
+
+
+def column_numbers(step: ColumnTransformer, chosen: Any) -> list[int]:
+    """The columns that a fitted branch takes, whether it has numbers, names, a mask or a slice."""
+    numbers = pd.Series(range(step.n_features_in_), getattr(step, "feature_names_in_", None))
+    keys = (
+        [chosen.start, chosen.stop]
+        if isinstance(chosen, slice)
+        else np.ravel(np.array(chosen, object))
+    )
+    by_name = any(isinstance(key, str) for key in keys)
+    chosen = chosen if isinstance(chosen, slice) or not np.ndim(chosen) else list(chosen)
+    return np.ravel((numbers.loc if by_name else numbers.iloc)[chosen]).tolist()
+
+
+def used_columns(step: Any) -> list[int]:
+    """Those that the step does not drop."""
+    if not isinstance(step, ColumnTransformer):
+        return list(range(step.n_features_in_))
+    kept = (column_numbers(step, own) for _, each, own in step.transformers_ if each != "drop")
+    return sorted({number for numbers in kept for number in numbers})
+
+
 def first_steps(step: Any, width: int) -> Iterator[tuple[Any, list[int]]]:
     """The fitted transformers that see raw columns, perhaps imputed, and the numbers of those."""
     if isinstance(step, Pipeline):
@@ -34,11 +59,10 @@ def first_steps(step: Any, width: int) -> Iterator[tuple[Any, list[int]]]:
             if not isinstance(each, SimpleImputer):
                 return
     elif isinstance(step, ColumnTransformer):
-        numbers = pd.Series(range(width), getattr(step, "feature_names_in_", None))
         for _, each, chosen in step.transformers_:
-            by_name = any(isinstance(key, str) for key in np.ravel(np.array(chosen, object)))
-            own = np.ravel((numbers.loc if by_name else numbers.iloc)[chosen])
-            yield from ((inner, own[at].tolist()) for inner, at in first_steps(each, len(own)))
+            own = column_numbers(step, chosen)
+            for inner, places in first_steps(each, len(own)) if own else ():
+                yield inner, [own[place] for place in places]
     else:
         yield step, list(range(width))
 

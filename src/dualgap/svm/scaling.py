@@ -71,15 +71,23 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
 
     def as_sklearn(self) -> BaseEstimator:
         """The same map, as scikit-learn's fitted scaler. That takes dense rows only."""
-        from sklearn.preprocessing import MinMaxScaler  # slow to import
+        from sklearn.pipeline import make_pipeline  # slow to import
+        from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-        check_is_fitted(self)
-        peer = MinMaxScaler((self.lower, self.upper)).fit([self.data_min_, self.data_max_])
-        varies = self.data_min_ < self.data_max_
-        peer.scale_, peer.min_ = peer.scale_ * varies, peer.min_ * varies
+        peer = MinMaxScaler((self.lower, self.upper))
+        if not hasattr(self, "data_min_"):
+            return peer
+        least, span = self.data_min_, self.data_max_ - self.data_min_
+        # That computes x·scale + shift, which loses a range that is tiny beside its offset.
+        shifted = bool(((span > 0) & (span < 1e-8 * np.abs(least))).any())
+        start = 0 * least if shifted else least
+        peer.fit([start, start + span])
+        peer.scale_ = (self.upper - self.lower) / np.where(span > 0, span, np.inf)
+        peer.min_ = (self.lower - start * peer.scale_) * (span > 0)
+        first = StandardScaler(with_std=False).fit([least]) if shifted else peer
         if hasattr(self, "feature_names_in_"):
-            peer.feature_names_in_ = self.feature_names_in_
-        return peer
+            first.feature_names_in_ = self.feature_names_in_
+        return make_pipeline(first, peer) if shifted else peer
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

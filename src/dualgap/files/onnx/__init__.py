@@ -1,0 +1,249 @@
+"""ONNX files that predict as the model does. Importing this needs the `onnx` extra."""
+
+import json
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import onnxruntime
+from sklearn.base import is_regressor
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+
+from dualgap._support.arrays import Floats, Labels
+from dualgap.errors import InputError
+from dualgap.files.onnx import machines
+from dualgap.files.onnx.fitted import as_array, as_input, text_columns
+from dualgap.files.onnx.graph import Graph, Tensor, beside
+from dualgap.files.onnx.raw_rows import rows_before
+from dualgap.files.onnx.steps import Column, as_matrix, columns_of, transformed
+from dualgap.kernels import Precomputed
+from dualgap.machines.trial import COUPLING_ERROR, Trial, held_rows
+from dualgap.svm.encoding import is_missing, used_columns
+
+_MOST_VALUES_TRIED = 10**7
+
+
+class Input(NamedTuple):
+    """The `columns` of these numbers, as a matrix of this type. Text has the type `object`."""
+
+    columns: list[int]
+    dtype: Any
+
+
+class Output(NamedTuple):
+    """What the graph gives, what the model gives on the trial's rows, and by how much they may differ."""
+
+    value: Tensor
+    expected: Any
+    allowed: float = 0.0
+    continuous: bool = False
+
+
+class _Subject:
+    """An estimator or a pipeline, with raw `rows` like those that it holds."""
+
+    def __init__(self, fitted: Any) -> None:
+        steps = _flattened(fitted)
+        self.machine, self.steps = steps[-1], steps[:-1]
+        self.model, self._first = self.machine._model, steps[0]
+        if self.model.centres.ndim == 1 and not isinstance(self.model.kernels[0], Precomputed):
+            raise InputError(f"ONNX cannot express {self.model.kernels[0]}, whose rows are objects")
+        self.names = getattr(self._first, "feature_names_in_", None)
+        rows = held_rows(self.model)
+        width = max(rows.shape[1], getattr(self._first, "n_features_in_", 0))
+        rows = as_array(rows[:: 1 + rows.shape[0] * width // _MOST_VALUES_TRIED])
+        for step in reversed(self.steps):
+            rows = rows_before(step, rows)
+        self.rows = rows
+
+    def trial(self, rows: Any) -> Trial:
+        X = as_input(self._first, rows)
+        for step in self.steps:
+            X = step.transform(X)
+        return Trial(self.model, self.machine._values(X), is_regressor(self.machine))
+
+
+def _flattened(fitted: Any) -> list[Any]:
+    if isinstance(fitted, Pipeline):
+        return [each for _, step in fitted.steps for each in _flattened(step)]
+    return [] if fitted in (None, "passthrough") else [fitted]
+
+
+def to_bytes(fitted: Any) -> bytes:
+    """The file's contents, once ONNX Runtime has been seen to give the model's results from them."""
+    with warnings.catch_warnings(action="ignore"):  # scikit-learn's, about our trial rows
+        try:
+            subject = _Subject(fitted)
+            inputs = _inputs(subject)
+            trial = subject.trial(_rounded(subject.rows, inputs))
+        except InputError:
+            raise
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"an ONNX file of this model could not be checked, so none was written: {error}"
+            ) from error
+        graph = Graph(inputs)
+        outputs = _outputs(subject, _values(subject, graph, inputs), trial)
+    declared = {name: (own.dtype, [None, len(own.columns)]) for name, own in inputs.items()}
+    # The precision of the results follows that of the inputs, unless they need more.
+    narrow = trial.accepts(trial.values.astype(np.float32))
+    narrow &= all(own.dtype != np.float64 for own in inputs.values())
+    results = {
+        _unlike(name, inputs): (value, _result_type(expected, narrow), [None, *expected.shape[1:]])
+        for name, (value, expected, *_) in outputs.items()
+    }
+    _check(graph.model(declared, results), _feed(subject.rows, inputs), outputs, trial)
+    del results[_unlike("values", inputs)]
+    content = graph.model(declared, results)
+    onnx.helper.set_model_props(content, _description(subject))
+    return bytes(content.SerializeToString())
+
+
+def _inputs(subject: _Subject) -> dict[str, Input]:
+    """One matrix X, or one for each column in use. Numbers are float32 where that loses nothing."""
+    rows, every = subject.rows, list(range(subject.rows.shape[1]))
+    texts = text_columns(rows)
+    if texts or (subject.steps and isinstance(subject.steps[0], ColumnTransformer)):
+        names = [f"x{n + 1}" for n in every] if subject.names is None else subject.names
+        inputs = {
+            str(names[n]): Input([n], object if n in texts else np.float32)
+            for n in used_columns(subject.steps[0])
+        }
+    else:
+        # Nothing says how much cancels among a precomputed kernel's values.
+        precomputed = isinstance(subject.model.kernels[0], Precomputed)
+        inputs = {"X": Input(every, np.float64 if precomputed else np.float32)}
+    exact = subject.trial(rows)
+
+    def accurate(some: Mapping[str, Input]) -> bool:
+        try:
+            return exact.accepts(subject.trial(_rounded(rows, some)).values)
+        except ValueError:  # a rounded category is unknown, or a value has overflowed
+            return False
+
+    def widened(names: list[str]) -> dict[str, Input]:
+        return inputs | {name: inputs[name]._replace(dtype=np.float64) for name in names}
+
+    if accurate(inputs):
+        return inputs
+    numeric = [name for name, own in inputs.items() if own.dtype is not object]
+    few = widened([name for name in numeric if not accurate({name: inputs[name]})])
+    return few if accurate(few) else widened(numeric)
+
+
+def _feed(rows: Any, inputs: Mapping[str, Input]) -> dict[str, Any]:
+    feed = {}
+    for name, (columns, dtype) in inputs.items():
+        values = rows[:, columns]
+        if values.dtype == object:
+            gaps = np.vectorize(is_missing)(values)
+            values = np.where(gaps, "" if dtype is object else np.nan, values)
+        feed[name] = values.astype(dtype)
+    return feed
+
+
+def _rounded(rows: Any, inputs: Mapping[str, Input]) -> Any:
+    """The rows as the graph gets them."""
+    narrow = {name: own for name, own in inputs.items() if own.dtype is np.float32}
+    rounded = rows.copy()
+    for name, values in _feed(rows, narrow).items():
+        rounded[:, narrow[name].columns] = values.astype(float)
+    return rounded
+
+
+def _values(subject: _Subject, graph: Graph, inputs: Mapping[str, Input]) -> Tensor:
+    """The machines' values. Like the model, the graph refuses a row that has a gap by then."""
+    unused = Column(graph.constant(0.0), 0)
+    table = [unused] * subject.rows.shape[1]
+    for name, (columns, dtype) in inputs.items():
+        given = Tensor(graph, name)
+        own = (
+            [Column(given, 0, True)]
+            if dtype is object
+            else columns_of(given.astype(float), len(columns))
+        )
+        for place, column in zip(columns, own, strict=True):
+            table[place] = column
+    for step in subject.steps:
+        table = list(transformed(step, table))
+    x = as_matrix(table)
+    faulty = (x - x).sum().is_nan().astype(np.int64)
+    x = x + graph.lookup(np.zeros(1), faulty, "a value is missing or infinite")
+    return machines.machine_values(subject.model, x)
+
+
+def _outputs(subject: _Subject, values: Tensor, trial: Trial) -> dict[str, Output]:
+    """Their names and shapes are those that skl2onnx gives. "values" is only for the check."""
+    machine, labelling, own = subject.machine, subject.model.labelling, trial.values
+    checked = Output(values, own, 2 * trial.tolerance.max() + np.finfo(float).tiny, continuous=True)
+    if trial.regression:
+        return {"variable": checked, "values": checked}
+    if labelling is None:
+        label = (values >= 0).where(np.array(1), np.array(-1))
+        inside = Output(label, np.where(own >= 0, 1, -1))
+        return {"label": inside, "scores": checked, "values": checked}
+
+    classes, break_ties = _storable(labelling.classes), bool(machine.break_ties)
+    number = machines.winners(labelling, values, break_ties=break_ties)
+    label = values.graph.op("Gather", classes, number)
+    allowed = 2 * checked.allowed * own.shape[1] + 1e-6 * len(classes)
+    decisions = labelling.decisions(own, machine.decision_function_shape)
+    if labelling.sigmoids is not None:
+        chances = machines.probabilities(labelling, values)
+        second = Output(chances, labelling.probabilities(own), COUPLING_ERROR)
+    elif len(classes) == 2:
+        f = (
+            values
+            if labelling.rule == "vote"
+            else machines.scores(labelling, values) @ np.c_[[-1.0, 1.0]]
+        )
+        second = Output(beside([-f, f]), np.c_[-decisions, decisions], allowed)
+    elif machine.decision_function_shape == "ovo":
+        second = checked
+    else:
+        second = Output(machines.scores(labelling, values), decisions, allowed)
+    labels = Output(label, classes[labelling.winners(own, break_ties=break_ties)])
+    return {"label": labels, "probabilities": second, "values": checked}
+
+
+def _storable(classes: Labels) -> Any:
+    """As strings, or as 64-bit whole numbers."""
+    if all(isinstance(each, str) for each in classes):
+        return np.array(classes.tolist(), object)
+    if classes.dtype.kind not in "biuf" or not (np.abs(classes.astype(float)) < 2.0**63).all():
+        raise InputError(f"ONNX takes text or 64-bit whole numbers as labels, and not {classes}")
+    return classes.astype(np.int64)
+
+
+def _result_type(expected: Floats | Labels, narrow: bool) -> Any:
+    return np.float32 if narrow and expected.dtype.kind == "f" else expected.dtype
+
+
+def _unlike(name: str, taken: Mapping[str, Input]) -> str:
+    """An output gives way to a column of the same name."""
+    return _unlike(f"{name}_", taken) if name in taken else name
+
+
+def _check(
+    content: onnx.ModelProto, feed: dict[str, Any], outputs: Mapping[str, Output], trial: Trial
+) -> None:
+    found = onnxruntime.InferenceSession(content.SerializeToString()).run(None, feed)
+    for (name, (_, expected, allowed, continuous)), result in zip(
+        outputs.items(), found, strict=True
+    ):
+        what = f'output "{name}"'
+        if fault := trial.difference(what, result, expected, allowed, continuous=continuous):
+            raise InputError(
+                f"an ONNX file would not predict as this model does: {fault}. Terms that cancel "
+                "can cause this; scale the features, or lower C"
+            )
+
+
+def _description(subject: _Subject) -> dict[str, str]:
+    """The order of the columns of X and of the scores, as JSON."""
+    labelling = subject.model.labelling
+    lists = {"feature_names": subject.names, "classes": labelling and labelling.classes}
+    return {key: json.dumps(each.tolist()) for key, each in lists.items() if each is not None}
