@@ -2,6 +2,7 @@ import bz2
 import gzip
 import lzma
 
+import numpy as np
 import pytest
 
 from dualgap import InputError
@@ -10,6 +11,19 @@ from dualgap.files.data import read_data
 ROWS, LABELS = [[1.5, 0.0], [-2.0, 1000.25], [0.5, 3.0]], [1, -1, 1]
 LIBSVM = "+1 1:1.5\n-1 1:-2 2:1000.25\n1 1:0.5 2:3\n"
 CSV = "a,b,label\n1.5,0,1\n-2,1000.25,-1\n0.5,3,1\n"
+BY_R = '"a" "b" "kind"\n"1" 1.5 0 1\n"2" -2 1000.25 -1\n"3" 0.5 3 1\n'
+ARFF = """% a comment, with 1 1:2
+@relation 'some rows'
+@attribute 'a one' numeric
+  @attribute b real
+@attribute kind {1,-1}
+
+@data
+1.5,0,1
+% another
+-2,1000.25,'-1'
+0.5,3,1
+"""
 
 
 def read(tmp_path, name, content, **options):
@@ -38,7 +52,19 @@ def read(tmp_path, name, content, **options):
         ("d.csv", "," + CSV.replace(",", " , ").replace("\n", ",\n,")),
         ("d.csv", ",a,b,label\n0,1.5,0,1\n1,-2,1000.25,-1\n2,0.5,3,1\n"),
         ("d.csv", "Label,a,b\n1,1.5,0\n-1,-2,1000.25\n1,0.5,3"),
-        ("d.csv", "0,1,2\n" + CSV.partition("\n")[2]),
+        ("d.csv", "0,1,label\n" + CSV.partition("\n")[2]),
+        ("d.csv", ",0,1,2\n0,1.5,0,1\n1,-2,1000.25,-1\n2,0.5,3,1\n"),
+        ("d", "1 0:1.5\n-1 0:-2 1:1000.25\n1 0:0.5 1:3\n"),
+        ("d.data", CSV.replace(",", " ")),
+        ("d.data", "  1.5     0     1\n -2   1000.25 -1 \n\n  0.5     3     1\n"),
+        ("d.data", "1.5\t0\t1\n-2\t\t1000.25\t-1\n0.5\t3\t\t1\n"),
+        ("d.data", "1.5   0\t1\n-2  1000.25\t-1\n0.5   3\t1\n"),
+        ("d.txt", "1,5 0 1\n-2 1000,25 -1\n0,5 3 1\n"),
+        ("d.txt", "# a b label\n" + CSV.partition("\n")[2].replace(",", " ")),
+        ("d.tsv", "A short title\n" + CSV.replace(",", "\t")),
+        *(("d.txt", BY_R.replace(" ", separator)) for separator in " \t,;"),
+        ("d.arff", ARFF),
+        ("d.txt", ARFF.upper().replace("'", '"').replace(",", ", ").replace("\n", "\r\n")),
     ],
 )
 def test_files_as_people_save_them(tmp_path, name, content):
@@ -55,7 +81,15 @@ def test_files_as_people_save_them(tmp_path, name, content):
             LIBSVM + f"1 {2**33}:1\n",
             "line 4: feature index 8589934592 is above the limit of 2147483647",
         ),
-        ("d", LIBSVM + "1 0:1\n", "line 4.*start at 1"),
+        ("d", LIBSVM + "1 -1:1\n", "line 4.*start at 1"),
+        ("d", "3, 6 2:1 7:3\n1, 2 1:1\n", "line 1.*several labels"),
+        ("d", LIBSVM + "1,0 2:2.5\n", "line 4.*several labels"),
+        ("d.data", "1 2 3\n4 5\n6 7 8\n", "line 2: 2 cells"),
+        ("d.csv", CSV.replace("a,", "", 1), "line 1: 2 cells"),
+        ("d.arff", ARFF + "1,?,1\n", "line 12, column 'b'.*missing"),
+        ("d.arff", ARFF + "1,2,3,1\n", "line 12: 4 cells"),
+        ("d.arff", ARFF.replace("1.5,0,1", "{0 1.5, 2 1}"), "sparse ARFF"),
+        ("d.arff", ARFF.replace("real", "odd"), "declarations cannot be read"),
         ("d", LIBSVM + "1 2:1 1:1\n", "line 4.*must increase"),
         ("d", LIBSVM + "1 1:nan\n", "line 4.*missing"),
         ("d", LIBSVM + "1 1:0,5\n", "line 4.*decimal point"),
@@ -98,3 +132,62 @@ def test_columns_are_chosen_by_name(tmp_path):
     assert read(tmp_path, "d.csv", "a;y\n1,234;1\n", decimal=",").X.tolist() == [[1.234]]
     with pytest.raises(InputError, match="no column 'sort'; its columns are id, kind"):
         read(tmp_path, "d.csv", text, target="sort")
+
+
+BELOW = "red,big,no\nred,small,yes\nblue,big,yes\nblue,small,no\n" * 3
+NUMBERS = "0.5,1.5,yes\n2.5,3,no\n" * 3
+
+
+@pytest.mark.parametrize(
+    ("first", "rest", "header"),
+    [
+        ("green,big,no", BELOW, None),
+        ("green,huge,no", BELOW, None),
+        ("red,big,yes", BELOW, False),
+        ("colour,size,ripe", BELOW, True),
+        ("red,size,class", BELOW, True),
+        ("0,1,yes", NUMBERS, False),
+        ("0,1,maybe", NUMBERS, None),
+        ("4.5,7,maybe", NUMBERS, None),
+        ("4.5,#DIV/0!,yes", NUMBERS, None),
+        ("a,b,ripe", NUMBERS, True),
+        ("area,2019,ripe", NUMBERS, True),
+        ("0,1,2", CSV.partition("\n")[2], None),
+        ("0,1,1", CSV.partition("\n")[2], False),
+        ("0,1,2,3,4", "0.5,1.5,2.5,3.5,1\n" * 3, True),
+        ("0,1,2,3,4", "5,6,7,8,9\n" * 3, None),
+    ],
+)
+def test_a_first_row_is_never_lost_in_silence(tmp_path, first, rest, header):
+    def count(**options):
+        return len(read(tmp_path, "d.csv", f"{first}\n{rest}", encode=True, **options).y)
+
+    rows = rest.count("\n")
+    if header is None:
+        with pytest.raises(InputError, match=r"line 1.*--header or --no-header"):
+            count()
+        assert count(header=True) == rows
+        assert "#" in first or count(header=False) == rows + 1
+    else:
+        assert count() == rows + (not header)
+
+
+@pytest.mark.parametrize("time", ["18.00.00", "18.30"])
+def test_an_ignored_column_does_not_set_the_decimal_mark(tmp_path, time):
+    text = f"Time;CO;y\n{time};2,6;1\n19.00.00;1,250;0\n"
+    assert read(tmp_path, "d.csv", text, ignore=["Time"]).X.tolist() == [[2.6], [1.25]]
+
+
+def test_quoted_text_among_aligned_columns(tmp_path):
+    text = '18.0   8   307.0\t"chevrolet chevelle malibu"\n15.0   8   ?    \t"buick skylark 320"\n'
+    samples = read(tmp_path, "auto.data", text, target="1", ignore=["4"], impute=True)
+    np.testing.assert_array_equal(samples.X, [[8, 307], [8, np.nan]])
+
+
+def test_arff_says_which_columns_are_categories(tmp_path):
+    head = (
+        "@relation r\n@attribute ward {1,2}\n@attribute note string\n@attribute class {é,'no, 2'}\n"
+    )
+    samples = read(tmp_path, "d.arff", head + "@data\n1,'it\\'s',é\n2,b,'no, 2'\n", encode=True)
+    assert samples.X.tolist() == [["1", "it's"], ["2", "b"]]
+    assert samples.y.tolist() == ["é", "no, 2"]

@@ -6,16 +6,18 @@ import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn import impute, preprocessing
+from sklearn import clone, config_context, impute, preprocessing
 from sklearn import svm as peers
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import make_pipeline
 from support import LINEAR, QUADRATIC, ROOT, sample
 
 from dualgap import InputError, certify, formulations, load, save, solve, svm
 from dualgap.formulations import QuadraticFormulation, linear_model, named
 from dualgap.kernels import RBF
+from dualgap.selection import FormulationCV
 
 X, y, _ = sample(rows=80)
 TABLE = pd.DataFrame(X, columns=list("abcd")).assign(
@@ -124,3 +126,20 @@ def test_a_linear_model_is_saved_as_w_alone(classes, tmp_path):
     assert (tmp_path / "m").stat().st_size < model.support_vectors_.nbytes / 20
     np.testing.assert_allclose(loaded.coef_, model.coef_)
     np.testing.assert_array_equal(loaded.predict(rows), model.predict(rows))
+
+
+def test_given_columns_are_routed_as_metadata_and_the_request_is_saved(tmp_path):
+    fair = svm.FormulationClassifier(formulations.FairSVM(limit=0.01))
+    expected = clone(fair).fit(preprocessing.scale(X), y, sensitive=X[:, 0])
+    with config_context(enable_metadata_routing=True):
+        scaler = preprocessing.StandardScaler().set_fit_request(sample_weight=False)
+        model = make_pipeline(scaler, fair.set_fit_request(sensitive=True, sample_weight="w"))
+        loaded = again(model.fit(X, y, sensitive=X[:, 0]), tmp_path)
+        search = GridSearchCV(loaded, {"formulationclassifier__gamma": ["scale"]}, cv=2)
+        search.fit(X, y, sensitive=X[:, 0], w=np.ones(len(y)))
+        ours = FormulationCV(fair.formulation, {"C": [1]}, cv=2).set_fit_request(sensitive=True)
+        cross_validate(ours, X, y, params={"sensitive": X[:, 0]}, cv=2, error_score="raise")
+    for each in (model, loaded, search):
+        np.testing.assert_allclose(
+            each.decision_function(X), expected.decision_function(preprocessing.scale(X)), atol=1e-6
+        )

@@ -1,5 +1,6 @@
 """The work behind `dualgap train`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +11,8 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from dualgap import svm
 from dualgap._support.progress import bar
 from dualgap.cli import scoring
-from dualgap.cli.inputs import as_input, renumber
+from dualgap.cli.inputs import as_input, remember_layout, renumber
 from dualgap.errors import InputError
-from dualgap.files import libsvm_model
 from dualgap.files.data import Samples
 from dualgap.files.models import final_step, save
 from dualgap.machines.pair_layout import PairLayout
@@ -57,8 +57,7 @@ def build(
 def fit(model: Any, samples: Samples, *, measure_noise: bool = False) -> None:
     X, machine = as_input(samples), final_step(model)
     model.fit(X, samples.y)
-    if samples.features is not None and samples.target is not None:
-        machine.target_name_ = samples.target
+    remember_layout(model, samples)
     if measure_noise:
         machine._measure_noise(
             model[:-1].transform(X) if isinstance(model, Pipeline) else X, samples.y
@@ -74,11 +73,12 @@ def fit(model: Any, samples: Samples, *, measure_noise: bool = False) -> None:
 
 
 def store(model: Any, path: str, file_format: str | None, *, plain: bool) -> None:
-    if file_format is None:
-        plain = plain and final_step(model)._model.dual_points is None
-        fits = plain and not path.endswith(".dualgap") and not hasattr(model, "feature_names_in_")
-        file_format = "libsvm" if fits and libsvm_model.obstacle(model) is None else "dualgap"
-    save(model, path, format=file_format)
+    plain = plain and final_step(model)._model.dual_points is None
+    fits = plain and not path.endswith(".dualgap") and not hasattr(model, "feature_names_in_")
+    if file_format is None and fits:
+        with suppress(InputError):  # LIBSVM's format cannot hold this model
+            return save(model, path, format="libsvm")
+    return save(model, path, format=file_format or "dualgap")
 
 
 def summary(model: Any) -> str:

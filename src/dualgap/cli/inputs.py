@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 from dualgap import formulations
 from dualgap._support.arrays import Rows
 from dualgap._support.resources import require_memory
+from dualgap.cli.scoring import label_text
 from dualgap.core.formulation import Formulation
 from dualgap.errors import InputError
 from dualgap.files.data import Samples, read_data
@@ -88,16 +89,18 @@ def encoder(samples: Samples, table: dict[str, Any]) -> Any:
     return encoder_for(samples.X.shape[1], samples.text, impute=table["impute"])
 
 
+def _listed(texts: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(texts))
+    return ", ".join(map(repr, distinct[:5])) + ", ..." * (len(distinct) > 5)
+
+
 def _report_unseen(samples: Samples, known: dict[int, set[str]]) -> None:
     for n, seen in known.items():
         if new := [cell for cell in samples.X[:, n] if isinstance(cell, str) and cell not in seen]:
-            name, shown = (
-                samples.features[n] if samples.features else n + 1,
-                list(dict.fromkeys(new)),
-            )
+            name = samples.features[n] if samples.features else n + 1
             click.echo(
                 f"Warning: column {name!r} has categories that the model has not seen, in {len(new)} of "
-                f"{len(samples.X)} rows: {', '.join(map(repr, shown[:5]))}{', ...' * (len(shown) > 5)}",
+                f"{len(samples.X)} rows: {_listed(new)}",
                 err=True,
             )
 
@@ -140,6 +143,35 @@ def load_estimator(path: str) -> Any:
     return model
 
 
+def remember_layout(model: Any, samples: Samples) -> None:
+    """Keep with a model what is needed to read other files as its training file was read."""
+    machine = final_step(model)
+    if samples.features is not None and samples.target is not None:
+        machine.target_name_ = samples.target
+    if samples.first_index is not None:
+        machine.first_index_ = samples.first_index
+
+
+def check_indices(samples: Samples, path: str, width: int) -> None:
+    """Refuse LIBSVM text that is read from index 0, but reads better from 1."""
+    X = samples.X
+    if samples.first_index == 0 and X.shape[1] == width + 1 and not X[:, [0]].nnz:
+        raise InputError(
+            f"{path} has indices from 1 to {width}, but those in training ran from 0 to {width - 1}; "
+            "write both files in the same way"
+        )
+
+
+def _report_unknown_labels(y: Any, classes: Any) -> None:
+    known = set(map(label_text, classes))
+    if new := [label for label in map(label_text, y) if label not in known]:
+        click.echo(
+            f"Warning: {len(new)} of {len(y)} rows have labels that the model does not know, and count "
+            f"as errors: {_listed(new)}. It knows {_listed(sorted(known))}",
+            err=True,
+        )
+
+
 def read_for_model(
     path: str, model: Any, table: dict[str, Any], *, training: bool = False
 ) -> tuple[Any, Any]:
@@ -151,26 +183,29 @@ def read_for_model(
     names = getattr(model, "feature_names_in_", None)
     width = getattr(model, "n_features_in_", None)
     precomputed = isinstance(machine._model.kernels[0], Precomputed)
+    classes, expected = getattr(machine, "classes_", ()), width or machine._model.width
     samples = read_data(
         path,
         **{**table, "target": table["target"] or getattr(machine, "target_name_", None)},
         features=None if names is None else list(names),
         labelled=None,
         precomputed=precomputed,
+        width=expected,
+        known={*map(label_text, classes), *(text for seen in known.values() for text in seen)},
+        first_index=getattr(machine, "first_index_", None),
     )
     if table["target"] and samples.y is None:
         samples = read_data(path, **table, features=None if names is None else list(names))
+    _report_unseen(samples, known)
+    if len(classes) and samples.y is not None:
+        _report_unknown_labels(samples.y, classes)
     if not sparse.issparse(samples.X) and names is None:  # a table, to be matched by position
-        expected = width or machine._model.centres.shape[-1]
-        if samples.X.shape[1] > expected and samples.y is None:
-            samples = read_data(path, **table)
         if samples.X.shape[1] != expected and not precomputed:
             raise InputError(
                 f"{path} has {samples.X.shape[1]} feature columns, but the model has {expected}"
             )
-        _report_unseen(samples, known)
         return samples.X, samples.y
-    _report_unseen(samples, known)
+    check_indices(samples, path, expected)
     if precomputed:
         samples = _kernel_values(samples, path, square=training)
     if samples.serials is not None:

@@ -77,6 +77,11 @@ table_options = together(
         type=click.Choice([".", ","]),
         help="A table's decimal mark, where it is ambiguous.",
     ),
+    click.option(
+        "--header/--no-header",
+        default=None,
+        help="Whether a table's first row names its columns, where that is ambiguous.",
+    ),
 )
 encoding_options = together(
     click.option("--encode", is_flag=True, help="One-hot encode a table's text columns."),
@@ -91,7 +96,7 @@ encoding_options = together(
     ),
 )
 #: The names of `table_options` and `encoding_options`.
-TABLE_SETTINGS = ("target", "ignore", "decimal", "encode", "categorical", "impute")
+TABLE_SETTINGS = ("target", "ignore", "decimal", "header", "encode", "categorical", "impute")
 kernel_options = together(
     click.option(
         "-t",

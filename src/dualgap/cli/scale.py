@@ -1,6 +1,7 @@
 """`dualgap scale`, with the arguments of `svm-scale`."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -24,7 +25,7 @@ def scale(
     save: str | None, restore: str | None, **table: Any,
 ) -> None:  # fmt: skip
     """Scale features, as svm-scale does, and print LIBSVM text."""
-    from dualgap.cli.inputs import read_training
+    from dualgap.cli.inputs import check_indices, read_training
     from dualgap.files.libsvm_data import feature_lines
     from dualgap.files.ranges import Ranges
     from dualgap.gram.base import slices
@@ -33,15 +34,16 @@ def scale(
 
     if save and restore:
         raise InputError("use -s to save ranges or -r to restore them, not both")
-    samples = read_training(data_file, table)
+    saved = Ranges.read(restore) if restore else None
+    samples = read_training(data_file, table | {"first_index": saved and saved.first_index})
     X, y = samples.X, samples.y
     if y.dtype.kind != "f":
         raise InputError(
             f"{data_file} has text labels, which LIBSVM text cannot hold; use dualgap train --scale"
         )
-    if restore:
-        ranges = Ranges.read(restore)
-        width = ranges.features.n_features_in_
+    if saved:
+        ranges, width = saved, saved.features.n_features_in_
+        check_indices(samples, data_file, width)
         if X.shape[1] > width:
             click.echo(
                 f"Warning: features after {width} are not in {restore}, and are scaled to 0",
@@ -49,9 +51,9 @@ def scale(
             )
         X = with_width(X, width)
     else:
-        ranges = Ranges(RangeScaler(lower, upper).fit(X))
+        ranges = Ranges(RangeScaler(lower, upper).fit(X), first_index=int(samples.first_index != 0))
     if target_range and ranges.target is None:
-        ranges = Ranges(ranges.features, RangeScaler(*target_range).fit(y[:, None]))
+        ranges = replace(ranges, target=RangeScaler(*target_range).fit(y[:, None]))
     if save:
         options.check_distinct(save, data_file)
         ranges.write(save)
@@ -59,5 +61,6 @@ def scale(
         constant = target.data_min_[0] == target.data_max_[0]
         y = 0 * y + target.lower if constant else target.transform(y[:, None])[:, 0]
     for part in slices(len(y), 2**22 // X.shape[1]):
-        lines = zip(y[part], feature_lines(ranges.features.transform(X[part]), "g"), strict=True)
+        scaled = feature_lines(ranges.features.transform(X[part]), "g", ranges.first_index)
+        lines = zip(y[part], scaled, strict=True)
         sys.stdout.writelines(f"{label:.17g} {features}\n" for label, features in lines)

@@ -9,7 +9,7 @@ from dualgap.errors import InputError
 
 
 def label_text(label: Any) -> str:
-    return label if isinstance(label, str) else f"{float(label):.17g}"
+    return str(label) if isinstance(label, str) else f"{float(label):.17g}"
 
 
 def correct(predicted: Any, y: Any) -> int:

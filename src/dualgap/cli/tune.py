@@ -105,7 +105,7 @@ def tune(
     from dualgap._support.storage import atomic_write, check_writable
     from dualgap.cli import inputs, scoring
     from dualgap.files.data import read_data
-    from dualgap.files.models import final_step, save
+    from dualgap.files.models import save
     from dualgap.machines.training import fold_numbers
 
     task, name = inputs.FORMULATION_TYPES[formulation].task, Path(training_file).name
@@ -130,12 +130,19 @@ def tune(
         read_data(
             test_file,
             decimal=table["decimal"],
+            header=table["header"],
             ignore=table["ignore"],
-            target=samples.target,
+            target=table["target"] or (samples.target if samples.features else None),
             features=samples.features,
             labelled=None,
             impute=table["impute"],
             categorical=samples.text,
+            width=samples.X.shape[1],
+            known={
+                *map(scoring.label_text, samples.y),
+                *(cell for n in samples.text for cell in samples.X[:, n]),
+            },
+            first_index=samples.first_index,
         )
     if task == "classification":
         inputs.check_labels(samples, training_file)
@@ -151,8 +158,7 @@ def tune(
     search = _search(formulation, lists, settings).fit(inputs.as_input(samples), samples.y)
 
     model = search.best_estimator_
-    if samples.features is not None:
-        final_step(model).target_name_ = samples.target
+    inputs.remember_layout(model, samples)
     save(model, model_file)
     search.plot(figure.subplots())
     with atomic_write(plot_file) as file:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+import sklearn
 from scipy import sparse
 from sklearn.compose import make_column_selector
 
@@ -31,6 +32,7 @@ from dualgap.proof.certificate import Certificate
 
 FORMAT, VERSION = "dualgap-model", 3
 _MANIFEST = "model.json"
+_ROUTING = "_metadata_request"
 
 # Only these are ever constructed from a file. Their names and fields are part of the format.
 _RECORDS: dict[str, Any] = {
@@ -80,6 +82,19 @@ _TYPES: dict[str, type] = {
     **{kind.__name__: kind for kind in (*_NUMPY_TYPES, bool, int, float, str, object)},
     "bool_": np.bool_,
 }
+
+
+def _requests(estimator: Any) -> dict[str, dict[str, Any]]:
+    """What `set_fit_request` and its like were told, for each method."""
+    methods = vars(getattr(estimator, _ROUTING)).items()
+    return {name: dict(each.requests) for name, each in methods if getattr(each, "requests", None)}
+
+
+def _request_again(estimator: Any, requests: dict[str, dict[str, Any]]) -> None:
+    with sklearn.config_context(enable_metadata_routing=True):
+        for method, own in requests.items():
+            if any(alias is not None for alias in own.values()):
+                getattr(estimator, f"set_{method}_request")(**own)
 
 
 def _encode(value: Any, arrays: list[Any]) -> Any:
@@ -135,7 +150,8 @@ def _encode(value: Any, arrays: list[Any]) -> Any:
         return _encode(Described.of(value), arrays)
     if name in _ESTIMATORS:
         params = value.get_params(deep=False)
-        learned = (item for item in vars(value).items() if item[0] not in params)
+        state = vars(value) | ({_ROUTING: _requests(value)} if _ROUTING in vars(value) else {})
+        learned = (item for item in state.items() if item[0] not in params)
         return {
             "estimator": name,
             "params": fields(item for item in params.items() if item[0] != "client"),
@@ -193,6 +209,7 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
         case {"estimator": name, "params": params, "fitted": learned}:
             estimator = _ESTIMATORS[name](**fields(params))
             vars(estimator).update(fields(learned))
+            _request_again(estimator, vars(estimator).pop(_ROUTING, {}))
             return estimator
         case dict():
             raise ValueError(f"unknown entry {sorted(value)}")

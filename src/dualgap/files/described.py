@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dualgap._support.arrays import Floats
-from dualgap.core.checkpoint import describe
 from dualgap.core.formulation import Formulation, QuadraticFormulation
+from dualgap.core.identity import describe
 from dualgap.errors import InputError
 
 

@@ -11,6 +11,7 @@ from dualgap._support.arrays import Floats, Indices
 from dualgap.errors import InputError
 from dualgap.files import libsvm_data
 from dualgap.kernels import RBF, Linear, Polynomial, Precomputed, Sigmoid
+from dualgap.machines.exporting import faithful
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import PairLayout, by_class, from_pair_layout
@@ -48,6 +49,8 @@ def obstacle(estimator: Any) -> str | None:
         labels = model.labelling.classes
         if model.labelling.rule != "vote":
             return "a multi-class scheme other than one against one"
+        if estimator.break_ties and len(labels) > 2:
+            return "break_ties=True, as svm-predict gives a tied vote to the first class"
         if labels.dtype.kind not in "iuf" or (labels % 1).any() or np.abs(labels).max() >= 2**31:
             return "labels that are not 32-bit whole numbers"
     return None
@@ -60,8 +63,8 @@ def _line(key: str, values: Any) -> str:
 def to_text(estimator: Any) -> str:
     if reason := obstacle(estimator):
         raise InputError(f"a LIBSVM model file cannot hold {reason}; use dualgap's own format")
-    model, kernel = by_class(estimator._model), estimator._model.kernels[0]
-    labelling = model.labelling
+    model = by_class(faithful(estimator._model, estimator._formulation().task))
+    kernel, labelling = model.kernels[0], model.labelling
     # Other formulations predict just as a C-SVM or an ε-SVR does.
     kind = {kind: name for name, kind in TYPES.items()}.get(
         type(estimator), "c_svc" if labelling else "epsilon_svr"
@@ -95,7 +98,8 @@ def to_text(estimator: Any) -> str:
     if isinstance(kernel, Precomputed):
         vectors = [f"0:{row + 1} " for row in model.support[order]]
     else:
-        vectors = list(libsvm_data.feature_lines(model.centres[order], ".17g"))
+        first_index = getattr(estimator, "first_index_", 1)
+        vectors = list(libsvm_data.feature_lines(model.centres[order], ".17g", first_index))
     lines.append("SV")
     lines += [
         f"{_line('', coef)[1:]} {vector}"
@@ -192,9 +196,10 @@ def from_text(text: str, source: str) -> Any:
         )
     features = "\n".join(f"0 {''.join(words[classes - 1 :])}" if words else "" for words in body)
     precomputed = kernel_kind is Precomputed
-    centres, _ = libsvm_data.parse(
-        features, source, first_index=0 if precomputed else 1, first_line=start + 1
-    )
+    first_index = 0 if libsvm_data.counts_from_zero(features) else 1
+    centres, _ = libsvm_data.parse(features, source, first_index=first_index, first_line=start + 1)
+    if not precomputed:
+        estimator.first_index_ = first_index
     support = np.arange(total)
     if precomputed:
         centres = support = centres[:, [0]].toarray().ravel().astype(np.int64) - 1

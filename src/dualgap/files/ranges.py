@@ -22,6 +22,8 @@ def _fitted(limits: list[float], least: list[float], greatest: list[float]) -> R
 class Ranges:
     features: RangeScaler
     target: RangeScaler | None = None
+    #: The index of the first feature in LIBSVM text.
+    first_index: int = 1
 
     def write(self, path: PathLike) -> None:
         lines = []
@@ -32,9 +34,12 @@ class Ranges:
                 f"{target.data_min_[0]:.17g} {target.data_max_[0]:.17g}",
             ]
         least, greatest = self.features.data_min_, self.features.data_max_
+        listed = least < greatest
+        listed[0] |= self.first_index == 0  # so that the file says where the indices begin
         lines += ["x", f"{self.features.lower:.17g} {self.features.upper:.17g}"]
         lines += [
-            f"{n + 1} {least[n]:.17g} {greatest[n]:.17g}" for n in np.flatnonzero(least < greatest)
+            f"{n + self.first_index} {least[n]:.17g} {greatest[n]:.17g}"
+            for n in np.flatnonzero(listed)
         ]
         write_text(path, "\n".join(lines) + "\n")
 
@@ -54,7 +59,7 @@ class Ranges:
                 values = []
             sound = len(values) == count and np.isfinite(values).all() and values[-2] <= values[-1]
             if not sound or (
-                count == 3 and not (1 <= values[0] <= LARGEST_INDEX and values[0].is_integer())
+                count == 3 and not (0 <= values[0] <= LARGEST_INDEX and values[0].is_integer())
             ):
                 expected = (
                     "a feature's index, least and greatest value"
@@ -77,8 +82,9 @@ class Ranges:
             numbers(2),
             np.array([numbers(3) for _ in range(len(lines))]).reshape(-1, 3),
         )
-        width = int(entries[:, 0].max(initial=1))
+        first_index = int(entries[:, 0].min(initial=1))
+        width = int(entries[:, 0].max(initial=first_index)) + 1 - first_index
         require_memory(64.0 * width, f"the ranges of {width:,} features", "renumber them")
         bounds = np.zeros((2, width))
-        bounds[:, entries[:, 0].astype(int) - 1] = entries[:, 1:].T
-        return cls(_fitted(limits, *bounds), target)
+        bounds[:, entries[:, 0].astype(int) - first_index] = entries[:, 1:].T
+        return cls(_fitted(limits, *bounds), target, first_index)

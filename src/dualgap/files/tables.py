@@ -1,122 +1,132 @@
-"""CSV and TSV files, as spreadsheets and people save them."""
+"""Tables, as spreadsheets, other programs and people save them."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dualgap._support.arrays import Floats
 from dualgap.errors import InputError
+from dualgap.files.cells import MISSING, NUMBER, Cells, Record, is_number
+from dualgap.files.headers import is_header
 
-_SEPARATORS = "\t;|,"
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
-_GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
-_SPACED = re.compile(r"[-+−]?\d{1,3}([\u00a0\u202f\u2009]\d{3})+([.,]\d+)?")
+_GROUPED = {mark: rf"[-+−]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+" for mark in ".,"}
+#: For each decimal mark: a number, with or without the other mark between its thousands.
+_WRITTEN = {
+    mark: re.compile(
+        rf"(?:{_GROUPED[other]}(?:\{mark}\d*)?|[-+−]?(?:\d+(?:\{mark}\d*)?|\{mark}\d+))(?:[eE][-+]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
 _IMPUTE = "; fill it in, delete the row, or train with --impute"
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
-    """Cells by column. Without a header, `names` are "1", "2", ... and `named` is false."""
+    """`cells` are text, indexed by their line. Without a header, the columns are named "1", "2", ...
+    and `named` is false. The file may say which columns are `categorical`.
+    """
 
     source: str
-    names: list[str]
+    cells: pd.DataFrame
     named: bool
-    columns: list[tuple[str, ...]]
-    lines: list[int]
     separator: str
-    decimal: str | None
+    categorical: Collection[str] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return self.cells.columns.tolist()
 
     def find(self, name: str) -> int | None:
         """A column by its name; failing that, ignoring case and spaces at the ends."""
-        if name in self.names:
-            return self.names.index(name)
+        if name in self.cells:
+            return self.cells.columns.get_loc(name)
         close = [n for n, own in enumerate(self.names) if own.casefold() == name.strip().casefold()]
         return close[0] if len(close) == 1 else None
 
-    def _error(self, column: int, row: int, problem: str) -> InputError:
-        return InputError(
-            f"{self.source}, line {self.lines[row]}, column {self.names[column]!r}: {problem}"
-        )
+    def _column(self, column: int) -> pd.Series:
+        return self.cells.iloc[:, column]
+
+    def _error(self, cells: pd.Series, problem: str) -> InputError:
+        """It names the first of these cells."""
+        return InputError(f"{self.source}, line {cells.index[0]}, column {cells.name!r}: {problem}")
 
     def is_text(self, column: int) -> bool:
         """A column that is mostly numbers is not, so that a slip in it is reported."""
-        cells = [cell for cell in self.columns[column] if cell.casefold() not in _MISSING]
-        return 2 * sum(_NUMBER.fullmatch(cell) is None for cell in cells) >= len(cells) > 0
+        cells = self._column(column)
+        present = cells[~cells.str.casefold().isin(MISSING)]
+        texts = len(present) - present.str.fullmatch(NUMBER).sum()
+        return cells.name in self.categorical or 2 * texts >= len(present) > 0
 
     def texts(self, column: int, *, gaps: bool, what: str = "value") -> Any:
         """With `gaps`, a missing cell is NaN."""
-        cells, spellings = np.array(self.columns[column], object), dict[str, str]()
-        for row, cell in enumerate(self.columns[column]):
+        cells = self._column(column)
+        missing = cells.str.casefold().isin(MISSING - {"-"})
+        if missing.any() and not gaps:
+            remedy = _IMPUTE if what == "value" else ""
+            raise self._error(
+                cells[missing], f"the {what} is missing ({cells[missing].iloc[0]!r}){remedy}"
+            )
+        spellings: dict[str, str] = {}
+        for cell in cells[~missing].unique():
             key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
-            if cell.casefold() in _MISSING - {"-"}:
-                if not gaps:
-                    remedy = _IMPUTE if what == "value" else ""
-                    raise self._error(column, row, f"the {what} is missing ({cell!r}){remedy}")
-                cells[row] = np.nan
-            elif len(key) > 1 and spellings.setdefault(key, cell) != cell:
+            if len(key) > 1 and spellings.setdefault(key, cell) != cell:
                 problem = (
                     f"{cell!r} and {spellings[key]!r} differ only in case or form; spell them alike"
                 )
-                raise self._error(column, row, problem)
-        return cells
+                raise self._error(cells[cells == cell], problem)
+        return cells.mask(missing).to_numpy(object)
 
-    def numbers(self, column: int, *, gaps: bool = False, label: bool = False) -> Floats:
-        """With `gaps`, a missing cell is NaN."""
-        cells, mark = self.columns[column], self._decimal_mark(column)
-        grouping = "." if mark == "," else ","
-        values = np.empty(len(cells))
-        for row, cell in enumerate(cells):
-            if gaps and cell.casefold() in _MISSING:
-                values[row] = np.nan
-                continue
-            plain = cell
-            if grouping in cell and _GROUPED[grouping].fullmatch(cell.partition(mark)[0]):
-                plain = cell.replace(grouping, "")
-            try:
-                if grouping in plain or not _NUMBER.fullmatch(plain):
-                    raise ValueError
-                values[row] = float(plain.replace(mark, ".").replace("−", "-"))
-            except ValueError:
-                why = _why_not_a_number(cell, mark, label, self.is_text(column))
-                raise self._error(column, row, why) from None
-        if np.isinf(values).any():
-            raise self._error(column, int(np.isinf(values).argmax()), "the number is too large")
-        return values
+    def decimal_mark(self, columns: Iterable[int]) -> str:
+        """That of the first number in these columns which can be read only one way.
 
-    def _decimal_mark(self, column: int) -> str:
-        """1,234 could be either of two numbers, and with semicolons so could 1.234."""
-        if self.decimal:
-            return self.decimal
-        for row, cell in enumerate(self.columns[column]):
-            if ("," in cell or (self.separator == ";" and "." in cell)) and _NUMBER.fullmatch(cell):
-                problem = f"{cell} could have a decimal mark or a thousands mark; say which with --decimal"
-                raise self._error(column, row, problem)
+        1,234 could be either of two numbers, and with semicolons so could 1.234.
+        """
+        doubtful: list[pd.Series] = []
+        for cells in map(self._column, columns):
+            for cell in cells[cells.str.contains("[.,]")]:
+                marks = [mark for mark in ".," if _WRITTEN[mark].fullmatch(cell)]
+                if len(marks) == 1:
+                    return marks[0]
+                if marks and not doubtful and ("," in cell or self.separator == ";"):
+                    doubtful.append(cells[cells == cell])
+        for cells in doubtful:
+            problem = "could have a decimal mark or a thousands mark; say which with --decimal"
+            raise self._error(cells, f"{cells.iloc[0]} {problem}")
         return "."
 
-    def labels(self, column: int) -> Any:
-        """Numbers if they all are, otherwise text."""
-        cells = self.columns[column]
-        numeric = sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
-        if 2 * numeric > len(cells):
-            return self.numbers(column, label=True)
-        return self.texts(column, gaps=False, what="label").astype(str)
+    def numbers(self, column: int, mark: str, *, gaps: bool = False, label: bool = False) -> Floats:
+        """`mark` is the decimal mark. With `gaps`, a missing cell is NaN."""
+        cells = self._column(column)
+        sound = cells.str.fullmatch(_WRITTEN[mark]).astype(bool)
+        faulty = cells[~sound]
+        faulty = faulty[~faulty.str.casefold().isin(MISSING)] if gaps else faulty
+        if len(faulty):
+            why = _why_not_a_number(faulty.iloc[0], mark, label, self.is_text(column))
+            raise self._error(faulty, why)
+        plain = str.maketrans({".": "", ",": "", "−": "-"} | {mark: "."})
+        values = cells.str.translate(plain).where(sound).to_numpy(float)
+        if np.isinf(values).any():
+            raise self._error(cells[np.isinf(values)], "the number is too large")
+        return values
+
+    def has_numeric_labels(self, column: int) -> bool:
+        return 2 * self._column(column).str.fullmatch(NUMBER).sum() > len(self.cells)
 
 
 def _why_not_a_number(cell: str, mark: str, label: bool, text: bool) -> str:
-    if cell.casefold() in _MISSING:
+    if cell.casefold() in MISSING:
         return (
             f"the label is missing ({cell!r})"
             if label
             else f"the value is missing ({cell!r}){_IMPUTE}"
         )
-    if _NUMBER.fullmatch(cell):
+    if is_number(cell):
         return f"{cell!r} is not a number with {mark!r} as the decimal mark, as the other cells have it"
     if not text:
         return f"{cell[:40]!r} is not a number, as most of the column is; correct it, or name it with --categorical"
@@ -126,116 +136,97 @@ def _why_not_a_number(cell: str, mark: str, label: bool, text: bool) -> str:
     )
 
 
-def _cleaned(cell: str) -> str:
-    cell = cell.strip()
-    if cell.isascii():
-        return cell
-    return (
-        re.sub(r"\s", "", cell) if _SPACED.fullmatch(cell) else unicodedata.normalize("NFC", cell)
-    )
+def _is_title(cells: list[str], width: int, header: bool | None, known: Collection[str]) -> bool:
+    """A text alone in its row. If the row is of full width, it may be data with gaps."""
+    alone = not any(cells[1:]) and not is_number(cells[0])
+    return alone and (len(cells) < width or (header is not False and cells[0] not in known))
 
 
-def _records(
-    text: str, separator: str, source: str, gaps: bool = False
-) -> list[tuple[int, list[str]]]:
-    """The rows that hold anything, with their line numbers. With `gaps`, a separator is enough."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [_cleaned(cell) for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise InputError(f"{source}, line {reader.line_num}: {error}") from None
-    return [(line, row) for line, row in rows if any(row) or (gaps and len(row) > 1)]
+def _lacks_the_row_names(records: list[Record], width: int) -> bool:
+    """Whether the first row is R's header, which has no cell over the rows' own names."""
+    first, rows = records[0].cells, [cells for _, cells in records[1:]]
+    if len(first) != width - 1 or any(map(is_number, first)) or not any(row[-1] for row in rows):
+        return False
+    names = [row[0] for row in rows]
+    unlike_values = all(name.isdecimal() or not is_number(name) for name in names)
+    return unlike_values and len(set(names)) == len(names)
 
 
-def _separator(text: str, source: str) -> str:
-    """Commas come last, because in a file with other separators they are decimal marks."""
-    sample = "\n".join(text.lstrip().split("\n", 50)[:50])
-    for separator in _SEPARATORS:
-        rows = _records(sample, separator, source)
-        if 2 * sum(len(row) > 1 for _, row in rows) > len(rows):
-            return separator
-    return next(
-        (separator for separator in _SEPARATORS if separator in sample.rpartition("\n")[2]), ","
-    )
+def _filled(records: list[Record], width: int, source: str) -> list[list[str]]:
+    """Each row with `width` cells. Only empty ones may be lacking, or to spare."""
+    full, in_use = [cells for _, cells in records if len(cells) == width], width
+    while in_use and not any(cells[in_use - 1] for cells in full):
+        in_use -= 1
+    for line, cells in records:
+        if any(cells[width:]) or (len(cells) < in_use and any(cells)):
+            raise InputError(
+                f"{source}, line {line}: {len(cells)} cells, where other lines have {width}"
+            )
+    return [(cells + [""] * width)[:width] for _, cells in records]
 
 
-def _is_title(row: list[str]) -> bool:
-    return not any(row[1:]) and not _NUMBER.fullmatch(row[0])
-
-
-def _is_header(first: list[str], rest: list[list[str]], target: str | None) -> bool:
-    if len(first) > 2 and first[:-1] == [str(n) for n in range(len(first) - 1)]:
-        return True  # pandas' default column names
-    for column, cell in enumerate(first):
-        below = [row[column] for row in rest if column < len(row)]
-        if _NUMBER.fullmatch(cell) or cell.casefold() in _MISSING or cell in below:
-            continue
-        if cell == target or not below or any(_NUMBER.fullmatch(other) for other in below[:20]):
-            return True
-        if len(set(below)) * 2 <= len(below):  # a text column whose labels recur, but not this one
-            return True
-    return False
-
-
-def _evident_decimal_mark(columns: list[tuple[str, ...]]) -> str | None:
-    """The mark of the first number that can be read only one way."""
-    for cells in columns:
-        for cell in cells:
-            if ("," in cell or "." in cell) and _NUMBER.fullmatch(cell):
-                last = cell[max(cell.rfind(","), cell.rfind("."))]
-                if not _GROUPED[last].fullmatch(cell):
-                    return last
-                if cell.count(last) > 1:
-                    return "," if last == "." else "."
-    return None
-
-
-def read_table(
-    text: str,
+def as_table(
+    cells: Cells,
     source: str,
-    target: str | None = None,
-    decimal: str | None = None,
+    *,
+    header: bool | None = None,
+    names: Collection[str] = (),
+    known: Collection[str] = (),
     gaps: bool = False,
 ) -> Table:
     """Blank rows and columns, titles above the header and an unnamed index column are passed over.
 
-    With `gaps`, a row of empty cells before the last full one is a row whose values are all missing.
+    Args:
+        header: Whether the first row names the columns. None finds out.
+        names: What some columns are expected to be called.
+        known: Texts that cells are expected to hold.
+        gaps: Whether a row of empty cells before the last full one is a row of missing values.
     """
-    separator = _separator(text, source)
-    records = _records(text, separator, source)
+    records = [each for each in cells.records if any(each.cells)]
     if not records:
         raise InputError(f"{source} has no data")
-    width = Counter(len(row) for _, row in records[::-1]).most_common(1)[0][0]
-    while width > 1 and len(records) > 1 and _is_title(records[0][1]):
-        records.pop(0)
-    named = _is_header(records[0][1], [row for _, row in records[1:]], target)
-    filled = max(
-        (n + 1 for _, row in records if len(row) == width for n, cell in enumerate(row) if cell),
-        default=0,
-    )
-    for line, row in records:
-        if any(row[width:]) or len(row) < filled:
-            raise InputError(
-                f"{source}, line {line}: {len(row)} cells, where other lines have {width}"
-            )
-        row[:] = (row + [""] * width)[:width]
-    header_line, header = records.pop(0) if named else (0, [""] * width)
-    if not records:
+    if cells.declares is not None:
+        records.insert(0, Record(1, list(cells.declares)))
+        header, width = True, len(cells.declares)
+    else:
+        width = Counter(len(row) for _, row in records[::-1]).most_common(1)[0][0]
+        while width > 1 and len(records) > 1 and _is_title(records[0].cells, width, header, known):
+            del records[0]
+    first = records[0]
+    if header is not False and _lacks_the_row_names(records, width):
+        records[0], header = Record(first.line, ["", *first.cells]), True
+    if header is None:
+        header = is_header(first.cells, [row for _, row in records[1:]], names, known)
+    if header is None:
+        raise InputError(
+            f"{source}, line {first.line}: {cells.separator.join(first.cells)[:60]!r} could be a "
+            "header or a row of data; say which with --header or --no-header"
+        )
+    if header and len(records) == 1:
         raise InputError(f"{source} has a header but no data")
-
     if gaps:
-        span = range(header_line or records[0][0], records[-1][0])
-        blank = [line for line, row in _records(text, separator, source, True) if not any(row)]
-        records = sorted(records + [(line, [""] * width) for line in blank if line in span])
-    columns = list(zip(*(row for _, row in records), strict=True))
-    kept = [n for n in range(width) if header[n] or any(columns[n])]
-    if named and not header[kept[0]] and header[kept[-1]]:
-        kept.pop(0)
-    names = [header[n] for n in kept] if named else [str(n + 1) for n in range(len(kept))]
+        span = range(records[header].line if cells.declares else first.line, records[-1].line)
+        blank = (each for each in cells.records if len(each.cells) > 1 and not any(each.cells))
+        records = sorted([*records, *(each for each in blank if each.line in span)])
+    frame = pd.DataFrame(
+        _filled(records, width, source), [line for line, _ in records], dtype=object
+    )
+    frame = frame.loc[:, (frame != "").any()]
+    if header:
+        frame = _named(frame, source)
+    else:
+        frame.columns = [str(n + 1) for n in range(frame.shape[1])]
+    nominal = [name for name, kind in (cells.declares or {}).items() if kind == "nominal"]
+    return Table(source, frame, header, cells.separator, nominal)
+
+
+def _named(frame: pd.DataFrame, source: str) -> pd.DataFrame:
+    """With its first row as the names of its columns, and without an unnamed index."""
+    if not frame.iat[0, 0] and frame.iat[0, -1]:
+        frame = frame.iloc[:, 1:]
+    names = frame.iloc[0].tolist()
     for name, count in Counter(names).items():
         if count > 1 or not name:
             problem = f"two columns are named {name!r}" if name else "a column has no name"
-            raise InputError(f"{source}, line {header_line}: {problem}")
-    columns = [columns[n] for n in kept]
-    mark = decimal or _evident_decimal_mark(columns)
-    return Table(source, names, named, columns, [line for line, _ in records], separator, mark)
+            raise InputError(f"{source}, line {frame.index[0]}: {problem}")
+    return frame.iloc[1:].set_axis(names, axis=1)

@@ -5,6 +5,7 @@ import dataclasses
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
+from sklearn.utils._metadata_requests import RequestMethod
 
 from dualgap._support.lazy import Client
 
@@ -33,3 +34,13 @@ class WithClient(BaseEstimator):  # type: ignore[misc]
         bare = copy.copy(self)
         bare.client = None
         return bare.__sklearn_clone__().set_params(client=self.client)
+
+    def set_fit_request(self, **requests: bool | str | None) -> Self:
+        """Ask for `sample_weight`, or for a given column, where scikit-learn routes metadata.
+
+        Args:
+            requests: For each name, True to get it, False not to, or the name that it is passed under.
+        """
+        # scikit-learn's own method knows only the names in the signature of `fit`.
+        setter = RequestMethod("fit", sorted(requests), validate_keys=False)
+        return setter.__get__(self, type(self))(**requests)
