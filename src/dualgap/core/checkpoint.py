@@ -1,77 +1,29 @@
 """Coefficients saved during a solve, to resume from. The format is in docs/files.md."""
 
-import hashlib
+import copy
 import json
+import math
 import threading
 import time
 import warnings
 import zipfile
 import zlib
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from itertools import zip_longest
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, Rows
+from dualgap._support.arrays import Floats, Rows
 from dualgap._support.storage import atomic_write, check_writable
-from dualgap.core.formulation import Formulation
+from dualgap.core.identity import describe, digest, rows_digest, statement_digest
 from dualgap.core.instance import Instance
 from dualgap.errors import DualgapWarning, InputError
-from dualgap.gram.base import TILE_VALUES, slices
-from dualgap.kernels import Kernel
-from dualgap.partitions import evaluate
 
-
-# The digests and descriptions by which a checkpoint knows its problem are part of the format.
-def digest(*arrays: Any) -> str:
-    hashed = hashlib.sha256()
-    for array in arrays:
-        kind = "<f8" if np.asarray(array).dtype.kind == "f" else "<u8"
-        hashed.update(np.ascontiguousarray(array).astype(kind, copy=False).data)
-    return hashed.hexdigest()
-
-
-def rows_digest(rows: Rows) -> str:
-    """The same for equal values, whether dense or sparse and however they are cut into parts."""
-    return digest(rows.shape, evaluate(_row_codes, rows))
-
-
-def _row_codes(rows: Rows) -> Indices:
-    if rows.ndim == 1:
-        return np.array([zlib.crc32(repr(np.asarray(row).tolist()).encode()) for row in rows])
-    codes = []
-    for part in slices(rows.shape[0], TILE_VALUES * rows.shape[0] // max(rows.size, 1)):
-        block = sparse.csr_array(rows[part])
-        # The finaliser of SplitMix64, on each non-zero's bits and feature; a row adds them up.
-        mixed = block.data.view(np.uint64) + block.indices.astype(np.uint64) * 0x9E3779B97F4A7C15
-        mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9
-        mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
-        running = np.zeros(len(mixed) + 1, np.uint64)
-        np.cumsum((mixed ^ (mixed >> 31)) * (block.data != 0), out=running[1:])
-        codes.append(np.diff(running[block.indptr]))
-    return np.concatenate(codes)
-
-
-def describe(value: Any) -> str:
-    """A formulation or kernel, without memory addresses, and with 1 the same as 1.0."""
-    if isinstance(value, Real):
-        return f"{float(value):.12g}"  # gamma="scale" rounds differently on rows in parts
-    if isinstance(value, Formulation | Kernel):
-        public = ((name, item) for name, item in vars(value).items() if name[0] != "_")
-        return f"{type(value).__name__}({', '.join(f'{n}={describe(v)}' for n, v in public)})"
-    if isinstance(value, tuple | list | np.ndarray):
-        return f"({', '.join(map(describe, value))})"
-    if value is None or isinstance(value, str):
-        return repr(value)
-    return getattr(value, "__name__", type(value).__name__)
-
-
-FORMAT, VERSION = "dualgap-checkpoint", 1
+FORMAT, VERSION = "dualgap-checkpoint", 2
 # Seconds between writes; more where that keeps them under a fiftieth of the time.
 _LEAST_INTERVAL, _INTERVAL_PER_WRITE = 1.0, 50
 _PROBED_ROWS = 8
@@ -103,6 +55,13 @@ def _identity(
     }
 
 
+def _statements(instances: Sequence[Instance]) -> dict[str, list[str]]:
+    """For primals of a user's own, under the release of CVXPY whose expressions were read."""
+    if not all(copy.copy(each).derives for each in instances):
+        return {}
+    return {f"cvxpy {version('cvxpy')}": [statement_digest(each) for each in instances]}
+
+
 def _probe(instances: Sequence[Instance]) -> Floats:
     """A few values of each kernel, because a function's name does not pin it down."""
     datasets = dict.fromkeys(each.data for each in instances)
@@ -118,6 +77,11 @@ class Slot:
     def __init__(self, checkpoint: "Checkpoint", instance: Instance) -> None:
         self._checkpoint, self._instance, self.filled = checkpoint, instance, False
         self.rows, self.coef, self.notes = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+
+    @property
+    def fits(self) -> bool:
+        size = self._instance.data.size * math.prod(self._instance.shape[1:])
+        return bool((self.rows < size).all())
 
     def start(self, otherwise: Floats | None) -> Floats | None:
         """The saved coefficients, on all rows of the data."""
@@ -157,6 +121,7 @@ class Checkpoint:
         check_writable(path)
         self._slots = {number: Slot(self, each) for number, each in enumerate(instances)}
         self._identity, self._probe = _identity(instances, approximations), _probe(instances)
+        self._statements = _statements(instances)
         # An empty file, such as a fresh temporary one, counts as no file.
         if Path(path).exists() and Path(path).stat().st_size:
             self._read()
@@ -173,7 +138,8 @@ class Checkpoint:
     def write(self) -> None:
         """The caller holds the lock."""
         began, filled = time.monotonic(), [n for n, slot in self._slots.items() if slot.filled]
-        manifest = json.dumps({"format": FORMAT, "version": VERSION, "problem": self._identity})
+        known_by = {"problem": self._identity, "statements": self._statements}
+        manifest = json.dumps({"format": FORMAT, "version": VERSION, **known_by})
         arrays: dict[str, Any] = {"manifest": np.frombuffer(manifest.encode(), np.uint8)}
         for name, lengths in _LENGTHS.items():
             parts = [getattr(self._slots[number], name) for number in filled]
@@ -200,19 +166,28 @@ class Checkpoint:
             ) from None
         if not known:
             raise InputError(f"{self._path} is from a later release; upgrade dualgap. {advice}")
-        if difference := self._difference(manifest["problem"], stored["probe"]):
+        if difference := self._difference(manifest, stored["probe"]):
             raise InputError(f"{self._path} is for another problem: {difference}. {advice}")
         for name, lengths in _LENGTHS.items():
             parts = np.split(stored[name], stored[lengths].cumsum()[:-1])
             for number, part in zip(stored["machines"].tolist(), parts, strict=True):
                 vars(self._slots[number]).update({name: part, "filled": True})
+        if not all(slot.fits for slot in self._slots.values()):
+            raise InputError(f"{self._path} is for another problem: it has more outputs. {advice}")
 
-    def _difference(self, problem: dict[str, list[str]], probe: Floats) -> str | None:
+    def _difference(self, manifest: dict[str, Any], probe: Floats) -> str | None:
+        """What a primal states decides where both sides have it, and otherwise its description."""
+        problem, stated = manifest["problem"], manifest.get("statements", {})
+        comparable = bool(stated) and stated.keys() == self._statements.keys()
         for name, ours in self._identity.items():
+            if name == "parameters" and comparable and stated == self._statements:
+                continue
             for then, now in zip_longest(problem[name], ours):
                 if then != now:
                     digested = name in ("rows X", "labels or weights")
                     return f"the {name} differ" if digested else f"it has {then}, not {now}"
+        if comparable and stated != self._statements:
+            return "its primal had other terms, constraints or constants"
         close = 1e-9 * np.abs(probe).max()
         if probe.shape != self._probe.shape or np.abs(probe - self._probe).max() > close:
             return "the kernel gives other values"

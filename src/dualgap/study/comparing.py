@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,8 +27,9 @@ from dualgap.errors import ConvergenceWarning, InputError
 from dualgap.kernels import KernelLike, as_kernel
 from dualgap.partitions import cluster
 from dualgap.solvers.choice import SolverLike
+from dualgap.study.cache import Cache
 from dualgap.study.results import Study
-from dualgap.study.runs import Data, Measure, Run, remember, remembered
+from dualgap.study.runs import Data, Measure, Run
 
 _LIBRARIES = ("numpy", "scipy", "scikit-learn", "cvxpy", "clarabel", "highspy", "numba")
 
@@ -199,12 +199,9 @@ def compare(
                 )
             )
 
-    files: list[Path] = []
-    if cache is not None:
-        Path(cache).mkdir(parents=True, exist_ok=True)
-        digests = {name: data.digest for name, data in loaded.items()}
-        files = [run.file(Path(cache), digests[run.data]) for run in runs]
-    rows = [remembered(file) for file in files] or [None] * len(runs)
+    store = Cache(cache, loaded)
+    files = [store.file(run) for run in runs]
+    rows = [store.read(file) for file in files]
     waiting = [number for number, row in enumerate(rows) if row is None]
     jobs = [runs[number] for number in waiting]
     results = (
@@ -215,8 +212,7 @@ def compare(
     with bar("compare", len(jobs), show=progress, unit=" runs") as display:
         for place, row in results:
             rows[waiting[place]] = row
-            if files:
-                remember(files[waiting[place]], row)
+            store.write(files[waiting[place]], row)
             display.update()
 
     frame = pd.DataFrame([label | (row or {}) for label, row in zip(labels, rows, strict=True)])

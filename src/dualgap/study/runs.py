@@ -1,26 +1,21 @@
 """One run of a study: a formulation and a solver on one split of one data set."""
 
 import hashlib
-import inspect
-import json
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
-from dualgap import __version__, svm
+from dualgap import svm
 from dualgap._support.arrays import Indices, Labels, Rows
 from dualgap._support.given import taken_by
-from dualgap._support.storage import write_text
-from dualgap.core.checkpoint import describe, rows_digest
 from dualgap.core.formulation import Formulation, trusted
+from dualgap.core.identity import describe, rows_digest
 from dualgap.errors import DualgapWarning
 from dualgap.kernels import Kernel, Precomputed
 from dualgap.selection import FormulationCV
@@ -52,23 +47,6 @@ class Data(NamedTuple):
         ).hexdigest()
 
 
-def _identity(value: Any) -> str:
-    """With the source of a user's class or function, so that a cache does not outlive an edit."""
-    if isinstance(value, BaseEstimator):
-        return f"{type(value).__name__}{[(k, _identity(v)) for k, v in value.get_params(deep=False).items()]}"
-    if isinstance(value, Mapping | list | tuple):
-        return repr(
-            [_identity(each) for each in (value.items() if isinstance(value, Mapping) else value)]
-        )
-    own = value if inspect.isfunction(value) else type(value)
-    text = describe(value) + (_identity(vars(value)) if hasattr(value, "__dict__") else "")
-    if own.__module__.split(".")[0] not in ("dualgap", "builtins", "numpy"):
-        for part in (own, getattr(own, "primal", own)):
-            with suppress(OSError, TypeError):
-                text += inspect.getsource(part)
-    return text
-
-
 def _proof(model: Any) -> tuple[float, float, float]:
     """The objective, the worst gap and the support vectors of the SVM inside a search or pipeline."""
     while hasattr(model, "best_estimator_") or hasattr(model, "steps"):
@@ -98,12 +76,10 @@ class Run:
     gap: float
     measures: Mapping[str, Measure]
 
-    def file(self, folder: Path, digest: str) -> Path:
-        settings = [
-            _identity(each) for name, each in vars(self).items() if name not in ("train", "test")
-        ]
-        key = repr([__version__, digest, settings, self.train.tolist(), self.test.tolist()])
-        return folder / f"{hashlib.sha256(key.encode()).hexdigest()[:24]}.json"
+    def rows(self, data: Data, chosen: Indices) -> Rows:
+        """These rows of X. Of a Gram matrix, only their values for the training rows."""
+        X = data.X[chosen]
+        return X[:, self.train] if isinstance(self.kernel, Precomputed) else X
 
     def __call__(self, datasets: Mapping[str, Data]) -> Row:
         with warnings.catch_warnings(record=True) as caught:
@@ -119,14 +95,8 @@ class Run:
         return row | {"warning": notes[-1] if notes else ""}
 
     def _measure(self, data: Data) -> Row:
-        X, new, y, truth = (
-            data.X[self.train],
-            data.X[self.test],
-            data.y[self.train],
-            data.y[self.test],
-        )
-        if isinstance(self.kernel, Precomputed):
-            X, new = X[:, self.train], new[:, self.train]
+        X, new = self.rows(data, self.train), self.rows(data, self.test)
+        y, truth = data.y[self.train], data.y[self.test]
         formulation = getattr(self.method, "formulation", self.method)
         is_formulation = isinstance(formulation, Formulation)
         taken = taken_by(formulation.primal, data.given) if is_formulation else {}
@@ -206,14 +176,3 @@ class Run:
             chosen |= {"kernel": kernel} if len(kernels) > 1 else {}
         kind = svm.FormulationClassifier if labelled else svm.FormulationRegressor
         return kind(method, kernel=kernel, solver=self.solver, gap=self.gap), chosen
-
-
-def remembered(path: Path) -> Row | None:
-    with suppress(OSError, ValueError):
-        return json.loads(path.read_text(encoding="utf-8"))
-    return None
-
-
-def remember(path: Path, row: Row) -> None:
-    if not row["error"]:  # a failure is tried again
-        write_text(path, json.dumps(row))

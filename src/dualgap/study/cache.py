@@ -1,0 +1,117 @@
+"""A folder of finished runs. Each is known by the problem that it solves, and not by any name."""
+
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.model_selection import ParameterGrid
+
+from dualgap import __version__
+from dualgap._support.behaviour import UnknownError, behaviour_digest
+from dualgap._support.given import taken_by
+from dualgap._support.storage import PathLike, write_text
+from dualgap.core.formulation import VALUES, Formulation, trusted, written
+from dualgap.core.identity import statement_digest
+from dualgap.core.instance import Dataset, Instance
+from dualgap.errors import DualgapWarning, InputError
+from dualgap.study.runs import Data, Row, Run
+from dualgap.svm.base import KernelMachine
+
+_BY_HAND = ("dual", "box_qp", "linear_system", "tube_lp", *VALUES)
+
+
+class Cache:
+    """With no folder it keeps nothing."""
+
+    def __init__(self, folder: PathLike | None, datasets: Mapping[str, Data]) -> None:
+        self._folder, self._datasets = folder, datasets
+        self._digests = {name: data.digest for name, data in datasets.items() if folder is not None}
+        self._warned: set[str] = set()
+
+    def file(self, run: Run) -> Path | None:
+        """None if the run cannot be told from others."""
+        if self._folder is None:
+            return None
+        try:
+            key = _key(run, self._datasets[run.data], self._digests[run.data])
+        except UnknownError as error:
+            self._warn(
+                f"the runs of {run.method} are not cached, as a change to them would not show: {error}"
+            )
+            return None
+        return Path(self._folder) / f"{key[:24]}.json"
+
+    def read(self, file: Path | None) -> Row | None:
+        with suppress(OSError, ValueError):
+            return json.loads(file.read_text(encoding="utf-8")) if file else None
+        return None
+
+    def write(self, file: Path | None, row: Row) -> None:
+        if file is None or row["error"]:  # a failure is tried again
+            return
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            write_text(file, json.dumps(row))
+        except (OSError, InputError) as error:  # a study is worth more than its cache
+            reason = getattr(error, "strerror", None) or "it is read-only"
+            self._warn(f"the cache {self._folder} cannot be written ({reason}); the study goes on")
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(message, DualgapWarning, stacklevel=4)
+
+
+def _key(run: Run, data: Data, digest: str) -> str:
+    """A formulation of the user's own enters by its statements, and all else as it is."""
+    method: Any = run.method
+    is_bare, stated = isinstance(method, Formulation), None
+    formulation = method if is_bare else getattr(method, "formulation", None)
+    is_own = isinstance(formulation, Formulation) and not trusted(formulation)
+    try:
+        method = method if is_bare else clone(method)
+        if is_own and (is_bare or isinstance(method, KernelMachine)):
+            stated = [list(_statements(each, run, data)) for each in _formulations(run)]
+            method = None if is_bare else method.set_params(formulation=None)
+    except Exception as error:  # a user's primal can raise anything, and its run will say so
+        raise UnknownError(f"{type(error).__name__}: {error}") from None
+    settings = replace(run, method=method, data=digest)
+    return behaviour_digest([__version__, settings, stated], _refuse_unstated)
+
+
+def _refuse_unstated(part: Any) -> None:
+    if isinstance(part, Formulation) and not trusted(part):
+        raise UnknownError(f"it holds {part} where its primal cannot be read beforehand")
+
+
+def _formulations(run: Run) -> Iterator[Formulation]:
+    """One for each setting of the grid."""
+    if isinstance(run.method, Formulation):
+        own = {name: each for name, each in run.grid.items() if name not in ("kernel", "gamma")}
+        yield from (run.method.with_parameters(**each) for each in ParameterGrid(own))
+    else:
+        for setting in ParameterGrid(dict(run.grid)):
+            yield clone(run.method).set_params(**setting)._formulation()
+
+
+def _statements(formulation: Formulation, run: Run, data: Data) -> Iterator[Any]:
+    """What the formulation states on the training rows; for many classes, on each pair of them."""
+    yield formulation.task, formulation.labels, formulation.log_odds
+    if by_hand := [name for name in _BY_HAND if written(formulation, name)]:
+        yield behaviour_digest([getattr(formulation, name) for name in by_hand])
+    given = {
+        name: each[run.train] for name, each in taken_by(formulation.primal, data.given).items()
+    }
+    rows, y = Dataset(run.rows(data, run.train), run.kernel, given), data.y[run.train]
+    weightings: list[Any] = [None]
+    if formulation.task == "classification" and formulation.labels == "signs":
+        weightings = [1.0 * np.isin(y, pair) for pair in combinations(np.unique(y), 2)]
+    for weights in weightings:
+        yield statement_digest(Instance.from_user(formulation, rows, y, weights))
