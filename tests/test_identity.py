@@ -3,12 +3,13 @@
 import json
 import shutil
 import threading
-from functools import cache
+from functools import cache, update_wrapper
+from types import ModuleType
 
 import cvxpy as cp
 import numpy as np
 import pytest
-from proofs.written import Written, half
+from proofs.written import Written, half, hinge
 from sklearn.model_selection import GridSearchCV
 from support import ROOT, sample
 
@@ -102,15 +103,69 @@ def test_a_changed_helper_or_constant_is_noticed(study, monkeypatch):
     helper.cache_clear()
 
 
-def test_a_measure_is_known_by_its_closure(study):
-    low, high = (study(CSVM(1e-3), measures={"cost": weighted_error(n)})[0] for n in (1, 2))
+def decorated(cost):
+    return np.errstate(all="ignore")(weighted_error(cost))
+
+
+def with_attribute(cost):
+    def measure(*arguments):
+        return measure.cost * weighted_error(1)(*arguments)
+
+    measure.cost = cost
+    return measure
+
+
+def through_a_module(cost):
+    settings = ModuleType("settings")
+    settings.cost = cost
+    return lambda *arguments: vars(settings)["cost"] * weighted_error(1)(*arguments)
+
+
+class Times:
+    def __init__(self, cost):
+        update_wrapper(self, weighted_error(1))
+        self.cost = cost
+
+    def __call__(self, *arguments):
+        return self.cost * self.__wrapped__(*arguments)
+
+
+@pytest.mark.filterwarnings("ignore:.*not cached")
+@pytest.mark.parametrize(
+    "made", [weighted_error, decorated, with_attribute, through_a_module, Times]
+)
+def test_a_measure_is_known_by_all_that_it_reads(study, made):
+    low, high = (study(CSVM(1e-3), measures={"cost": made(n)})[0] for n in (1, 2))
     assert high.cost == 2 * low.cost > 0
+
+
+def test_each_machine_is_known_with_its_own_rows_and_weights(study):
+    def by_balance(power):
+        def terms(w, f, y):
+            return half(w) + (2 + y.sum() / len(y) * (y.sum() < -5)) ** power / 2**power * hinge(
+                y, f
+            )
+
+        return svm.FormulationClassifier(Written(terms, "classification"), multiclass="ovr")
+
+    first, second = (study(by_balance(n), np.arange(60) % 3)[0] for n in (1, 2))
+    assert second.objective < first.objective
 
 
 def test_what_cannot_be_identified_is_not_cached(study, tmp_path):
     lock = threading.Lock()
     inside_a_search = GridSearchCV(svm.FormulationClassifier(capped(1)), {"gamma": [1]}, cv=2)
-    for method, measures in (CSVM(), {"held": lambda *_: lock.locked()}), (inside_a_search, {}):
+
+    def importing(*_):
+        from proofs.written import signs
+
+        return signs(np.ones(1))[0]
+
+    for method, measures in (
+        (CSVM(), {"held": lambda *_: lock.locked()}),
+        (CSVM(), {"late": importing}),
+        (inside_a_search, {}),
+    ):
         with pytest.warns(DualgapWarning, match="not cached"):
             study(method, measures=measures)
     assert not list(tmp_path.iterdir())

@@ -63,6 +63,18 @@ def read(tmp_path, name, content, **options):
         ("d.txt", "# a b label\n" + CSV.partition("\n")[2].replace(",", " ")),
         ("d.tsv", "A short title\n" + CSV.replace(",", "\t")),
         *(("d.txt", BY_R.replace(" ", separator)) for separator in " \t,;"),
+        ("d.txt", BY_R.replace(".", ",")),
+        ("d.txt", BY_R.replace('"a" "b"', '"2019" "2020"').replace('"2"', '"1.1"')),
+        ("d.csv", "# run 3, seed 5\n" + CSV.partition("\n")[2] + "# the end\n"),
+        ("d.csv", "# label,a,b\n1,1.5,0\n-1,-2,1000.25\n1,0.5,3"),
+        ("d.arff", ARFF.replace("3,1\n", "3,1 % a note\n")),
+        (
+            "d.arff",
+            ARFF.replace("5,", "5 ")
+            .replace("0,1", "0 1")
+            .replace("2,1", "2 1")
+            .replace("3,", "3 "),
+        ),
         ("d.arff", ARFF),
         ("d.txt", ARFF.upper().replace("'", '"').replace(",", ", ").replace("\n", "\r\n")),
     ],
@@ -150,6 +162,10 @@ NUMBERS = "0.5,1.5,yes\n2.5,3,no\n" * 3
         ("0,1,maybe", NUMBERS, None),
         ("4.5,7,maybe", NUMBERS, None),
         ("4.5,#DIV/0!,yes", NUMBERS, None),
+        ("#N1,#N2,yes", NUMBERS, None),
+        ("4.5,7,target", NUMBERS, None),
+        ("#1,#2,10.99,0", "1,2,3.5,1\n" * 4, None),
+        ("400.5,401,401.5,class", "1,2,3.5,a\n" * 4, True),
         ("a,b,ripe", NUMBERS, True),
         ("area,2019,ripe", NUMBERS, True),
         ("0,1,2", CSV.partition("\n")[2], None),
@@ -191,3 +207,23 @@ def test_arff_says_which_columns_are_categories(tmp_path):
     samples = read(tmp_path, "d.arff", head + "@data\n1,'it\\'s',é\n2,b,'no, 2'\n", encode=True)
     assert samples.X.tolist() == [["1", "it's"], ["2", "b"]]
     assert samples.y.tolist() == ["é", "no, 2"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "first"),
+    [
+        ("1.5\t10 20\tno\n2\t30 40\tyes\n", {}, [1.5, "10 20"]),
+        ("1.5,Action|Drama,no\n2,Comedy|War,yes\n", {}, [1.5, "Action|Drama"]),
+        ("# 1.5 2\nA 3 4\n", {"target": "1", "header": False}, [1.5, 2]),
+        ('"t" "b" "kind"\n"1" 10:00 2 "no"\n"2" 10:05 3 "yes"\n', {}, ["10:00", 2]),
+        ("yes,,\nyes,1,2\n", {"target": "1", "impute": True}, [np.nan, np.nan]),
+    ],
+)
+def test_cells_that_look_like_something_else(tmp_path, text, options, first):
+    samples = read(tmp_path, "d.data", text, encode=True, **options)
+    assert len(samples.y) == 2
+    np.testing.assert_equal(samples.X[0].tolist(), first)
+
+
+def test_a_line_may_be_very_long(tmp_path):
+    assert read(tmp_path, "d.csv", ("0.1234567890123456," * 8000 + "1\n") * 2).X.shape == (2, 8000)

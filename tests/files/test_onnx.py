@@ -14,10 +14,12 @@ from sklearn import preprocessing as pre
 from sklearn.base import clone, is_classifier
 from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer, make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline, make_union
 
 from dualgap import InputError, formulations, kernels, load, save, strings, svm
 from dualgap.files.onnx import machines
+from dualgap.selection import SVCCV
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 RANDOM = np.random.default_rng(0)
@@ -200,6 +202,7 @@ ON_NUMBERS = [
     *map(pre.PowerTransformer, ["yeo-johnson", "box-cox"]),
     *(pre.KBinsDiscretizer(3, encode=each) for each in ("onehot", "ordinal")),
     pre.PolynomialFeatures(3),
+    pre.QuantileTransformer(n_quantiles=20),
     pre.FunctionTransformer(np.log1p),
     decomposition.PCA(1, whiten=True),
     decomposition.TruncatedSVD(1),
@@ -213,6 +216,9 @@ BRANCHES = [
     (impute.SimpleImputer(add_indicator=True), ["Solar.R", "label"]),
     (make_pipeline(pre.StandardScaler(), impute.SimpleImputer()), ["Solar.R"]),
     (impute.MissingIndicator(), ["Solar.R"]),
+    (impute.KNNImputer(add_indicator=True), ["Solar.R", "label"]),
+    (impute.KNNImputer(weights="distance"), ["Solar.R", *PAIR]),
+    (impute.KNNImputer(), ["Solar.R"]),
     (pre.OneHotEncoder(), ["town", "dose"]),
     (pre.OneHotEncoder(drop="first", handle_unknown="ignore"), ["dose", "town"]),
     (pre.OneHotEncoder(max_categories=3, handle_unknown="infrequent_if_exist"), ["town", "note"]),
@@ -234,6 +240,33 @@ def test_every_step(branch, output, export):
     assert_same(export(model), model, TABLE[100:])
 
 
+PRICES = RANDOM.choice([4.99, 9.99, 14.99, 19.99, 0.3, 29.99], (400, 1))
+TIMES = TABLE[["when"]].mask(TABLE[["Solar.R"]].isna().to_numpy())
+FILLED = make_pipeline(impute.SimpleImputer(), pre.StandardScaler())
+
+
+@pytest.mark.parametrize(
+    ("step", "X"),
+    [
+        (pre.KBinsDiscretizer(4), PRICES),
+        (pre.Binarizer(threshold=0.3), PRICES),
+        (pre.QuantileTransformer(n_quantiles=30), PRICES),
+        (pre.KBinsDiscretizer(4), TABLE[["when"]].round()),
+        (pre.Binarizer(threshold=1.7e9), TABLE[["when"]].round()),
+        (make_union(impute.MissingIndicator(), FILLED), TIMES),
+        (make_column_transformer((FILLED, [0]), (impute.MissingIndicator(), [0])), TIMES),
+    ],
+)
+def test_float32_moves_no_value_across_an_edge_or_out_of_sight(step, X, export):
+    model = make_pipeline(clone(step), svm.SVR()).fit(X, TARGET)
+    assert_same(export(model), model, X)
+
+
+def test_a_search_may_end_the_pipeline(export):
+    model = make_pipeline(pre.StandardScaler(), SVCCV(C=[1], gamma=[1])).fit(ROWS, labels(2))
+    assert_same(export(model), model, ROWS)
+
+
 def test_the_names_of_columns_and_the_order_of_classes_carry_over(export):
     columns = make_column_transformer(
         (impute.SimpleImputer(), ["Solar.R", "age (years)", "label"]),
@@ -253,8 +286,9 @@ def test_the_names_of_columns_and_the_order_of_classes_carry_over(export):
 
 def test_another_step_goes_through_skl2onnx_if_that_works(export):
     pytest.importorskip("skl2onnx", exc_type=ImportError)
-    model = make_pipeline(KMeans(3, random_state=0), svm.SVC()).fit(ROWS, labels(2))
-    assert_same(export(model), model, ROWS)
+    model = make_pipeline(KMeans(3, random_state=0), pre.StandardScaler(), svm.SVR())
+    X = np.add(ROWS, [1e4, 0, 0])
+    assert_same(export(model.fit(X, TARGET)), model, X)
 
 
 @pytest.mark.parametrize(
@@ -264,6 +298,12 @@ def test_another_step_goes_through_skl2onnx_if_that_works(export):
         (svm.SVC(kernel=strings.Spectrum()), TABLE.note.tolist(), "objects"),
         (make_pipeline(pre.FunctionTransformer(np.cos), svm.SVC()), ROWS, "the function in"),
         (make_pipeline(pre.SplineTransformer(), svm.SVC()), ROWS, "SplineTransformer"),
+        (make_pipeline(TfidfVectorizer(), svm.SVC()), TABLE.note, "TfidfVectorizer"),
+        (
+            make_pipeline(ColumnTransformer([], remainder="passthrough"), svm.SVC()),
+            pd.DataFrame({"": TARGET}),
+            "needs a name",
+        ),
         (
             make_pipeline(pre.OneHotEncoder(), svm.SVC()),
             [["a"], [""], [None], ["b"]] * 100,

@@ -2,6 +2,7 @@
 that it reads: defaults, closure, globals and, in turn, the functions among those.
 """
 
+import dis
 import hashlib
 import inspect
 import io
@@ -9,6 +10,8 @@ import pickle
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
+from functools import _lru_cache_wrapper
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -25,7 +28,13 @@ def _is_users(namespace: dict[str, Any]) -> bool:
     name, file = namespace.get("__name__", ""), namespace.get("__file__")
     if name.partition(".")[0] in ("dualgap", *sys.builtin_module_names):
         return name == "builtins" and "__builtins__" in namespace  # as under `exec`
+    if file == "frozen":
+        return False
     return not file or not any(Path(file).is_relative_to(each) for each in _INSTALLED)
+
+
+def _comes_from_user(value: Any) -> bool:
+    return _is_users(vars(sys.modules.get(value.__module__, ModuleType(""))))
 
 
 def _names(code: CodeType) -> Iterator[str]:
@@ -35,21 +44,35 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _attributes(value: Any, names: list[str], above: tuple[Any, ...] = ()) -> Any:
-    """Of a user's module, only what has one of these names."""
-    if not isinstance(value, ModuleType) or not _is_users(vars(value)):
-        return value
-    read = (name for name in names if name in vars(value) and vars(value)[name] not in above)
-    return {name: _attributes(vars(value)[name], names, (*above, value)) for name in read}
+def _imports(code: CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _imports(constant)
 
 
 def _parts_of_function(function: FunctionType) -> list[Any]:
-    names = sorted(set(_names(function.__code__)))
-    read = [cell.cell_contents for cell in function.__closure__ or ()]
-    read += [function.__globals__[name] for name in names if name in function.__globals__]
-    read += [sys.modules[name] for name in names if name in sys.modules]  # it may import them
-    defaults = function.__defaults__, function.__kwdefaults__
-    return [function.__code__, defaults, [_attributes(each, names) for each in read]]
+    """A library's wrapper has the user's function in its closure, and its own globals do not change."""
+    closure = [cell.cell_contents for cell in function.__closure__ or ()]
+    parts = [
+        function.__code__,
+        function.__defaults__,
+        function.__kwdefaults__,
+        closure,
+        vars(function),
+    ]
+    if not _is_users(function.__globals__):
+        return parts
+    for name in _imports(function.__code__):
+        found = find_spec(name.partition(".")[0]) if name else None
+        if found is None or _is_users({"__name__": name, "__file__": found.origin}):
+            raise UnknownError(f"{function.__name__} imports {name} only when it is called")
+    names = sorted(set(_names(function.__code__)) & function.__globals__.keys())
+    return [*parts, [function.__globals__[name] for name in names]]
+
+
+def _parts_of_module(module: ModuleType) -> list[Any]:
+    return [(name, each) for name, each in vars(module).items() if not name.startswith("__")]
 
 
 def _parts_of_class(kind: type) -> list[Any]:
@@ -76,18 +99,18 @@ class _Describer(pickle.Pickler):
                 return [value.co_code, value.co_names, value.co_consts, value.co_exceptiontable]
             case set() | frozenset():
                 return ["set", *sorted(value, key=repr)]
-            case ModuleType() if not _is_users(vars(value)):
-                return value.__name__
+            case ModuleType():
+                is_users = _is_users(vars(value))
+                return self._once(value, _parts_of_module) if is_users else value.__name__
             case property():
                 return [value.fget]
-            case FunctionType() if _is_users(value.__globals__):
+            case FunctionType() if _is_users(value.__globals__) or _comes_from_user(value):
                 return self._once(value, _parts_of_function)
-            case type() if _is_users(vars(sys.modules.get(value.__module__, ModuleType("")))):
+            case type() if _comes_from_user(value):
                 return self._once(value, _parts_of_class)
-            case FunctionType() | type():
-                return None
-        wrapped = getattr(value, "__wrapped__", None)  # as by `functools.cache`
-        return None if wrapped is None else [type(value).__name__, wrapped]
+            case staticmethod() | classmethod() | _lru_cache_wrapper():
+                return [type(value).__name__, value.__wrapped__]
+        return None
 
     def _once(self, value: Any, parts: Callable[[Any], list[Any]]) -> Any:
         """Code may refer to itself."""

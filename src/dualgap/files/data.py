@@ -16,7 +16,7 @@ from dualgap.files.cells import is_arff, split
 from dualgap.files.headers import LABEL_NAMES
 from dualgap.files.tables import Table, as_table
 
-_LIBSVM_ROW = re.compile(r"^[ \t]*\S+[ \t]+(qid|-?\d+):[^\s:]+(\s|$)", re.MULTILINE)
+_LIBSVM_ROW = re.compile(r"^[ \t]*[^\s\"]\S*[ \t]+(qid|-?\d+):[^\s:]+(\s|$)", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)

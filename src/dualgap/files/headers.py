@@ -1,9 +1,14 @@
 """Whether a table's first row names its columns. A wrong "yes" loses a row, so doubt is reported."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from enum import Enum, auto
+from itertools import islice
+
+import numpy as np
+import pandas as pd
 
 from dualgap.files.cells import MISSING, is_number
 
@@ -11,6 +16,7 @@ from dualgap.files.cells import MISSING, is_number
 LABEL_NAMES = ("label", "target", "class", "y")
 # A row of data has a new category in every column less often than this, or it is not ruled out.
 _UNLIKELY = 1e-3
+_SAMPLED_CELLS = 200
 
 
 class Sign(Enum):
@@ -26,12 +32,13 @@ class Sign(Enum):
 def _sign(cell: str, below: Counter[str], known: Collection[str]) -> Sign:
     if cell.casefold() in MISSING:
         return Sign.NONE
-    numbers = sum(count for each, count in below.items() if is_number(each))
+    sample = dict(islice(below.items(), _SAMPLED_CELLS))
+    numeric = 2 * sum(sample[each] for each in sample if is_number(each)) >= sum(sample.values())
     if is_number(cell):
-        return Sign.NUMBER if 2 * numbers >= below.total() else Sign.NONE
+        return Sign.NUMBER if numeric else Sign.NONE
     if cell in below or cell in known:
         return Sign.RECURS
-    if 2 * numbers >= below.total() > 0:
+    if numeric and below:
         return Sign.OVER_NUMBERS
     return Sign.NEW if 2 * len(below) <= below.total() else Sign.NONE
 
@@ -54,9 +61,12 @@ def is_header(
     ]
     signs = [_sign(cell, below, known) for cell, below in zip(first, columns, strict=True)]
     count = Counter(signs)
-    expected = {each.strip().casefold() for each in names} | set(LABEL_NAMES[:3])
-    fresh = [cell for cell, sign in zip(first, signs, strict=True) if sign != Sign.RECURS]
-    if any(cell.casefold() in expected and not is_number(cell) for cell in fresh):
+    fresh = {
+        cell.casefold() for cell, sign in zip(first, signs, strict=True) if sign != Sign.RECURS
+    }
+    if any(name.strip().casefold() in fresh and not is_number(name) for name in names):
+        return True
+    if not fresh.isdisjoint(LABEL_NAMES[:3]) and _are_in_series(first, signs):
         return True
     if _is_numbered(first) and not count[Sign.RECURS]:
         return _numbers_are_names(first, columns)
@@ -65,15 +75,29 @@ def is_header(
         return not count[Sign.NUMBER] and not count[Sign.RECURS]
     if not new:
         return False
-    if count[Sign.OVER_NUMBERS]:
-        if count[Sign.NUMBER]:  # years may be names; but one slip makes no header of a row
-            return True if new > 1 and not count[Sign.RECURS] else None
-        return True if count[Sign.RECURS] < new else None
+    if count[Sign.RECURS]:
+        return None
+    if count[Sign.OVER_NUMBERS]:  # one slip makes no header of a row of numbers
+        return (
+            True if not count[Sign.NUMBER] or (new > 1 and _are_in_series(first, signs)) else None
+        )
     chances = (
         _chance_of_a_new_text(c) for c, sign in zip(columns, signs, strict=True) if sign == Sign.NEW
     )
-    unlike_data = not count[Sign.NUMBER] and not count[Sign.RECURS] and new > 1
+    unlike_data = not count[Sign.NUMBER] and new > 1
     return True if unlike_data and math.prod(chances) < _UNLIKELY else None
+
+
+def _are_in_series(first: Sequence[str], signs: list[Sign]) -> bool:
+    """Whether any numbers in the row could be names: years, or a run with even steps."""
+    cells = [cell for cell, sign in zip(first, signs, strict=True) if sign == Sign.NUMBER]
+    if all(re.fullmatch(r"(19|20)\d\d", cell) for cell in cells) or cells in (
+        ["0", "1"],
+        ["1", "2"],
+    ):
+        return True
+    steps = np.diff(pd.to_numeric([cell.replace(",", ".") for cell in cells], errors="coerce"))
+    return len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0], rtol=0.5)
 
 
 def _is_numbered(first: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """`save` and `load`."""
 
+import copy
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -17,6 +18,16 @@ from dualgap.svm.base import KernelMachine, with_model
 def final_step(model: Any) -> Any:
     """The SVM at the end of a pipeline, or the model itself."""
     return final_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def _without_searches(model: Any) -> Any:
+    """With the best estimator in the place of a search, be that the model or its last step."""
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        model = copy.copy(model)
+        model.steps = [*model.steps[:-1], (name, _without_searches(last))]
+    return model
 
 
 @documented
@@ -44,7 +55,7 @@ def save(
     """
     if format not in ("dualgap", "libsvm", "onnx"):
         raise InputError(f'format must be "dualgap", "libsvm" or "onnx", got {format!r}')
-    model = getattr(model, "best_estimator_", model)
+    model = _without_searches(model)
     machine = final_step(model)
     if isinstance(model, Solution):
         if format != "dualgap" or not support_vectors:

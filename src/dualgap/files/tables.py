@@ -43,10 +43,11 @@ class Table:
         return self.cells.columns.tolist()
 
     def find(self, name: str) -> int | None:
-        """A column by its name; failing that, ignoring case and spaces at the ends."""
+        """A column by its name; failing that, ignoring case, spaces at the ends and NumPy's #."""
         if name in self.cells:
             return self.cells.columns.get_loc(name)
-        close = [n for n, own in enumerate(self.names) if own.casefold() == name.strip().casefold()]
+        wanted = name.strip().removeprefix("# ").casefold()
+        close = [n for n, own in enumerate(self.names) if own.casefold() == wanted]
         return close[0] if len(close) == 1 else None
 
     def _column(self, column: int) -> pd.Series:
@@ -89,7 +90,7 @@ class Table:
         """
         doubtful: list[pd.Series] = []
         for cells in map(self._column, columns):
-            for cell in cells[cells.str.contains("[.,]")]:
+            for cell in (each for each in cells.tolist() if "." in each or "," in each):
                 marks = [mark for mark in ".," if _WRITTEN[mark].fullmatch(cell)]
                 if len(marks) == 1:
                     return marks[0]
@@ -109,8 +110,10 @@ class Table:
         if len(faulty):
             why = _why_not_a_number(faulty.iloc[0], mark, label, self.is_text(column))
             raise self._error(faulty, why)
-        plain = str.maketrans({".": "", ",": "", "−": "-"} | {mark: "."})
-        values = cells.str.translate(plain).where(sound).to_numpy(float)
+        plain = cells.where(sound, "nan")
+        for old, new in ("," if mark == "." else ".", ""), (",", "."), ("−", "-"):
+            plain = plain.str.replace(old, new) if old in "".join(plain.tolist()) else plain
+        values = plain.to_numpy(float)
         if np.isinf(values).any():
             raise self._error(cells[np.isinf(values)], "the number is too large")
         return values
@@ -136,20 +139,26 @@ def _why_not_a_number(cell: str, mark: str, label: bool, text: bool) -> str:
     )
 
 
-def _is_title(cells: list[str], width: int, header: bool | None, known: Collection[str]) -> bool:
-    """A text alone in its row. If the row is of full width, it may be data with gaps."""
-    alone = not any(cells[1:]) and not is_number(cells[0])
-    return alone and (len(cells) < width or (header is not False and cells[0] not in known))
+def _is_title(
+    records: list[Record], width: int, header: bool | None, known: Collection[str]
+) -> bool:
+    """Whether the first row is a text alone. If it is of full width, it may be data with gaps."""
+    text, *others = records[0].cells
+    if any(others) or is_number(text):
+        return False
+    recurs = text in known or any(cells[0] == text for _, cells in records[1:])
+    return len(others) + 1 < width or not (recurs or header is False)
 
 
-def _lacks_the_row_names(records: list[Record], width: int) -> bool:
+def _lacks_the_row_names(records: list[Record], width: int, quoted: bool) -> bool:
     """Whether the first row is R's header, which has no cell over the rows' own names."""
     first, rows = records[0].cells, [cells for _, cells in records[1:]]
-    if len(first) != width - 1 or any(map(is_number, first)) or not any(row[-1] for row in rows):
+    if len(first) != width - 1 or not any(row[-1] for row in rows):
         return False
     names = [row[0] for row in rows]
     unlike_values = all(name.isdecimal() or not is_number(name) for name in names)
-    return unlike_values and len(set(names)) == len(names)
+    like_names = quoted or (unlike_values and not any(map(is_number, first)))
+    return like_names and len(set(names)) == len(names)
 
 
 def _filled(records: list[Record], width: int, source: str) -> list[list[str]]:
@@ -190,10 +199,10 @@ def as_table(
         header, width = True, len(cells.declares)
     else:
         width = Counter(len(row) for _, row in records[::-1]).most_common(1)[0][0]
-        while width > 1 and len(records) > 1 and _is_title(records[0].cells, width, header, known):
+        while width > 1 and len(records) > 1 and _is_title(records, width, header, known):
             del records[0]
     first = records[0]
-    if header is not False and _lacks_the_row_names(records, width):
+    if header is not False and _lacks_the_row_names(records, width, cells.quoted):
         records[0], header = Record(first.line, ["", *first.cells]), True
     if header is None:
         header = is_header(first.cells, [row for _, row in records[1:]], names, known)
@@ -225,6 +234,7 @@ def _named(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     if not frame.iat[0, 0] and frame.iat[0, -1]:
         frame = frame.iloc[:, 1:]
     names = frame.iloc[0].tolist()
+    names[0] = names[0].removeprefix("# ")  # as NumPy writes it
     for name, count in Counter(names).items():
         if count > 1 or not name:
             problem = f"two columns are named {name!r}" if name else "a column has no name"

@@ -57,9 +57,12 @@ class Trial:
     def tolerance(self) -> Floats:
         """For each machine's values."""
         spread, size = np.ptp(self.values, axis=0), np.abs(self.values).max(axis=0)
+        labelling = self.model.labelling
         if self.regression:
             return ACCURACY * np.where(spread > 1e-9 * size, spread, size)
-        return ACCURACY * np.maximum(spread, size)
+        if labelling and labelling.rule in ("winner", "loss"):  # the least differences may decide
+            return np.maximum(ACCURACY * spread, 1e-13 * size)
+        return ACCURACY * np.maximum(spread, size)  # only signs matter, so zero is in the range
 
     @cached_property
     def decided(self) -> Mask:

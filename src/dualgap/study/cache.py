@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from dualgap.core.identity import statement_digest
 from dualgap.core.instance import Dataset, Instance
 from dualgap.errors import DualgapWarning, InputError
 from dualgap.study.runs import Data, Row, Run
+from dualgap.svm import FormulationClassifier
 from dualgap.svm.base import KernelMachine
 
 _BY_HAND = ("dual", "box_qp", "linear_system", "tube_lp", *VALUES)
@@ -78,7 +78,7 @@ def _key(run: Run, data: Data, digest: str) -> str:
     try:
         method = method if is_bare else clone(method)
         if is_own and (is_bare or isinstance(method, KernelMachine)):
-            stated = [list(_statements(each, run, data)) for each in _formulations(run)]
+            stated = [list(_statements(each, run, data)) for each in _settings(run)]
             method = None if is_bare else method.set_params(formulation=None)
     except Exception as error:  # a user's primal can raise anything, and its run will say so
         raise UnknownError(f"{type(error).__name__}: {error}") from None
@@ -91,27 +91,29 @@ def _refuse_unstated(part: Any) -> None:
         raise UnknownError(f"it holds {part} where its primal cannot be read beforehand")
 
 
-def _formulations(run: Run) -> Iterator[Formulation]:
-    """One for each setting of the grid."""
+def _settings(run: Run) -> Iterator[Any]:
+    """The formulation or the estimator at each point of its grid."""
     if isinstance(run.method, Formulation):
         own = {name: each for name, each in run.grid.items() if name not in ("kernel", "gamma")}
         yield from (run.method.with_parameters(**each) for each in ParameterGrid(own))
     else:
-        for setting in ParameterGrid(dict(run.grid)):
-            yield clone(run.method).set_params(**setting)._formulation()
+        yield from (clone(run.method).set_params(**each) for each in ParameterGrid(dict(run.grid)))
 
 
-def _statements(formulation: Formulation, run: Run, data: Data) -> Iterator[Any]:
-    """What the formulation states on the training rows; for many classes, on each pair of them."""
+def _statements(method: Any, run: Run, data: Data) -> Iterator[Any]:
+    """What each of the method's machines states on the training rows."""
+    formulation = method if isinstance(method, Formulation) else method.formulation
     yield formulation.task, formulation.labels, formulation.log_odds
     if by_hand := [name for name in _BY_HAND if written(formulation, name)]:
         yield behaviour_digest([getattr(formulation, name) for name in by_hand])
-    given = {
-        name: each[run.train] for name, each in taken_by(formulation.primal, data.given).items()
-    }
+    taken = taken_by(formulation.primal, data.given)
+    given = {name: each[run.train] for name, each in taken.items()}
     rows, y = Dataset(run.rows(data, run.train), run.kernel, given), data.y[run.train]
-    weightings: list[Any] = [None]
-    if formulation.task == "classification" and formulation.labels == "signs":
-        weightings = [1.0 * np.isin(y, pair) for pair in combinations(np.unique(y), 2)]
-    for weights in weightings:
-        yield statement_digest(Instance.from_user(formulation, rows, y, weights))
+    if formulation.task == "classification":
+        classifier = FormulationClassifier(method) if method is formulation else method
+        labelling, row_class, weights = classifier._labelling(y, np.ones(len(y)))
+        costs = weights * labelling.class_weight[row_class]
+        posed = classifier._instances(rows, labelling, row_class, costs)
+    else:
+        posed = [Instance.from_user(formulation, rows, y, None)]
+    yield from (statement_digest(each) for each in posed if isinstance(each, Instance))

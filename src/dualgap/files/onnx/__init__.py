@@ -17,7 +17,7 @@ from dualgap.errors import InputError
 from dualgap.files.onnx import machines
 from dualgap.files.onnx.fitted import as_array, as_input, text_columns
 from dualgap.files.onnx.graph import Graph, Tensor, beside
-from dualgap.files.onnx.raw_rows import rows_before
+from dualgap.files.onnx.raw_rows import is_undone, rows_before
 from dualgap.files.onnx.steps import Column, as_matrix, columns_of, transformed
 from dualgap.kernels import Precomputed
 from dualgap.machines.trial import COUPLING_ERROR, Trial, held_rows
@@ -106,16 +106,21 @@ def _inputs(subject: _Subject) -> dict[str, Input]:
     """One matrix X, or one for each column in use. Numbers are float32 where that loses nothing."""
     rows, every = subject.rows, list(range(subject.rows.shape[1]))
     texts = text_columns(rows)
+    # Without typical rows, nothing says what float32 would lose.
+    known = all(map(is_undone, subject.steps)) and not isinstance(
+        subject.model.kernels[0], Precomputed
+    )
+    number = np.float32 if known else np.float64
     if texts or (subject.steps and isinstance(subject.steps[0], ColumnTransformer)):
         names = [f"x{n + 1}" for n in every] if subject.names is None else subject.names
         inputs = {
-            str(names[n]): Input([n], object if n in texts else np.float32)
+            str(names[n]): Input([n], object if n in texts else number)
             for n in used_columns(subject.steps[0])
         }
     else:
-        # Nothing says how much cancels among a precomputed kernel's values.
-        precomputed = isinstance(subject.model.kernels[0], Precomputed)
-        inputs = {"X": Input(every, np.float64 if precomputed else np.float32)}
+        inputs = {"X": Input(every, number)}
+    if "" in inputs:
+        raise InputError("an ONNX input needs a name, and one column's is empty; rename it")
     exact = subject.trial(rows)
 
     def accurate(some: Mapping[str, Input]) -> bool:

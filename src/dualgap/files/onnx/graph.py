@@ -87,6 +87,11 @@ class Tensor:
         """The place of each row's first largest entry."""
         return self.apply("ArgMax", axis=1, keepdims=0)
 
+    def smallest(self, count: int) -> tuple[Tensor, Tensor]:
+        """Each row's least entries, and their places."""
+        least, places = self.graph.node("TopK", [self, np.array([count])], 2, largest=0)
+        return least, places
+
     def unsqueeze(self, axis: int) -> Tensor:
         return self.apply("Unsqueeze", np.array([axis]))
 
@@ -133,12 +138,18 @@ class Graph:
         self._constants.append(numpy_helper.from_array(array, next(self._names)))
         return Tensor(self, self._constants[-1].name)
 
+    def node(
+        self, operator: str, inputs: Sequence[Any], count: int, **attributes: Any
+    ) -> list[Tensor]:
+        """The `count` outputs of a new node."""
+        given = [each if isinstance(each, Tensor) else self.constant(each) for each in inputs]
+        outputs = [next(self._names) for _ in range(count)]
+        names = [each.name for each in given]
+        self._nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        return [Tensor(self, name) for name in outputs]
+
     def op(self, operator: str, *inputs: Any, **attributes: Any) -> Tensor:
-        names = [
-            (each if isinstance(each, Tensor) else self.constant(each)).name for each in inputs
-        ]
-        self._nodes.append(helper.make_node(operator, names, [next(self._names)], **attributes))
-        return Tensor(self, self._nodes[-1].output[0])
+        return self.node(operator, inputs, 1, **attributes)[0]
 
     def lookup(self, table: Any, places: Tensor, fault: str) -> Tensor:
         """table[places]. A place past the end stops the run, with `fault` in the runtime's message."""

@@ -3,7 +3,9 @@
 They need only be typical: the export and the model are then compared on whatever comes out.
 """
 
+from collections import defaultdict
 from functools import singledispatch
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,14 +13,15 @@ from sklearn import impute, pipeline, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.metrics import pairwise_distances_argmin
 
+from dualgap.errors import InputError
 from dualgap.files.onnx.fitted import (
     ENCODERS,
     FUNCTIONS,
     as_array,
-    as_input,
     branches,
     code_tables,
     filled_columns,
+    text_columns,
 )
 from dualgap.svm.encoding import is_missing
 from dualgap.svm.scaling import RangeScaler
@@ -27,12 +30,33 @@ from dualgap.svm.scaling import RangeScaler
 _ROWS_PER_GAP = 7
 
 
+def _own_rows(step: Any) -> Any:
+    """Training rows that a step keeps, or points among them."""
+    kept = (getattr(step, name, None) for name in ("X_fit_", "_fit_X", "cluster_centers_"))
+    return next((as_array(each).astype(float) for each in kept if each is not None), None)
+
+
+def is_undone(step: Any) -> bool:
+    """Whether `rows_before` gives typical rows, and not merely rows of the right width."""
+    if isinstance(step, pipeline.Pipeline):
+        return all(is_undone(each) for _, each in step.steps)
+    if isinstance(step, ColumnTransformer | pipeline.FeatureUnion):
+        return all(is_undone(each.step) for each in branches(step))
+    has_rule = rows_before.dispatch(type(step)) is not rows_before.dispatch(object)
+    is_plain = step in (None, "passthrough") or isinstance(step, preprocessing.Normalizer)
+    return has_rule or is_plain or hasattr(step, "inverse_transform") or _own_rows(step) is not None
+
+
 @singledispatch
 def rows_before(step: Any, rows: Any) -> Any:
     """Rows that the step turns into about these. Text, if there is any, makes them objects."""
     if step in (None, "passthrough"):
         return rows
-    if not hasattr(step, "inverse_transform") or not getattr(step, "fit_inverse_transform", True):
+    if not hasattr(step, "n_features_in_"):
+        raise InputError(f"ONNX cannot express the step {step}, which takes no columns")
+    if (own := _own_rows(step)) is not None:
+        return own[np.arange(len(rows)) % len(own)]
+    if not hasattr(step, "inverse_transform"):
         return rows[:, np.arange(step.n_features_in_) % rows.shape[1]]
     numbers = rows.astype(float)
     gaps = np.isnan(numbers)
@@ -49,26 +73,36 @@ def _in_turn(step: pipeline.Pipeline, rows: Any) -> Any:
 
 
 @rows_before.register
-def _by_columns(step: ColumnTransformer, rows: Any) -> Any:
+def _side_by_side(step: ColumnTransformer | pipeline.FeatureUnion, rows: Any) -> Any:
+    """Branches that share a column take turns in it."""
+    offers: dict[int, list[tuple[int, Any]]] = defaultdict(list)
+    for (each, columns, weight), span in zip(branches(step), _spans(step), strict=True):
+        found = rows_before(each, rows[:, span] if weight == 1 else rows[:, span] / weight)
+        # An encoder's column must hold its categories, and a mark of gaps says nothing of values.
+        rank = (
+            1 if found.dtype == object else -1 if isinstance(each, impute.MissingIndicator) else 0
+        )
+        for column, values in zip(columns, found.T, strict=True):
+            offers[column].append((rank, values))
     before = np.zeros((len(rows), step.n_features_in_), object)
-    spans = [each for each in step.output_indices_.values() if each.stop > each.start]
-    spans.sort(key=lambda span: span.start)
-    found = []
-    for (each, columns, weight), span in zip(branches(step), spans, strict=True):
-        own = rows[:, span] if weight == 1 else rows[:, span] / weight
-        found.append((columns, rows_before(each, own)))
-    # A column that is also encoded must hold its categories, so the objects go in last.
-    for columns, values in sorted(found, key=lambda each: each[1].dtype == object):
-        before[:, columns] = values
-    return before
+    for column, own in offers.items():
+        highest = max(rank for rank, _ in own)
+        best = [values for rank, values in own if rank == highest]
+        for turn, values in enumerate(best):
+            before[turn :: len(best), column] = values[turn :: len(best)]
+    return before if text_columns(before) else before.astype(float)
 
 
-@rows_before.register
-def _by_first_branch(step: pipeline.FeatureUnion, rows: Any) -> Any:
-    first = next(branches(step))
-    ones = as_input(step, np.ones((1, step.n_features_in_)))
-    width = ones.shape[1] if first.step == "passthrough" else first.step.transform(ones).shape[1]
-    return rows_before(first.step, rows[:, :width] / first.weight)
+def _spans(step: ColumnTransformer | pipeline.FeatureUnion) -> list[slice]:
+    """Each branch's columns in the step's output."""
+    if isinstance(step, ColumnTransformer):
+        spans = [each for each in step.output_indices_.values() if each.stop > each.start]
+        return sorted(spans, key=lambda span: span.start)
+    widths = [
+        len(columns if each == "passthrough" else each.get_feature_names_out())
+        for each, columns, _ in branches(step)
+    ]
+    return [slice(*ends) for ends in pairwise(np.cumsum([0, *widths]))]
 
 
 @rows_before.register
@@ -84,10 +118,21 @@ def _by_range(step: RangeScaler, rows: Any) -> Any:
 
 @rows_before.register
 def _by_bins(step: preprocessing.KBinsDiscretizer, rows: Any) -> Any:
-    """Any value of a column's range does, as the rows say only which bin it was in."""
-    random = np.random.default_rng(0)
-    limits = [np.nan_to_num(edges[[0, -1]], neginf=0.0, posinf=0.0) for edges in step.bin_edges_]
-    return np.column_stack([random.uniform(low, high, len(rows)) for low, high in limits])
+    """Values in the bins, and on their edges, which are often values of the data."""
+    random, columns = np.random.default_rng(0), []
+    for edges in step.bin_edges_:
+        finite = np.nan_to_num(edges, neginf=0.0, posinf=0.0)
+        values = random.uniform(finite[0], finite[-1], len(rows))
+        on_edges = random.random(len(rows)) < 0.5
+        values[on_edges] = np.resize(finite, on_edges.sum())
+        columns.append(values)
+    return np.column_stack(columns)
+
+
+@rows_before.register
+def _by_threshold(step: preprocessing.Binarizer, rows: Any) -> Any:
+    """On the threshold, which may be a value of the data, and one above it."""
+    return step.threshold + 1.0 * (rows > 0.5)
 
 
 @rows_before.register

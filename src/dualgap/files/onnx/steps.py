@@ -11,6 +11,7 @@ from sklearn import decomposition, impute, pipeline, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 
+from dualgap._support.arrays import Floats
 from dualgap.errors import InputError
 from dualgap.files.onnx.fitted import ENCODERS, FUNCTIONS, branches, code_tables, filled_columns
 from dualgap.files.onnx.graph import OPSETS, Tensor, beside
@@ -49,19 +50,22 @@ def transformed(step: Any, table: Table) -> Table:
     """What a fitted step makes of these columns. One that has no formula here goes to skl2onnx."""
     if step in (None, "passthrough"):
         return table
-    try:
-        from skl2onnx import to_onnx
-
-        content = to_onnx(step, np.zeros((1, len(table))), target_opset=OPSETS)
-        session = onnxruntime.InferenceSession(content.SerializeToString())
-        trial = session.run(None, {content.graph.input[0].name: np.ones((1, len(table)))})
-    except Exception as error:  # each converter fails in a way of its own
-        raise InputError(
-            f"ONNX cannot express the step {step}: dualgap has no formula for it, and skl2onnx "
-            f"gave {type(error).__name__}: {str(error)[:200]}"
-        ) from None
     x = as_matrix(table)
-    return columns_of(x.graph.inline(content, x).astype(float), trial[-1].shape[1])
+    for dtype in (np.float64, np.float32):  # some converters have only the second
+        ones = np.ones((1, len(table)), dtype)
+        try:
+            from skl2onnx import to_onnx
+
+            content = to_onnx(step, ones, target_opset=OPSETS)
+            session = onnxruntime.InferenceSession(content.SerializeToString())
+            width = session.run(None, {content.graph.input[0].name: ones})[-1].shape[1]
+        except Exception as error:  # each converter fails in a way of its own
+            reason = f"{type(error).__name__}: {str(error)[:200]}"
+        else:
+            return columns_of(x.graph.inline(content, x.astype(dtype)).astype(float), width)
+    raise InputError(
+        f"ONNX cannot express the step {step}: dualgap has no formula for it, and skl2onnx gave {reason}"
+    )
 
 
 @transformed.register
@@ -98,8 +102,8 @@ def _by_function(step: preprocessing.FunctionTransformer, table: Table) -> Table
 @transformed.register
 def _by_range(step: RangeScaler, table: Table) -> Table:
     least, span = step.data_min_, step.data_max_ - step.data_min_
-    shares = (as_matrix(table) - least) / np.where(span > 0, span, np.inf)
-    scaled = float(step.lower) + float(step.upper - step.lower) * shares
+    stretched = float(step.upper - step.lower) * (as_matrix(table) - least)
+    scaled = float(step.lower) + stretched / np.where(span > 0, span, np.inf)
     return columns_of(scaled * (1.0 * (span > 0)), len(table))
 
 
@@ -173,6 +177,30 @@ def _binned(step: preprocessing.KBinsDiscretizer, table: Table) -> Table:
     return columns
 
 
+def _interpolated(x: Tensor, knots: Floats, values: Floats) -> Tensor:
+    """`np.interp` on a column."""
+    lengths = np.diff(knots)
+    slopes = np.diff(values) / np.where(lengths > 0, lengths, np.inf)
+    pieces = np.c_[np.r_[knots[0], knots], np.r_[values[0], values], np.r_[0, slopes, 0]]
+    number = (x >= knots).astype(float).sum(keepdims=False).astype(np.int64)
+    own = x.graph.op("Gather", pieces, number)
+    return own.take([1]) + (x - own.take([0])) * own.take([2])
+
+
+@transformed.register
+def _by_ranks(step: preprocessing.QuantileTransformer, table: Table) -> Table:
+    if step.output_distribution != "uniform":
+        raise InputError(f"ONNX cannot express {step}, as it lacks the normal quantile function")
+    columns, ranks = [], step.references_
+    for column, knots in zip(table, step.quantiles_.T.astype(float), strict=True):
+        x = as_matrix([column])
+        # From both sides, so that a repeated value gets the middle of its ranks.
+        rank = (_interpolated(x, knots, ranks) - _interpolated(-x, -knots[::-1], -ranks[::-1])) / 2
+        rank = x.apply("Equal", knots[0]).where(0.0, x.apply("Equal", knots[-1]).where(1.0, rank))
+        columns.append(Column(rank, 0))
+    return columns
+
+
 @transformed.register
 def _monomials(step: preprocessing.PolynomialFeatures, table: Table) -> Table:
     x, width, degree = as_matrix(table), len(table), step.powers_.sum(axis=1).max()
@@ -220,6 +248,39 @@ def _imputed(step: impute.SimpleImputer, table: Table) -> Table:
         filled = _equals(column, step.missing_values).where(filling, column.values)
         columns.append(Column(filled, 0, column.text))
     return [*columns, *(transformed(step.indicator_, table) if step.add_indicator else ())]
+
+
+@transformed.register
+def _by_neighbours(step: impute.KNNImputer, table: Table) -> Table:
+    if step.metric != "nan_euclidean" or step.weights not in ("uniform", "distance"):
+        raise InputError(f"ONNX cannot express {step}, which holds a function")
+    x, known = as_matrix(table), 1.0 - step._mask_fit_X
+    gaps = beside([_equals(column, step.missing_values) for column in table])
+    a, given, c = gaps.where(0.0, x), 1 - gaps.astype(float), np.where(known, step._fit_X, 0.0)
+    # The root mean square difference, over the features that both rows have.
+    shared = given @ known.T
+    squares = ((a * a) @ known.T + a @ (-2 * c.T) + given @ np.square(c).T).apply("Max", 0.0)
+    distances = (shared > 0).where((squares / shared).apply("Sqrt"), np.inf)
+    columns = []
+    for place in range(len(table)):
+        donors = np.flatnonzero(known[:, place])
+        if len(donors):
+            filling = _mean_of_nearest(step, distances.take(donors), c[donors, place])
+            columns.append(Column(gaps.take([place]).where(filling, x.take([place])), 0))
+        elif step.keep_empty_features:
+            columns.append(Column(x.filled([0.0]), 0))
+    return [*columns, *(transformed(step.indicator_, table) if step.add_indicator else ())]
+
+
+def _mean_of_nearest(step: impute.KNNImputer, distances: Tensor, values: Floats) -> Tensor:
+    """Or of all the values, for a row that shares no feature with any donor."""
+    near, places = distances.smallest(min(step.n_neighbors, len(values)))
+    weights = (near >= np.inf).where(0.0, 1.0)
+    if step.weights == "distance":  # a donor at no distance takes all the weight
+        exact = near.apply("Equal", 0.0).astype(float)
+        weights = (exact.sum() > 0).where(exact, weights / near)
+    total = (weights * distances.graph.op("Gather", values, places)).sum()
+    return (weights.sum() > 0).where(total / weights.sum(), values.mean())
 
 
 @transformed.register(ENCODERS)
