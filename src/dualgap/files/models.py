@@ -83,7 +83,7 @@ def save(
 
 def _onnx() -> ModuleType:
     try:
-        return import_module("dualgap.files.onnx")
+        return import_module("dualgap.files.onnx.writing")
     except ImportError as error:
         raise InputError(
             f'writing ONNX needs onnx and onnxruntime ({error}): in a clone, pip install ".[onnx]"'

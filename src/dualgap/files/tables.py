@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from dualgap._support.arrays import Floats
+from dualgap._support.lazy import cached_property
 from dualgap.errors import InputError
 from dualgap.files.cells import MISSING, NUMBER, Cells, Record, is_number
 from dualgap.files.headers import is_header
@@ -38,7 +39,7 @@ class Table:
     separator: str
     categorical: Collection[str] = ()
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.cells.columns.tolist()
 
