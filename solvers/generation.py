@@ -23,6 +23,7 @@ from dualgap.gram import Gram
 from dualgap.problems import TubeLP
 from dualgap.proof.sizes import power_of_two
 from dualgap.solvers.base import Solver
+from dualgap.solvers.general import Cvxpy
 from dualgap.solvers.interior import solve_on
 
 _TOLERANCE = 1e-10
@@ -152,6 +153,14 @@ def _by_interior_points(task: Task, lp: TubeLP, columns: Indices) -> Answer:
     return answer
 
 
+def _by_clarabel(task: Task) -> Answer:
+    """The last resort, where HiGHS has given no point at all."""
+    if task.gram.size > Cvxpy.practical_rows:
+        raise SolverError(f"HiGHS failed on the restricted LP{task.instance.data.advice}")
+    task.engines.add("clarabel")
+    return replace(Cvxpy("clarabel", "primal")(task), stop=Stop.INACCURATE, objective=None)
+
+
 @documented
 @dataclass(frozen=True)
 class Generation(Solver):
@@ -198,11 +207,7 @@ class Generation(Solver):
             master.add_rows(rows % count, np.where(rows < count, 1.0, -1.0))
             master.add_columns(columns)
             if (solved := master.solve()) is None:
-                if answer is None:
-                    raise SolverError(
-                        f"HiGHS failed on the restricted LP{task.instance.data.advice}"
-                    )
-                return replace(answer, stop=Stop.INACCURATE)
+                return replace(answer, stop=Stop.INACCURATE) if answer else _by_clarabel(task)
             rounds += 1
             answer, width = replace(solved[0], iterations=rounds), solved[1]
             assert answer.dual_point is not None

@@ -120,7 +120,8 @@ def batches(count, size):
     return [range(start, start + size) for start in range(0, count, size)]
 
 
-@pytest.mark.parametrize("seeds", batches(TRIALS, 50), ids=str)
+# On the last three HiGHS gives no point.
+@pytest.mark.parametrize("seeds", [*batches(TRIALS, 50), [1546, 1570, 1823]], ids=str)
 def test_both_bounds_hold_in_80_digits(seeds):
     audited = [seed for seed in seeds if audit_in_80_digits(seed) is not None]
     assert len(audited) >= 0.8 * len(seeds)
