@@ -145,6 +145,8 @@ class Graph:
         given = [each if isinstance(each, Tensor) else self.constant(each) for each in inputs]
         outputs = [next(self._names) for _ in range(count)]
         names = [each.name for each in given]
+        # Older releases of ONNX Runtime name a fused node after its parts, and refuse a name twice.
+        attributes.setdefault("name", outputs[0])
         self._nodes.append(helper.make_node(operator, names, outputs, **attributes))
         return [Tensor(self, name) for name in outputs]
 
