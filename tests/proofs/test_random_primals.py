@@ -72,9 +72,13 @@ def test_units_an_idle_constraint_and_another_spelling_change_nothing(seed):
 
 # Each has `matrix_frac` of a matrix that is singular at the optimum.
 NEARLY_SINGULAR = [40_137, 40_184]
+# Each has a quantum entropy, whose cones are a quadrature.
+APPROXIMATED = [80_021, 80_059]
 
 
-@pytest.mark.parametrize("seed", solvable(range(20_000, 20_000 + COUNT // 10)) + NEARLY_SINGULAR)
+@pytest.mark.parametrize(
+    "seed", solvable(range(20_000, 20_000 + COUNT // 10)) + NEARLY_SINGULAR + APPROXIMATED
+)
 def test_no_route_is_blamed(seed):
     case = draw(seed, units=["raw", "standard"][seed % 2])
     report = cross_check(case.formulation, case.X, case.y, **case.options)

@@ -19,7 +19,7 @@ from dualgap.core.solution import Outcome
 from dualgap.gram import Definiteness
 from dualgap.problems import BoxQP, complementarity
 from dualgap.proof.certificate import Certificate
-from dualgap.proof.upper import TOLERANCE
+from dualgap.proof.findings import SLACK
 
 # General solvers stop at about this residual, absolute or relative to the largest of their data.
 _SOLVER_TOLERANCE = 1e-9
@@ -163,9 +163,7 @@ class Agreement:
         """What cannot be true of this answer if the formulation and the solver are both right."""
         certificate = entry.certificate
         # A derived bound takes constraints, and CVXPY's quadratures, as exact to a tolerance.
-        slack = (
-            TOLERANCE * self._scale if entry.outcome and entry.outcome.assessment.derived else 0.0
-        )
+        slack = SLACK * self._scale if entry.outcome and entry.outcome.assessment.derived else 0.0
         if certificate.dual - certificate.rounding > self.upper + slack:
             return (
                 f"its dual value {certificate.dual:.10g} exceeds the primal value {self.upper:.10g}"

@@ -16,8 +16,8 @@ from dualgap.proof.lower import Lower, lower_bound
 from dualgap.proof.risk import Risk, Witness
 from dualgap.proof.upper import Point, Upper, upper_bound
 
-# How much looser than the exact ones derived bounds may be, relative to their size.
-_SLACK = 1e-7
+#: How far from the exact ones derived bounds may be, relative to their size.
+SLACK = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,11 @@ class Findings:
 
     @property
     def rounding(self) -> float:
-        return (
-            self.upper.rounding * self.upper.valid + self.lower.rounding
-        ) * self.risk.units.objective
+        """Bounds that cross, as where CVXPY's cones are a quadrature, are off by at least so much."""
+        error = self.upper.rounding * self.upper.valid + self.lower.rounding
+        if self.upper.valid and not self.doubt:
+            error = max(error, self.lower.value - self.upper.estimate)
+        return error * self.risk.units.objective
 
     @property
     def outputs(self) -> Floats:
@@ -71,7 +73,7 @@ class Findings:
     @property
     def clear_gap(self) -> float:
         """The part of the gap that neither rounding nor the bounds' own slack can explain."""
-        slack = _SLACK * min(abs(self.primal), abs(self.dual))
+        slack = SLACK * min(abs(self.primal), abs(self.dual))
         return self.primal - self.dual - self.rounding - slack
 
     @property
@@ -142,7 +144,7 @@ def findings(
     doubt = difference(risk.reading, point.values, point.neighbours(1e-12), models)
     if doubt:
         doubt = f"the primal is another problem when it is called again at the answer: {doubt}"
-    allowed = upper.rounding + lower.rounding + _SLACK * abs(lower.value)
+    allowed = upper.rounding + lower.rounding + SLACK * abs(lower.value)
     if upper.valid and lower.value > upper.estimate + allowed:
         doubt = "the bounds cross, so CVXPY's cones for some term are not what its value says"
     return Findings(risk, point, lower, upper, doubt, labels)
