@@ -51,11 +51,8 @@ def _results(task: Task, thin: cone.Thin) -> Iterator[Result]:
         for each in attempts(smaller, dense, lambda: task.seconds_left)
         if each.status == "solved"
     )
-    for margin in (
-        1e-9,
-        1e-8,
-        1e-7,
-    ):  # multipliers z + m are feasible if z is for the costs q + Aᵀm
+    # Multipliers z + m are feasible if z is feasible for the costs q + Aᵀm.
+    for margin in (1e-9, 1e-8, 1e-7):
         inside = margin * (program.cones.dual_maps(len(inward))[0] @ inward)
         tilted = replace(program, q=program.q + program.A.T @ inside)
         if (result := minimise(tilted, task.seconds_left, dense=dense)).status == "solved":

@@ -37,18 +37,12 @@ def _comes_from_user(value: Any) -> bool:
     return _is_users(vars(sys.modules.get(value.__module__, ModuleType(""))))
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """With those of the functions and comprehensions inside it."""
+    yield from dis.get_instructions(code)
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
-
-
-def _imports(code: CodeType) -> Iterator[str]:
-    yield from (each.argval for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME")
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _imports(constant)
+            yield from _instructions(constant)
 
 
 def _parts_of_function(function: FunctionType) -> list[Any]:
@@ -63,11 +57,12 @@ def _parts_of_function(function: FunctionType) -> list[Any]:
     ]
     if not _is_users(function.__globals__):
         return parts
-    for name in _imports(function.__code__):
+    named = [each for each in _instructions(function.__code__) if each.opcode in dis.hasname]
+    for name in (each.argval for each in named if each.opname == "IMPORT_NAME"):
         found = find_spec(name.partition(".")[0]) if name else None
         if found is None or _is_users({"__name__": name, "__file__": found.origin}):
             raise UnknownError(f"{function.__name__} imports {name} only when it is called")
-    names = sorted(set(_names(function.__code__)) & function.__globals__.keys())
+    names = sorted({each.argval for each in named} & function.__globals__.keys())
     return [*parts, [function.__globals__[name] for name in names]]
 
 

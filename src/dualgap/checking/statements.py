@@ -59,7 +59,7 @@ def orphans(formulation: Formulation) -> list[str]:
     ]
 
 
-def probes(instance: Instance) -> Iterator[Instance]:
+def probes(instance: Instance) -> list[Instance]:
     """The same formulation on data at which the penalty, the loss and each limit all matter.
 
     A dual is the dual for any K and y. At an extreme C one of its terms is too small to check, or one
@@ -68,13 +68,12 @@ def probes(instance: Instance) -> Iterator[Instance]:
     for count in (_PROBED_ROWS, _MOST_PROBED_ROWS):  # a primal may hold a number for every row
         chosen = np.unique(np.linspace(0, instance.size - 1, count).astype(np.int64))
         with suppress(ValueError, IndexError):
-            found = [
+            return [
                 probe
                 for y in _probed_targets(instance, chosen)
                 for probe in _probes_on(instance, chosen, y)
             ]
-            return iter(found)
-    return iter(())
+    return []
 
 
 def _probed_targets(instance: Instance, chosen: Indices) -> Iterator[Floats]:

@@ -57,9 +57,10 @@ def _identity(
 
 def _statements(instances: Sequence[Instance]) -> dict[str, list[str]]:
     """For primals of a user's own, under the release of CVXPY whose expressions were read."""
-    if not all(copy.copy(each).derives for each in instances):
+    copies = [copy.copy(each) for each in instances]  # one that has been read cannot go to a worker
+    if not all(each.derives for each in copies):
         return {}
-    return {f"cvxpy {version('cvxpy')}": [statement_digest(each) for each in instances]}
+    return {f"cvxpy {version('cvxpy')}": [statement_digest(each) for each in copies]}
 
 
 def _probe(instances: Sequence[Instance]) -> Floats:

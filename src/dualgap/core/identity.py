@@ -1,6 +1,5 @@
 """How a problem is known again. These digests and descriptions are part of the checkpoint format."""
 
-import copy
 import hashlib
 import zlib
 from numbers import Real
@@ -67,9 +66,8 @@ def statement_digest(instance: Instance) -> str:
     """Of the CVXPY problem that the primal states on these rows, with its constants and its further
     models. No name enters. Raises `InputError` if the primal cannot be read.
     """
-    own = copy.copy(instance)  # so that the instance can still be sent to a worker
-    parts = [fingerprint(own.reading.problem), str(own.quadratic)]
-    for model in own.reading.models[1:]:
+    parts = [fingerprint(instance.reading.problem), str(instance.quadratic)]
+    for model in instance.reading.models[1:]:
         # Values, as a function's name does not pin a kernel down.
         assert model.kernel is not None
         values = model.kernel(model.rows, model.rows[:: 1 + model.rows.shape[0] // _PROBED_COLUMNS])

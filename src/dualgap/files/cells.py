@@ -85,9 +85,9 @@ def _without_comments(records: list[Record]) -> list[Record]:
         return records
     first, last, width = rows[0], rows[-1], len(records[rows[-1]].cells)
     above, below = records[:first], records[last + 1 :]
-    if above and above[-1].cells[:1] == ["#"] and len(above[-1].cells) == width + 1:
-        is_header = all(map(is_number, records[first].cells))
-        above[-1] = Record(above[-1].line, above[-1].cells[is_header:])
+    marked = above and above[-1].cells[:1] == ["#"] and len(above[-1].cells) == width + 1
+    if marked and all(map(is_number, records[first].cells)):
+        above[-1] = Record(above[-1].line, above[-1].cells[1:])
     above, below = (
         [each for each in part if len(each.cells) == width or not any(each.cells)]
         for part in (above, below)

@@ -13,7 +13,7 @@ from dualgap._support.storage import PathLike, inner_suffix, read_text
 from dualgap.errors import InputError
 from dualgap.files import libsvm_data
 from dualgap.files.cells import is_arff, split
-from dualgap.files.headers import LABEL_NAMES
+from dualgap.files.headers import LABEL_NAMES, LABEL_WORDS
 from dualgap.files.tables import Table, as_table
 
 _LIBSVM_ROW = re.compile(r"^[ \t]*[^\s\"]\S*[ \t]+(qid|-?\d+):[^\s:]+(\s|$)", re.MULTILINE)
@@ -85,9 +85,10 @@ def read_data(
     if not _is_table(path, text):
         if ignore or categorical or (target is not None and labelled):
             raise InputError(f"{path} is LIBSVM text, which has no columns to name")
-        if precomputed or (first_index is None and libsvm_data.counts_from_zero(text)):
+        if precomputed:
             first_index = 0
-        first_index = 1 if first_index is None else first_index
+        elif first_index is None:
+            first_index = 0 if libsvm_data.counts_from_zero(text) else 1
         rows, labels = libsvm_data.parse(text, source, first_index=first_index)
         if not len(labels):
             raise InputError(f"{path} has no data")
@@ -176,16 +177,12 @@ def _columns(
     label = None
     if labelled and candidates:
         label = _label_column(table, target, candidates)
+    elif target is not None and labelled is False:
+        label = _column(table, target)
     elif target is not None:
-        label = (
-            _column(table, target)
-            if labelled is False
-            else table.find(target)
-            if table.named
-            else None
-        )
+        label = table.find(target) if table.named else None
     elif labelled is False:  # a one-class model has no use for labels, but they are no feature
-        label = next((n for n in candidates if table.names[n].casefold() in LABEL_NAMES[:3]), None)
+        label = next((n for n in candidates if table.names[n].casefold() in LABEL_WORDS), None)
     if features is None:
         chosen = [n for n in candidates if n != label]
     else:

@@ -12,8 +12,10 @@ import pandas as pd
 
 from dualgap.files.cells import MISSING, is_number
 
+#: Names that can only mean the label, as "y" may also be a coordinate or a category.
+LABEL_WORDS = ("label", "target", "class")
 #: The label is the column of such a name, unless another is given.
-LABEL_NAMES = ("label", "target", "class", "y")
+LABEL_NAMES = (*LABEL_WORDS, "y")
 # A row of data has a new category in every column less often than this, or it is not ruled out.
 _UNLIKELY = 1e-3
 _SAMPLED_CELLS = 200
@@ -66,7 +68,7 @@ def is_header(
     }
     if any(name.strip().casefold() in fresh and not is_number(name) for name in names):
         return True
-    if not fresh.isdisjoint(LABEL_NAMES[:3]) and _are_in_series(first, signs):
+    if not fresh.isdisjoint(LABEL_WORDS) and _are_in_series(first, signs):
         return True
     if _is_numbered(first) and not count[Sign.RECURS]:
         return _numbers_are_names(first, columns)

@@ -89,17 +89,17 @@ class Table:
 
         1,234 could be either of two numbers, and with semicolons so could 1.234.
         """
-        doubtful: list[pd.Series] = []
+        doubtful = None
         for cells in map(self._column, columns):
             for cell in (each for each in cells.tolist() if "." in each or "," in each):
                 marks = [mark for mark in ".," if _WRITTEN[mark].fullmatch(cell)]
                 if len(marks) == 1:
                     return marks[0]
-                if marks and not doubtful and ("," in cell or self.separator == ";"):
-                    doubtful.append(cells[cells == cell])
-        for cells in doubtful:
+                if marks and doubtful is None and ("," in cell or self.separator == ";"):
+                    doubtful = cells[cells == cell]
+        if doubtful is not None:
             problem = "could have a decimal mark or a thousands mark; say which with --decimal"
-            raise self._error(cells, f"{cells.iloc[0]} {problem}")
+            raise self._error(doubtful, f"{doubtful.iloc[0]} {problem}")
         return "."
 
     def numbers(self, column: int, mark: str, *, gaps: bool = False, label: bool = False) -> Floats:

@@ -18,7 +18,7 @@ from dualgap.machines.codes import one_against_one
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import PairLayout, by_class
-from dualgap.machines.trial import Trial, held_rows
+from dualgap.machines.trial import ADVICE, Trial, held_rows
 
 _KERNEL_NAMES = {
     Linear: "linear", Polynomial: "poly", RBF: "rbf", Sigmoid: "sigmoid", Precomputed: "precomputed",
@@ -40,12 +40,12 @@ def faithful(model: Model, task: str) -> Model:
     if task == "novelty" and not trial.decided.any():
         raise InputError("the model is zero on its rows, which LIBSVM would count as outside")
     rows = _for_libsvm(rows) if sparse.issparse(rows) else rows
-    values, allowed = trial.values, 2 * trial.tolerance.max() + np.finfo(float).tiny
+    values = trial.values
 
     def difference(peer: Any) -> str | None:
         expected = values if labelling is None else labelling.decisions(values, "ovo")
         found = getattr(peer, "decision_function", peer.predict)(rows).reshape(expected.shape)
-        fault = trial.difference("values", found, expected, allowed, continuous=True)
+        fault = trial.difference("values", found, expected, trial.allowed, continuous=True)
         if fault or labelling is None:
             return fault
         return trial.difference("labels", peer.predict(rows), labelling.predict(values))
@@ -57,8 +57,7 @@ def faithful(model: Model, task: str) -> Model:
         if (fault := difference(peer_of(normals))) is None:
             return normals
     raise InputError(
-        f"LIBSVM and scikit-learn would not predict as this model does: {fault}. Terms that cancel "
-        "can cause this; scale the features, or lower C"
+        f"LIBSVM and scikit-learn would not predict as this model does: {fault}. {ADVICE}"
     )
 
 
@@ -190,10 +189,7 @@ def _filled(kind: Any, model: Model) -> Any:
     coef, centres = np.ascontiguousarray(coef), model.centres[order]
     if is_sparse:  # LIBSVM reads the stored values as a dense table, so the zeros are stored too
         values, coef = coef.ravel(), sparse.csr_matrix(np.ones(coef.shape))
-        coef.data, centres = (
-            values,
-            _for_libsvm(centres),
-        )
+        coef.data, centres = values, _for_libsvm(centres)
     width = model.width
     vars(peer).update(
         support_=model.support[order].astype(np.int32),

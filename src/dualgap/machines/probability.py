@@ -7,6 +7,9 @@ import numpy as np
 from dualgap._support.arrays import Floats, Indices, column
 from dualgap._support.compiled.jit import compiled, helper, summing_helper
 
+#: LIBSVM's tolerance in pairwise coupling. Where within it that stops depends on the classes' order.
+COUPLING_ERROR = 0.005
+
 
 @helper
 def _log_loss(values: Floats, target: Floats, s: Floats, A: float, B: float, sums: Floats) -> None:
@@ -71,7 +74,7 @@ def _settle(Q: Floats, p: Floats, Qp: Floats) -> None:
             Qp[i], level = total, level + total * p[i]
         for i in range(count):
             worst = max(worst, abs(Qp[i] - level))
-        if worst < 0.005 / count:
+        if worst < COUPLING_ERROR / count:
             return
         for c in range(count):
             step = (level - Qp[c]) / Q[c, c]

@@ -15,8 +15,8 @@ from dualgap.machines.model import Model
 ACCURACY = 1e-5
 # Fewer rows are tried where each would take long: about this many multiplications in all.
 _MOST_ROWS, _FEWEST_ROWS, _WORK = 1000, 20, 1e8
-# Pairwise coupling stops within this of its limit, at a point that depends on the classes' order.
-COUPLING_ERROR = 0.005
+#: What ends the refusal of an export that predicts otherwise.
+ADVICE = "Terms that cancel can cause this; scale the features, or lower C"
 
 
 def held_rows(model: Model) -> Rows:
@@ -63,6 +63,11 @@ class Trial:
         if labelling and labelling.rule in ("winner", "loss"):  # the least differences may decide
             return np.maximum(ACCURACY * spread, 1e-13 * size)
         return ACCURACY * np.maximum(spread, size)  # only signs matter, so zero is in the range
+
+    @property
+    def allowed(self) -> float:
+        """How far an export's values may be off. It is never zero, which would mean labels."""
+        return 2 * self.tolerance.max() + np.finfo(float).tiny
 
     @cached_property
     def decided(self) -> Mask:

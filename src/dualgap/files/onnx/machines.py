@@ -11,7 +11,7 @@ from dualgap.errors import InputError
 from dualgap.files.onnx.graph import Tensor, beside
 from dualgap.machines.labelling import LARGEST_LOGIT, Labelling
 from dualgap.machines.model import Model, with_width
-from dualgap.machines.trial import COUPLING_ERROR
+from dualgap.machines.probability import COUPLING_ERROR
 
 
 def machine_values(model: Model, x: Tensor) -> Tensor:

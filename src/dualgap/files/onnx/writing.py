@@ -15,7 +15,8 @@ from dualgap.files.onnx import machines
 from dualgap.files.onnx.graph import Graph, Tensor, beside
 from dualgap.files.onnx.inputs import Input, Subject, fed, inputs_for, rounded
 from dualgap.files.onnx.steps import Column, as_matrix, columns_of, transformed
-from dualgap.machines.trial import COUPLING_ERROR, Trial
+from dualgap.machines.probability import COUPLING_ERROR
+from dualgap.machines.trial import ADVICE, Trial
 
 
 class Output(NamedTuple):
@@ -81,7 +82,7 @@ def _values(subject: Subject, graph: Graph, inputs: Mapping[str, Input]) -> Tens
 def _outputs(subject: Subject, values: Tensor, trial: Trial) -> dict[str, Output]:
     """Their names and shapes are those that skl2onnx gives. "values" is only for the check."""
     machine, labelling, own = subject.machine, subject.model.labelling, trial.values
-    checked = Output(values, own, 2 * trial.tolerance.max() + np.finfo(float).tiny, continuous=True)
+    checked = Output(values, own, trial.allowed, continuous=True)
     if trial.regression:
         return {"variable": checked, "values": checked}
     if labelling is None:
@@ -140,8 +141,7 @@ def _check(
         what = f'output "{name}"'
         if fault := trial.difference(what, result, expected, allowed, continuous=continuous):
             raise InputError(
-                f"an ONNX file would not predict as this model does: {fault}. Terms that cancel "
-                "can cause this; scale the features, or lower C"
+                f"an ONNX file would not predict as this model does: {fault}. {ADVICE}"
             )
 
 
