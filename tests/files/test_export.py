@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import dump_svmlight_file
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from support import needs_libsvm, sample
@@ -185,3 +186,8 @@ def test_a_kernel_for_rows_in_tiny_units_leaves_as_it_does_in_plain_ones(kind, g
     method = "predict" if kind is svm.SVR else "decision_function"
     assert (peer.gamma, peer.degree) == (gamma, degree)
     np.testing.assert_allclose(getattr(peer, method)(new), getattr(model, method)(new), atol=1e-9)
+
+
+def test_a_range_scaler_that_is_not_fitted_does_not_leave():
+    with pytest.raises(NotFittedError):
+        svm.RangeScaler().as_sklearn()

@@ -43,6 +43,7 @@ from dualgap.solvers import SMO
 from dualgap.solvers.choice import SolverLike, with_rank
 from dualgap.svm.advice import advice
 from dualgap.svm.client import WithClient
+from dualgap.svm.scaling import RangeScaler
 
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed", "laplacian")
 # "deprecated" is scikit-learn's default for `probability`, so its `get_params()` can be passed on.
@@ -56,6 +57,10 @@ class FitWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):  # t
 
 def as_sklearn(model: Any) -> Any:
     """A copy of a fitted estimator or pipeline, with scikit-learn's steps in the place of ours."""
+    if isinstance(model, RangeScaler) and not hasattr(model, "data_min_"):
+        return (
+            model._unfitted_peer()
+        )  # a `ColumnTransformer` also keeps its steps as they were given
     if hasattr(model, "as_sklearn"):
         return model.as_sklearn()
     other = copy.copy(model)

@@ -69,14 +69,18 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
             rows = rows.toarray()
         return self._scaled(rows, every)
 
+    def _unfitted_peer(self) -> Any:
+        from sklearn.preprocessing import MinMaxScaler  # slow to import
+
+        return MinMaxScaler((self.lower, self.upper))
+
     def as_sklearn(self) -> BaseEstimator:
         """The same map, as scikit-learn's fitted scaler. That takes dense rows only."""
         from sklearn.pipeline import make_pipeline  # slow to import
-        from sklearn.preprocessing import MinMaxScaler, StandardScaler
+        from sklearn.preprocessing import StandardScaler
 
-        peer = MinMaxScaler((self.lower, self.upper))
-        if not hasattr(self, "data_min_"):
-            return peer
+        check_is_fitted(self)
+        peer = self._unfitted_peer()
         least, span = self.data_min_, self.data_max_ - self.data_min_
         # That computes x·scale + shift, which loses a range that is tiny beside its offset.
         shifted = bool(((span > 0) & (span < 1e-8 * np.abs(least))).any())
