@@ -21,6 +21,7 @@ import large
 import literature
 import measure
 import numpy as np
+import races
 import shapes
 from measure import isolated
 
@@ -252,6 +253,7 @@ PARTS = {
     "clarabel": derived.clarabel_part,
     "catalogue": derived.catalogue_part,
     "literature": literature.literature_part,
+    "races": races.races_part,
     "cross-check": large.cross_check_part,
     "cg": large.cg_part,
     "exact": large.exact_part,

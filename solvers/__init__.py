@@ -7,7 +7,7 @@ from dualgap.solvers.base import Solver
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
 from dualgap.solvers.derived.interior.solver import Interior
-from dualgap.solvers.derived.newton import Newton
+from dualgap.solvers.derived.newton.solver import Newton
 from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.direct import Direct
 from dualgap.solvers.general import Cvxpy

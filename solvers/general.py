@@ -24,9 +24,9 @@ from dualgap.derivation.dual import NO_DUAL
 from dualgap.derivation.engines import ENGINES, attempts
 from dualgap.errors import InputError, NoOptimumError, SolverError
 from dualgap.proof.feasibility import enclosure, is_infeasible, is_unbounded
+from dualgap.proof.kernel_risk import Witness
 from dualgap.proof.models import LinearModel
 from dualgap.proof.program import Canonical, with_sums_named
-from dualgap.proof.risk import Witness
 from dualgap.proof.statement import plain
 from dualgap.solvers.base import Iterative
 from dualgap.solvers.derived.basis import Basis, answer_of, from_dual_point

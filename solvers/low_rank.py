@@ -20,6 +20,9 @@ from dualgap.gram.nystrom import NystromGram, Span, randomly_pivoted_cholesky
 from dualgap.inputs.checks import check_count
 from dualgap.solvers.base import Iterative
 from dualgap.solvers.default import fastest
+from dualgap.solvers.derived.newton.features import Streamed
+from dualgap.solvers.derived.newton.solver import Newton, newton_method
+from dualgap.solvers.derived.newton.weights import Weights
 from dualgap.solvers.proximal import ProximalNewton
 
 _MOST_STEPS, _FRUITLESS_STEPS = 1000, 100
@@ -91,6 +94,9 @@ class LowRank(Iterative):
         landmarks = self._landmarks(task.gram, random)
         span = Span(task.gram, landmarks)
         if task.instance.prover.takes_witness:
+            risk = None if Newton().refusal(task.instance) else task.instance.layered
+            if risk is not None and risk.models == 1 and span.rank:
+                yield newton_method(task, risk, Weights(risk, Streamed(span), landmarks))
             yield Method(_on_features(task, span, landmarks))
         else:
             yield Method(
@@ -120,8 +126,9 @@ def _on_features(task: Task, span: Span, landmarks: Indices) -> Steps:
         answer = fastest(thin)(inner)
     except InfeasibleError as error:
         raise InfeasibleError(f"at rank {span.rank}, {error}") from None
-    found, risk = inner.assess(answer), instance.risk
+    found = inner.assess(answer)
     assert found.witness is not None
+    risk = instance.risk_of(found.witness)
     coef = found.witness.coef.copy()
     for model, _, entries in risk.functions:
         if model == 0:

@@ -13,7 +13,7 @@ from dualgap.derivation.completion import completed, multipliers_for
 from dualgap.derivation.derived import Derived
 from dualgap.gram import Gram
 from dualgap.gram.base import Features
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import KernelRisk, Witness
 from dualgap.proof.upper import upper_bound
 
 _MOST_CONSTRAINTS = 32
@@ -138,6 +138,8 @@ def with_exact_zeros(task: Task, answer: Answer) -> Answer:
     """The answer without the traces that a solver leaves in w, if it is still good enough."""
     if answer.witness is None or not task.instance.reading.has_coordinates:
         return answer
+    if answer.witness.plane is not None:  # its slopes have shown which entries are zero
+        return answer
     risk, witness = task.instance.risk, answer.witness
     sizes, tried = np.abs(witness.coef) * risk.coordinates, None
     for share in _TRACES:
@@ -173,11 +175,11 @@ def from_dual_point(
     return answer_of(task, replace(witness, z=multipliers_for(risk, beta, witness.coef)), 0)
 
 
-def starting_point(task: Task) -> Floats | None:
-    """The task's start, laid out as g is, and in its units."""
-    risk = task.instance.risk
-    if task.witness is not None:
-        return task.witness.coef
+def starting_point(task: Task, risk: KernelRisk) -> Floats | None:
+    """The last answer's coefficients, or else the task's start; laid out as g is, in the risk's units."""
+    earlier = (task.best.latest and task.best.latest.answer.witness) or task.witness
+    if earlier is not None:
+        return earlier.coef * task.instance.risk_of(earlier).entry_units / risk.entry_units
     if task.start is None:
         return None
     return np.append(task.start, np.zeros(risk.size - task.start.size)) / risk.unit
@@ -193,10 +195,10 @@ def sparser(task: Task, answer: Answer, direction: Floats | None) -> Answer:
 
 
 def answer_of(task: Task, witness: Witness, iterations: int) -> Answer:
-    risk, point = task.instance.risk, None
+    risk, point = task.instance.risk_of(witness), None
     witness = replace(witness, coef=risk.canonical(risk.projected(witness.coef)))
     if not risk.quadratic:
         assert witness.z is not None
-        point = risk.main(risk.beta(witness.z) * risk.dual_units)
+        point = risk.main(task.instance.risk.beta(witness.z) * risk.dual_units)
     coef, intercept = risk.unit * risk.main(witness.coef), next(risk.intercepts(witness.x))[()]
     return Answer(coef, intercept, iterations=iterations, dual_point=point, witness=witness)

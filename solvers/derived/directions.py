@@ -15,6 +15,8 @@ from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.krylov import ConjugateGradients
 
 _NEWTON_DIRECTIONS, _MOST_ADVANCES = 8, 20
+_SWITCHED_OFF = 1e6
+_MOST_REBALANCINGS, _OVERSHOOT = 8, 1.5
 
 
 def within_norms(risk: Derived, z: Floats) -> list[Floats]:
@@ -28,7 +30,6 @@ class Directions:
     """What to add to the basis after each round.
 
     Attributes:
-        multipliers: The dual points that were found on the way.
         smo_model: The coefficients of SMO's last answer.
     """
 
@@ -40,7 +41,6 @@ class Directions:
         self._last: tuple[Floats, Floats] | None = None
         self._ray_weight, self._curvature = 1.0, np.zeros(risk.size)
         self._smo_multipliers = None if task.witness is None else task.witness.z
-        self.multipliers: list[Floats] = []
         self.smo_model: Floats | None = None
 
     @cached_property
@@ -58,9 +58,42 @@ class Directions:
         if not risk.is_ridge:  # the c for which w is in proportion to β as it is now
             t, least = risk.norms(coef, g), 1e-6 / risk.radii
             overlaps = np.array([dot(beta[span], g[span]) for span in risk.spans])
-            c = np.where((t > least) & (overlaps > 0), overlaps / np.maximum(t, least) ** 2, c)
+            is_used = (t > least) & (overlaps > 0)
+            c = np.where(is_used, overlaps / np.maximum(t, least) ** 2, c)
+            if is_used.any():  # a model that has been switched off is to stay so
+                c[t <= least] = _SWITCHED_OFF * c[is_used].max()
         gap = self._task.best.relative_gap
-        return [beta, *self._by_newton(c, coef, g, point, beta), *self._by_smo(c, point.z, t, gap)]
+        by_smo = self._by_smo(c, point.z, t, gap)
+        if by_smo and (t > 1e-6 / risk.radii).sum() > 1:
+            by_smo = self._rebalanced(c, point.z, t, gap)
+        return [beta, *self._by_newton(c, coef, g, point, beta), *by_smo]
+
+    def _rebalanced(self, c: Floats, z: Floats, t: Floats, gap: float) -> list[Floats]:
+        """Shifts the ridges between the models, until SMO's have their norms priced at the slopes ct.
+
+        A subspace does this far more slowly, as its optimum sits on the kinks of its few functions.
+        """
+        risk, slopes, is_used = self._risk, c * t, t > 1e-6 / self._risk.radii
+        for _ in range(_MOST_REBALANCINGS):
+            assert self.smo_model is not None
+            norms = risk.norms(self.smo_model, risk.outputs(self.smo_model)[0])
+            if not norms[is_used].all():
+                break
+            change = np.log(slopes[is_used] / (c * norms)[is_used])
+            change -= np.average(change, weights=(slopes * t)[is_used])
+            if largest(change) <= min(gap, 1.0) / 100 or self._task.out_of_time:
+                break
+            c = c.copy()
+            c[is_used] *= np.exp(_OVERSHOOT * change)
+            self._by_smo(c, z, t, gap)
+        return [] if self.smo_model is None else [self.smo_model]
+
+    @property
+    def multipliers(self) -> list[Floats]:
+        """The dual points that were found on the way."""
+        if self.smo_model is None or self._smo_multipliers is None:
+            return []
+        return within_norms(self._risk, self._smo_multipliers)
 
     def _by_newton(
         self, c: Floats, coef: Floats, g: Floats, point: cone.Point, beta: Floats
@@ -112,5 +145,4 @@ class Directions:
                 break
         y = lagrangian.feasible()
         self.smo_model, self._smo_multipliers = reduction.coef(y), reduction.multipliers(y)
-        self.multipliers = within_norms(risk, self._smo_multipliers)
         return [self.smo_model]

@@ -17,7 +17,7 @@ from dualgap.core.task import Task
 from dualgap.derivation.equalities import onto_equalities
 from dualgap.derivation.reduction import Reduction
 from dualgap.problems import BoxQP
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import Witness
 from dualgap.solvers.derived.grouping import grouping
 from dualgap.solvers.derived.variables import VariableOutputs, curvatures
 from dualgap.solvers.smo.descent import Decomposition

@@ -10,7 +10,7 @@ from dualgap.core.driver import Method, Steps
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import Witness
 from dualgap.solvers.derived.basis import answer_of, restored, starting_point
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import Subspace
@@ -32,7 +32,7 @@ def _start(task: Task) -> Floats | None:
     reduction = task.instance.risk.reduction
     if task.witness is not None and task.witness.z is not None:
         return reduction.from_multipliers(task.witness.z)
-    coef = starting_point(task)
+    coef = starting_point(task, task.instance.risk)
     return None if coef is None else reduction.from_coef(coef)
 
 

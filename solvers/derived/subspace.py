@@ -18,8 +18,8 @@ from dualgap.core.instance import Instance
 from dualgap.core.task import Task
 from dualgap.derivation import cone
 from dualgap.derivation.derived import Derived
+from dualgap.proof.kernel_risk import Witness
 from dualgap.proof.lower import lower_bound
-from dualgap.proof.risk import Witness
 from dualgap.solvers.base import Iterative
 from dualgap.solvers.derived.basis import Basis, answer_of, sparser, starting_point
 from dualgap.solvers.derived.directions import Directions, within_norms
@@ -83,8 +83,7 @@ def _as_it_is(task: Task, start: Witness) -> Steps:
 def _rounds(task: Task, directions: Directions, patience: int) -> Steps:
     task.engines.add("clarabel")
     risk, basis, recent = task.instance.risk, Basis(task.instance.risk), list[Floats]()
-    earlier = task.best.latest.witness if task.best.latest else None
-    seed = starting_point(task) if earlier is None else earlier.coef
+    seed = starting_point(task, risk)
     if seed is not None and largest(seed):
         basis.add(seed)
     # A feasible subspace may need every function that the basis can hold.

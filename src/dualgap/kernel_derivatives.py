@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Rows
+from dualgap._support.compiled.jit import compiled
 from dualgap.kernels import (
     ARD,
     RBF,
@@ -218,19 +219,32 @@ def _by_leibniz(kernel: Product, A: Floats, left: Partial, B: Floats, right: Par
 def _of_gaussian(kernel: RBF | ARD, A: Floats, left: Partial, B: Floats, right: Partial) -> Floats:
     """With d = (a − b)/length, ∂ⁿ exp(−d²/2)/∂bⁿ = Heₙ(d) exp(−d²/2)/lengthⁿ, and ∂/∂a = −∂/∂b."""
     orders = Counter({left.feature: left.order}) + Counter({right.feature: right.order})
-    values, factor = kernel.matrix(A, B), (-1.0) ** left.order
+    values, factor = np.ascontiguousarray(kernel.matrix(A, B)), (-1.0) ** left.order
     for feature, order in orders.items():
         is_ard = isinstance(kernel, ARD)
         rate = 1 / kernel.length_scales[feature] if is_ard else math.sqrt(2 * kernel.gamma)  # type: ignore[union-attr]
-        d = np.subtract.outer(A[:, feature], B[:, feature])
-        d *= rate
-        before, hermite = 1.0, d
-        for n in range(1, order):  # Heₙ₊₁ = d Heₙ − n Heₙ₋₁
-            before, hermite = hermite, d * hermite - n * before  # type: ignore[assignment]
-        values *= hermite
-        factor *= rate**order
-    values *= factor
+        ends = (
+            np.ascontiguousarray(A[:, feature], float),
+            np.ascontiguousarray(B[:, feature], float),
+        )
+        _times_hermite(values, *ends, rate, order, factor * rate**order)
+        factor = 1.0
     return values
+
+
+@compiled
+def _times_hermite(
+    values: Floats, a: Floats, b: Floats, rate: float, order: int, factor: float
+) -> None:
+    """Multiplies by factor · Heₙ(rate (aᵢ − bⱼ)), for n up to 4, in one pass."""
+    # He₂ = d² − 1, He₃ = d (d² − 3) and He₄ = (d² − 6) d² + 3.
+    fourth, second = 1.0 * (order == 4), (0.0, 0.0, 1.0, 1.0, -6.0)[order]
+    constant, odd = (1.0, 1.0, -1.0, -3.0, 3.0)[order], order % 2
+    for i in range(a.size):
+        for j in range(b.size):
+            d = rate * (a[i] - b[j])
+            even = (fourth * d * d + second) * d * d + constant
+            values[i, j] *= factor * even * (d if odd else 1.0)
 
 
 def _of_inner_product(kernel: Any, A: Floats, left: Partial, B: Floats, right: Partial) -> Floats:

@@ -32,10 +32,11 @@ from dualgap.inputs.given import Given
 from dualgap.kernels import KernelLike
 from dualgap.partitions import partitioned
 from dualgap.proof.certificate import Certificate
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import Witness
 from dualgap.solvers import Cvxpy
 from dualgap.solvers.base import Solver
 from dualgap.solvers.choice import SolverLike, choose, with_rank
+from dualgap.solvers.default import in_cones
 from dualgap.solvers.statement import statement
 
 
@@ -205,7 +206,7 @@ def certify_answer(
     if witness is None and (further or is_beyond):
         # Here the coefficients say too little of the multipliers.
         task = Task(instance.fresh(), Goal(gap=1e-9))
-        solved = task.assess(choose(None, instance)(task))
+        solved = task.assess(in_cones(instance)(task))
         assert solved.witness is not None
         every = np.concatenate([coef.ravel(), *_further_coefs(instance, further or {})])
         # Its x is not for this model, so the best x will be found.

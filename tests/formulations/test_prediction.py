@@ -99,6 +99,52 @@ def test_an_addend_is_found_wherever_else_f_occurs(risk, addend):
         solve(Added(), X, y, kernel=RBF(0.5), given=given, gap=1e-3).predict(X)
 
 
+def _through_a_variable(f, y, Z):
+    e = cp.Variable(len(y))
+    return cp.sum_squares(y - f - e), [e == Z @ cp.Variable(2)]
+
+
+def _with_risk(risk):
+    class Written(F.QuadraticFormulation):
+        task = "regression"
+
+        def primal(self, features, y, s, Z):
+            w, f, model = F.linear_model(features)
+            value, rules = risk(f, y, Z)
+            return cp.Problem(cp.Minimize(cp.sum_squares(w) + value), [model, *rules])
+
+    return solve(Written(), X, np.abs(y), kernel=RBF(0.5), given={"Z": np.abs(Z)}, gap=1e-3)
+
+
+@pytest.mark.parametrize(
+    "risk",
+    [
+        _through_a_variable,
+        lambda f, y, Z: (cp.sum_squares(y - f - 3 * Z[:, 0]), [f <= 100]),
+        lambda f, y, Z: (cp.sum(cp.maximum(y - f - Z[:, 1], (f + Z[:, 1] - y) / 3)), []),
+        lambda f, y, Z: (cp.sum(cp.exp(f + np.log(Z[:, 0]))) - y @ f, []),
+    ],
+)
+def test_an_offset_or_a_term_behind_a_variable_is_found(risk):
+    with pytest.raises(InputError, match="f alone is not its prediction"):
+        _with_risk(risk).predict(X)
+
+
+@pytest.mark.parametrize(
+    "risk",
+    [
+        lambda f, y, Z: (cp.sum(cp.pos(cp.abs(y - f) - Z[:, 0])), []),
+        lambda f, y, Z: (cp.sum(cp.pos(y - f - Z[:, 0]) + cp.pos(f - y - Z[:, 0])), []),
+        lambda f, y, Z: (cp.sum_squares(y - f) + cp.sum_squares(Z[:, 0] - f), []),
+        lambda f, y, Z: (cp.sum_squares((y + Z[:, 0]) / 2 - f), []),
+        lambda f, y, Z: (cp.sum_squares(Z[:, 0] - f), []),
+        lambda f, y, Z: (cp.sum_squares(y - f), [f >= Z[:, 0]]),
+    ],
+)
+def test_a_column_of_widths_targets_or_limits_is_no_offset(risk):
+    assert _with_risk(risk).predict(X).shape == (60,)
+
+
 def test_a_model_of_the_tubes_width_is_no_part_of_the_prediction():
     class Tube(F.QuadraticFormulation):
         task = "regression"

@@ -9,9 +9,12 @@ from scipy import sparse
 from dualgap.derivation.engines import minimise
 from dualgap.kernels import RBF
 from dualgap.proof.feasibility import enclosure
+from dualgap.proof.layers import Layers, Plane
+from dualgap.proof.linear_program import LinearProgram
 from dualgap.proof.program import Canonical
-from dualgap.proof.smooth import Layers
+from dualgap.proof.terms import Terms
 from dualgap.solvers.derived import explicit
+from dualgap.solvers.derived.newton.tangent import Tangent
 
 P = np.array([[2.0, 0.5, 0], [0.5, 1, 0], [0, 0, 3]])
 SMOOTH = [
@@ -29,26 +32,54 @@ SMOOTH = [
 def test_slopes_are_finite_differences_and_tangents_lie_below(risk):
     x, random = cp.Variable((5, 3)), np.random.default_rng(0)
     expression = risk(x)
-    layers = Layers(expression, [x])
-    layers.substitute(sparse.eye_array(15, format="csr"), np.zeros(15), 1.0)
+    terms = Terms(cp.Problem(cp.Minimize(expression)), [x])
+    layers = Layers(terms, terms.all)
 
     def value(point):
         x.value = point.reshape(5, 3)
         return expression.value
 
+    def tangent(point):
+        return Tangent(layers, [None] * len(layers.layers), layers.V @ point + layers.constant)
+
     point, step = random.normal(size=(2, 15))
-    here, ahead, behind = (layers.at(point + k * 1e-6 * step) for k in (0, 1, -1))
-    assert here.value == pytest.approx(value(point), rel=1e-12)
+    here, ahead, behind = (tangent(point + k * 1e-6 * step) for k in (0, 1, -1))
+    assert here.exact_value == pytest.approx(value(point), rel=1e-12)
     slope = (value(point + 1e-6 * step) - value(point - 1e-6 * step)) / 2e-6
-    assert here.gradient @ step == pytest.approx(slope, rel=1e-6)
-    np.testing.assert_allclose(
-        here.hessian_times(step), (ahead.gradient - behind.gradient) / 2e-6, atol=1e-5
-    )
-    plane = here.intercept()[0]
-    assert plane + here.gradient @ point == pytest.approx(here.value, rel=1e-12)
-    assert all(
-        plane + here.gradient @ other <= value(other) for other in random.normal(size=(20, 15))
-    )
+    gradient = layers.V.T @ here.by_base
+    assert gradient @ step == pytest.approx(slope, rel=1e-6)
+    change = (ahead.by_base - behind.by_base) / 2e-6
+    np.testing.assert_allclose(here.bend(layers.V @ step), change, atol=1e-5)
+    level = here.plane().intercept()[0]
+    assert level + gradient @ point == pytest.approx(value(point), rel=1e-12)
+    # Any plane lies below, wherever it touches.
+    for touch, other in zip(
+        np.abs(random.normal(size=(20, len(here.base)))), random.normal(size=(20, 15)), strict=True
+    ):
+        assert level + gradient @ other <= value(other)
+        plane = Plane(layers, touch)
+        assert plane.intercept()[0] + plane.gradient @ other <= value(other)
+
+
+def test_a_linear_program_is_read_as_cvxpy_reads_it():
+    random = np.random.default_rng(0)
+    X, v, t = cp.Variable((4, 3)), cp.Variable(4), cp.Variable(nonneg=True)
+    A, B = random.normal(size=(2, 4)), sparse.random_array((3, 5), density=0.6, rng=random)
+    rules = [
+        t + 1 >= A @ X @ B,
+        X.T[1:, ::-2] / 4 == cp.vstack([v[:2], -v[[3, 0]]]),
+        cp.sum(X, axis=0, keepdims=True) + cp.multiply(A.T[:, :1], X) >= cp.sum(A[1] @ X),
+        cp.reshape(X, (2, 6), order="F") @ np.arange(6) == cp.hstack([t, 2.0]),
+    ]
+    problem = cp.Problem(cp.Minimize(A[0] @ v - cp.sum(X) / 3 + 2 * t + 5), rules)
+    ours, theirs = LinearProgram(problem, [v, X]), Canonical(problem, [v, X])
+    assert ours.stated.cones == theirs.stated.cones
+    np.testing.assert_allclose(ours.stated.A.toarray(), theirs.stated.A.toarray(), atol=1e-14)
+    for part in ("b", "q", "offset"):
+        np.testing.assert_allclose(getattr(ours.stated, part), getattr(theirs.stated, part))
+    z = random.random(len(ours.stated.b))
+    for rule in rules:
+        np.testing.assert_array_equal(ours.multipliers(z)[rule.id], theirs.multipliers(z)[rule.id])
 
 
 def closed_forms():

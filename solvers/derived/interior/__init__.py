@@ -1,5 +1,5 @@
 """The "interior" solver: an interior-point method for any primal whose F is thin.
 
-`factors` finds F. `path` follows the central path of the cone program on it, with each cone's part
+`path` follows the central path of the cone program on that F, with each cone's part
 from `barriers` and the linear algebra from `newton_system`. `solver` turns its points into answers.
 """

@@ -136,6 +136,8 @@ def _hessian_parts(s: Floats) -> tuple[Floats, Floats]:
 
 
 def times(diagonal: Floats, vectors: Floats, v: Floats) -> Floats:
+    if not vectors.shape[1]:
+        return diagonal * v
     return diagonal * v + np.einsum("kje,kj->ke", vectors, np.einsum("kje,ke->kj", vectors, v))
 
 

@@ -23,6 +23,7 @@ from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, balancing
+from dualgap._support.lazy import cached_property
 from dualgap.proof.program import ConeProgram
 from dualgap.solvers.derived.interior.barriers import Scaling
 
@@ -66,26 +67,37 @@ class NewtonSystem:
         linked = np.arange(links[-1].weights.stop if links else 0)
         self._split(linked, self._variables + ties)
 
-    def _D(self, blocks: Sequence[tuple[Floats, Floats]]) -> sparse.csr_array:
-        """From each group's diagonal and vectors. A long cone's vector goes in a row and a column."""
-        rows, columns, values = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], [np.zeros(0)]
-        extra = self._M.shape[0]
-        for index, (diagonal, vectors) in zip(self._places, blocks, strict=True):
+    @cached_property
+    def _pattern(self) -> sparse.csr_array:
+        """That of D. Each entry has the number of its value, in the order in which `_D` lists them."""
+        rows, columns, extra = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], self._M.shape[0]
+        for index in self._places:
             count, size = index.shape
             if size > LONG:
                 own = np.repeat(np.arange(extra - count, extra), size)
                 rows += [index, index, own]
                 columns += [index, own, index]
-                values += [diagonal, vectors, vectors]
                 extra -= count
             else:
-                block = np.einsum("kja,kjb->kab", vectors, vectors)
-                block[:, np.arange(size), np.arange(size)] += diagonal
                 rows.append(np.repeat(index, size, axis=1))
                 columns.append(np.tile(index, size))
+        places = tuple(np.concatenate([each.ravel() for each in own]) for own in (rows, columns))
+        return sparse.csr_array((np.arange(len(places[0])), places), (self._M.shape[0],) * 2)
+
+    def _D(self, blocks: Sequence[tuple[Floats, Floats]]) -> sparse.csr_array:
+        """From each group's diagonal and vectors. A long cone's vector goes in a row and a column."""
+        values, pattern = [np.zeros(0)], self._pattern
+        for diagonal, vectors in blocks:
+            if (size := diagonal.shape[1]) > LONG:
+                values += [diagonal, vectors, vectors]
+            elif vectors.shape[1]:
+                block = vectors.transpose(0, 2, 1) @ vectors
+                block[:, np.arange(size), np.arange(size)] += diagonal
                 values.append(block)
-        flat = [np.concatenate([each.ravel() for each in own]) for own in (values, rows, columns)]
-        return sparse.csr_array((flat[0], (flat[1], flat[2])), (self._M.shape[0],) * 2)
+            else:
+                values.append(diagonal)
+        data = np.concatenate([each.ravel() for each in values])[pattern.data]
+        return sparse.csr_array((data, pattern.indices, pattern.indptr), pattern.shape)
 
     def _split(self, linked: Indices, ties: Indices) -> None:
         """Sorts the unknowns into the `_local` ones, block after block, and the `_shared` ones."""

@@ -18,11 +18,11 @@ from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.derivation import cone
 from dualgap.derivation.derived import Derived
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import Witness
 from dualgap.solvers.base import Iterative
 from dualgap.solvers.derived.basis import answer_of, rescaled, restored
+from dualgap.solvers.derived.factors import WIDEST_SYSTEM, Factor, thin_factors
 from dualgap.solvers.derived.interior.barriers import SCALINGS
-from dualgap.solvers.derived.interior.factors import WIDEST_SYSTEM, Factor, thin_factors
 from dualgap.solvers.derived.interior.newton_system import (
     Link,
     with_equalities,

@@ -1,6 +1,7 @@
 """From a fitted model and its data to the exact optimum."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from dualgap._support.arrays import Floats, Rows
 from dualgap.analysis.local_model import check_expandable, settled
+from dualgap.core.assessment import PrimalAssessment
 from dualgap.core.dataset import Dataset
 from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
@@ -74,14 +76,18 @@ def _exact(outcome: Outcome) -> tuple[ActiveSet, Callable[[Instance], Conditions
     if found.witness is None:
         point = witness_for(risk, answer.coef, answer.intercept, answer.dual_point)
     else:
-        point = instance.risk.to_written(found.witness)
+        point = instance.risk.to_written(instance.for_cones(found.witness))
     if not risk.quadratic and not risk.lowering.curved:
         assert point.z is not None
         u = point_of_risk(risk, point.coef, point.x, point.z)
         active = ActiveSet.settled(_of_risk(instance), u, None)
         return active, _of_risk, active.error
-    # A smooth solver has no multipliers, and its model is ½c‖w‖²'s share of β.
-    beta = risk.by_model(risk.ridges) * point.coef if point.z is None else risk.beta(point.z)
+    if point.z is not None:
+        beta = risk.beta(point.z)
+    else:  # Newton's method has no multipliers in the cones
+        assert isinstance(found, PrimalAssessment)
+        beta = found.bounds.beta
+        point = replace(point, coef=beta / risk.by_model(risk.ridges))
     model, active, error = settled(instance, point.coef, point.x, beta)
     return active, model.conditions, error
 

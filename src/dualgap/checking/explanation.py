@@ -17,7 +17,7 @@ from dualgap.core.instance import Instance
 from dualgap.inputs.given import Given
 from dualgap.kernels import KernelLike
 from dualgap.solvers.choice import choose
-from dualgap.solvers.derived.interior.factors import thin_factors
+from dualgap.solvers.derived.factors import thin_factors
 from dualgap.solving import pose
 
 # How each piece of the text is typeset. Names of columns never reach the typeset form as they are.
@@ -300,7 +300,7 @@ def explain(
     if risk.polyhedral and risk.reduction.qp.size:
         objective, rules, notes = _closed_form(instance)
     else:
-        balance = ["Σ βᵢ = 0"] * (risk.reading.models[0].b is not None and risk.smooth)
+        balance = ["Σ βᵢ = 0"] * (risk.reading.models[0].b is not None and route == "newton")
         objective = "−R*(−β)" + " − ½βᵀKβ" * risk.is_ridge
         rules = balance if risk.is_ridge else ["‖Kβ‖∞ ≤ t" if not risk.quadratic else "βᵀKβ ≤ t²"]
         objective = objective if risk.is_ridge else "−R*(−β, −t)"

@@ -59,12 +59,12 @@ class Seed:
     @cached_property
     def bases(self) -> list[tuple[Floats, Floats]]:
         """For each model, F and the coefficients of its columns."""
-        vectors, given = [self.outcome.answer.coef[None]], self.outcome.task.instance
+        vectors = [self.outcome.answer.coef[None]]
         if isinstance(found := self.outcome.assessment, PrimalAssessment):
             both = np.array([found.bounds.point.coef, found.bounds.lower.beta])
             vectors = [
                 np.vstack([each[span].reshape(gram.size, -1).T for each in both])
-                for span, gram in zip(given.risk.spans, self._grams, strict=True)
+                for span, gram in zip(found.bounds.risk.spans, self._grams, strict=True)
             ]
         random, bases = np.random.default_rng(0), []
         for own, gram in zip(vectors, self._grams, strict=True):
@@ -162,5 +162,9 @@ class Seeded(Cvxpy):
         ]
         if seed.witness is None:
             return Answer(coefs[0], intercept, dual_point=seed.outcome.answer.coef)
-        witness = replace(seed.witness, coef=np.concatenate([each.ravel() for each in coefs]))
-        return answer_of(task, restored(instance.risk, witness), 0)
+        seeded = replace(seed.witness, coef=np.concatenate([each.ravel() for each in coefs]))
+        witness = restored(instance.risk, instance.for_cones(seeded))
+        if seeded.plane is not None:
+            written = instance.risk.to_written(witness)
+            witness = replace(seeded, coef=written.coef, x=written.x[: len(seeded.x)])
+        return answer_of(task, witness, 0)

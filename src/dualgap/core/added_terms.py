@@ -36,6 +36,9 @@ def refusal_to_predict(instance: Instance) -> str | None:
             column = _column_behind(factors, instance)
             added.append(f"+ {column} {'@' if variable.ndim else '*'} {variable.name()}")
             names += [variable.name(), column]
+    if instance.data.given and (offset := _offset(expressions.constants(), instance)):
+        added.append(f"+ (the offset that the loss makes of {offset})")
+        names.append(offset)
     if not added:
         return None
     arguments = ", ".join(dict.fromkeys(["self", "f", *names]))
@@ -53,17 +56,41 @@ class _Expressions:
     """
 
     def __init__(self, instance: Instance) -> None:
-        self._instance, self._risk = instance, (risk := instance.risk)
-        self._entries = instance.size * (risk.spans[0].stop // risk.rows)
-        every = sparse.vstack([risk.terms.A, risk.terms.remainder.A], format="csr")
-        self._matrix = every[_has_any(every[:, : self._entries])]
-        intercepts = {model.b.id for model in risk.reading.models if model.b is not None}
-        own = [(each, risk.terms.columns_of(each)) for each in risk.reading.further]
+        self._instance, reading, terms = instance, instance.reading, instance.terms
+        self._entries = reading.models[0].f.size
+        every = sparse.vstack([terms.A, terms.remainder.A], format="csr")
+        every = sparse.hstack(
+            [every, np.append(terms.c, -terms.remainder.b)[:, None]], format="csr"
+        )
+        intercepts = {model.b.id for model in reading.models if model.b is not None}
+        own = [(each, terms.columns_of(each)) for each in reading.further]
         self.variables = [
             (each, columns)
             for each, columns in own
             if each.id not in intercepts and len(columns) < instance.size
         ]
+        for_rows = [columns for _, columns in own if len(columns) >= instance.size]
+        equalities = len(terms.c) + terms.remainder.cones.equalities
+        for _ in for_rows:  # one may be defined by another
+            every = _without_defined(every, equalities, np.concatenate(for_rows))
+        rows = _has_any(every[:, : self._entries])
+        self._matrix, further = every[rows], np.arange(every.shape[1] - 1) >= reading.spans[-1].stop
+        further[[place for key in intercepts for place in terms.places[key]]] = False
+        has_more = abs(self._matrix[:, :-1]) @ further > 0
+        self._is_loss = (rows < len(terms.c)) | has_more
+
+    def constants(self) -> list[Floats]:
+        """For each way in which the loss has every row's f by itself: the c of its f + c."""
+        matrix = (
+            self._matrix[np.flatnonzero(self._is_loss)] if self._is_loss.any() else self._matrix
+        )
+        matrix = matrix[np.flatnonzero(np.diff(matrix[:, : self._entries].indptr) == 1)]
+        on_f = matrix[:, : self._entries]
+        counts = np.bincount(on_f.indices, minlength=self._entries)
+        if self._entries != self._instance.size or np.ptp(counts):
+            return []
+        ratios = matrix[:, [-1]].toarray()[:, 0] / on_f.data
+        return list(ratios[np.argsort(on_f.indices, kind="stable")].reshape(self._entries, -1).T)
 
     def _beside(self, columns: Indices) -> sparse.csr_array:
         """Those that have any of these columns too. A limit on f alone says nothing either way."""
@@ -71,10 +98,11 @@ class _Expressions:
 
     def factors_on_model(self, number: int) -> Floats | None:
         """Each row's c, if its f always comes with c times this model's value on that row."""
-        risk, span = self._risk, self._risk.spans[number]
+        spans = self._instance.reading.spans
+        span = spans[number]
         if span.stop - span.start < self._entries:
             return None
-        matrix = self._beside(np.arange(risk.spans[1].start, risk.size))
+        matrix = self._beside(np.arange(spans[1].start, spans[-1].stop))
         on_f, on_model = matrix[:, : self._entries], matrix[:, span.start :][:, : self._entries]
         squares = (on_f * on_f).sum(axis=0)
         if not on_model.nnz or not (used := squares > 0).any():
@@ -110,6 +138,45 @@ class _Expressions:
             covers_the_rows or np.ptp(factors[on_f.indices], axis=0).any()
         )
         return factors.reshape(self._instance.size, -1) if is_added else None
+
+
+def _without_defined(
+    matrix: sparse.csr_array, equalities: Indices, columns: Indices
+) -> sparse.csr_array:
+    """With its definition in the place of each of these variables that one of the equalities defines."""
+    among = matrix[equalities][:, columns]
+    lone = np.flatnonzero(np.diff(among.indptr) == 1)
+    defined, first = np.unique(among[lone].indices, return_index=True)
+    definitions = sparse.diags_array(1 / among[lone].data[first]) @ matrix[equalities[lone[first]]]
+    return sparse.csr_array(matrix - matrix[:, columns[defined]] @ definitions)
+
+
+def _offset(constants: list[Floats], instance: Instance) -> str | None:
+    """The given column of which a multiple, or of whose logarithm, always comes with f."""
+    ones, y, numeric = np.ones(instance.size), instance.y, _numeric(instance)
+    if not constants or y.ndim > 1 or _is_spanned(constants[0], [ones, y]):
+        return None
+    plain = np.column_stack([ones, y])
+    for name, values in numeric.items():
+        for column in [values, *([np.log(values)] if (values > 0).all() else [])]:
+            if not all(_is_spanned(each, [plain, column]) for each in constants):
+                continue
+            shares = np.linalg.lstsq(np.column_stack([plain, column]), np.transpose(constants))[0]
+            is_one_offset = np.allclose(
+                shares[2:], shares[2:, :1], 1e-6, 1e-9 * abs(shares[2:]).max()
+            )
+            # Otherwise the column is a target, or a part of one.
+            keeps_target = np.allclose(shares[1], -1) or (
+                np.allclose(shares[1], 0) and _has_labels_elsewhere(instance)
+            )
+            if is_one_offset and (keeps_target or instance.formulation.task == "classification"):
+                return name
+    return None
+
+
+def _has_labels_elsewhere(instance: Instance) -> bool:
+    """Whether the objective has a term linear in f, as a likelihood's yf is."""
+    return bool(instance.terms.remainder.q[: instance.size].any())
 
 
 def _has_any(matrix: sparse.csr_array) -> Indices:

@@ -13,7 +13,7 @@ from dualgap._support.lazy import cached_property
 from dualgap.problems import NEGLIGIBLE
 from dualgap.proof.bounds import SLACK, PrimalBounds
 from dualgap.proof.certificate import Certificate
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import Witness
 
 if TYPE_CHECKING:
     from dualgap.core.instance import Instance
@@ -101,14 +101,17 @@ class PrimalAssessment(Assessment):
         is_own_dual_point = answer.landmarks is None and instance.extension is None and not is_apart
         coefficients = answer.coef if is_own_dual_point else self.beta
         support = np.abs(coefficients) > 1e-7 * largest(coefficients)
-        bounded = instance.risk.bounded(self.bounds.lower) & support & instance.quadratic
+        if self.bounds.plane is not None and instance.layered is not None:
+            bounded = instance.layered.at_bound(self.bounds.plane) & support
+        else:
+            bounded = instance.risk.bounded(self.bounds.lower) & support & instance.quadratic
         both = np.reshape([support, bounded], (2, len(support), -1))[:, : instance.size]
         in_support, at_bound = np.asarray(both.any(axis=2))
         return in_support, at_bound
 
     @property
     def witness(self) -> Witness:
-        return Witness(self.bounds.point.coef, self.bounds.point.x, self.bounds.lower.z)
+        return self.bounds.witness
 
     @property
     def multipliers(self) -> dict[str, PerMachine]:

@@ -96,12 +96,14 @@ class Best:
         """Only an answer with a witness has a dual point apart from its model."""
         upper, lower = self._kept[_upper], self._kept[_minus_lower]
         model, dual = upper.answer.witness, lower.witness
-        if upper is lower or model is None or dual is None or dual.z is None:
+        if upper is lower or model is None or dual is None:
+            return None
+        if (model.plane is None) != (dual.plane is None):  # they are for different risks
             return None
         assert self.latest is not None
         return replace(
             upper.answer,
-            witness=replace(model, z=dual.z),
+            witness=replace(model, z=dual.z, plane=dual.plane),
             dual_point=None if upper.answer.dual_point is None else lower.beta,
             iterations=self.latest.answer.iterations,
         )

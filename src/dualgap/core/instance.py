@@ -24,9 +24,12 @@ from dualgap.inputs.labels import coding_of, encoded, needs_outputs
 from dualgap.kernels import Linear
 from dualgap.partitions import PartitionedRows
 from dualgap.problems import BoxQP, LinearSystem, TubeLP
+from dualgap.proof.kernel_risk import Witness
+from dualgap.proof.layered import LayeredRisk, Outline
 from dualgap.proof.models import Setting, features, second_gram
 from dualgap.proof.reading import Reading, Source, check_outputs, has_outputs, read
 from dualgap.proof.risk import Lowering
+from dualgap.proof.terms import Terms
 
 
 class Operators(NamedTuple):
@@ -249,8 +252,34 @@ class Instance:
         return reading
 
     @cached_property
+    def terms(self) -> Terms:
+        return self._like.terms if self._like else Terms(self.reading.problem, self.reading.leading)
+
+    @cached_property
+    def _outline(self) -> Outline | None:
+        return self._like._outline if self._like else Outline.of(self.reading, self.terms)
+
+    @cached_property
+    def layered(self) -> LayeredRisk | None:
+        """The risk without cones, if it has such a form."""
+        return LayeredRisk(self._outline, self.grams, self.outputs) if self._outline else None
+
+    def risk_of(self, witness: Witness) -> Derived | LayeredRisk:
+        """The one that it is for."""
+        return (self.layered if witness.plane is not None else None) or self.risk
+
+    def for_cones(self, witness: Witness) -> Witness:
+        """A witness for `risk` with the same models and further variables, but perhaps no dual point."""
+        if witness.plane is None:
+            return witness
+        x = np.pad(witness.x, (0, len(self.risk.q) - len(witness.x)))
+        return self.risk.from_written(Witness(witness.coef, x, None))
+
+    @cached_property
     def _as_written(self) -> Lowering:
-        return self._like._as_written if self._like else Lowering.of(self.reading, self.grams)
+        if self._like is not None:
+            return self._like._as_written
+        return Lowering.of(self.reading, self.terms, self.grams)
 
     @cached_property
     def _standard(self) -> Lowering:

@@ -20,8 +20,9 @@ def _sparsest(task: Task, answer: Answer) -> tuple[Answer, Assessment]:
     """Zero the coefficients outside the support, if the answer then still meets the goal."""
     before, plain = task.assess(answer), answer.witness is None and answer.landmarks is None
     repairable = plain and "repair" in task.instance.by_hand
-    tidy = np.count_nonzero(answer.coef) == np.count_nonzero(before.support)
-    if tidy or not repairable or not task.goal.met_by(before.certificate):
+    if not repairable or np.count_nonzero(answer.coef) == np.count_nonzero(before.support):
+        return answer, before
+    if not task.goal.met_by(before.certificate):
         return answer, before
     coef = answer.coef * before.support
     if task.instance.quadratic:

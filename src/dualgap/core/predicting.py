@@ -48,7 +48,7 @@ def further_coefs(found: Assessment) -> dict[str, Floats]:
     """Each further model's coefficients, by the name of its w."""
     if found.witness is None:
         return {}
-    risk, coefs = found.instance.risk, {}
+    risk, coefs = found.instance.risk_of(found.witness), {}
     written, reading = found.witness.coef * risk.entry_units, risk.reading
     for number in range(1, risk.models):
         coef, extension = (
@@ -112,7 +112,7 @@ def _further_function(found: Assessment, number: int, model: LinearModel) -> Fun
     assert found.witness is not None
     assert model.kernel is not None
     coef, extension = further_coefs(found)[model.w.name()], instance.reading.extensions[number]
-    intercept = list(instance.risk.intercepts(found.witness.x))[number]
+    intercept = list(instance.risk_of(found.witness).intercepts(found.witness.x))[number]
     function = _function(model.kernel, model.rows, extension, coef, intercept)
     if model.on_X:
         return function

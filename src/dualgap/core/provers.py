@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dualgap._support.arrays import Floats
 from dualgap.core.assessment import Assessment, PrimalAssessment
-from dualgap.derivation.completion import witness_for
+from dualgap.derivation.completion import is_for, witness_for
 from dualgap.problems import confirmed_violation, relative_move
 from dualgap.proof.bounds import bounds_of
 from dualgap.proof.certificate import Certificate
 from dualgap.proof.classic import from_values
+from dualgap.proof.kernel_risk import Witness
 
 if TYPE_CHECKING:
     from dualgap.core.instance import Instance
@@ -56,6 +58,21 @@ class ByValues(Prover):
         return Assessment(certificate, found.outputs, instance, answer, answer.beta, found.widths)
 
 
+def _witness(instance: Instance, answer: Answer, intercept: Floats) -> Witness:
+    """The answer's own if it is for this model, and otherwise one that is found in the cone program."""
+    offered = answer.witness
+    if offered is not None and offered.plane is not None:
+        layered = instance.layered
+        fits = layered and (layered.size, len(layered.layers.constant)) == (
+            len(offered.coef),
+            len(offered.plane),
+        )
+        if layered and fits and is_for(layered, offered, answer.coef, intercept):
+            return offered
+        offered = instance.for_cones(offered) if fits else None
+    return witness_for(instance.risk, answer.coef, intercept, answer.dual_point, offered)
+
+
 @dataclass(frozen=True)
 class ByPrimal(Prover):
     """From the primal itself."""
@@ -64,14 +81,15 @@ class ByPrimal(Prover):
     takes_witness = True
 
     def assess(self, instance: Instance, answer: Answer, sample: int | None = None) -> Assessment:
-        risk, qp = instance.risk, instance.box_qp
-        intercept = np.broadcast_to(answer.intercept, self.outputs)
-        witness = witness_for(risk, answer.coef, intercept, answer.dual_point, answer.witness)
+        qp, intercept = instance.box_qp, np.broadcast_to(answer.intercept, self.outputs)
+        witness = _witness(instance, answer, intercept)
+        risk = instance.risk_of(witness)
         found = bounds_of(risk, witness, intercept, answer.landmarks, sample)
 
         beta, moved, violation = risk.main(found.beta), 0.0, np.nan
         if witness is not answer.witness:
-            ridge = risk.written_ridge if risk.is_ridge and answer.dual_point is None else 1.0
+            is_own = risk.is_ridge and answer.dual_point is None
+            ridge = instance.risk.written_ridge if is_own else 1.0
             moved = relative_move(ridge * answer.beta.ravel(), beta.ravel())
         if qp and qp.groups and answer.landmarks is None:
             model = answer.beta, found.outputs, answer.intercept

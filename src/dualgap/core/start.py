@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import Floats
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import Witness
 
 if TYPE_CHECKING:
     from dualgap.core.instance import Instance
+
+_HEADER = 4
 
 
 class Start(NamedTuple):
@@ -28,11 +30,15 @@ class Start(NamedTuple):
 
     def witness(self, instance: Instance) -> Witness | None:
         """The earlier answer in this problem's units, if it was for the same rows and variables."""
-        header = _header(instance)
-        if self.notes is None or not np.array_equal(self.notes[: len(header)], header):
+        if self.notes is None or len(self.notes) < _HEADER:
             return None
+        header, rest = np.split(self.notes, [_HEADER])
+        if not np.array_equal(header, _header(instance, is_layered=header[-1] < 0)):
+            return None
+        coef, x, z = np.split(rest, np.cumsum(header[1:3]).astype(int))
+        if header[-1] < 0:
+            return Witness(self.growth * coef, x, None, z) if len(z) == -1 - header[-1] else None
         risk = instance.risk
-        coef, x, z = np.split(self.notes[len(header) :], np.cumsum([risk.size, len(risk.q)]))
         if len(x) != len(risk.q) or len(z) not in (0, len(risk.b)):
             return None
         return risk.from_written(
@@ -44,12 +50,24 @@ def notes_of(instance: Instance, witness: Witness | None) -> Floats | None:
     """A witness as one array, in the primal's own units, which do not change with its parameters."""
     if witness is None:
         return None
+    if witness.plane is not None:
+        header = _header(instance, is_layered=True)
+        return np.concatenate([header, witness.coef, witness.x, witness.plane])
     written = instance.risk.to_written(witness)
     z = np.zeros(0) if written.z is None else written.z
-    return np.concatenate([_header(instance), written.coef, written.x, z])
+    return np.concatenate([_header(instance, is_layered=False), written.coef, written.x, z])
 
 
-def _header(instance: Instance) -> Floats:
-    """What a problem must share with another for the notes to mean the same."""
-    risk, rows = instance.risk, zlib.crc32(instance.kept.astype("<i8").tobytes())
-    return np.array([rows, risk.size, len(risk.q), len(risk.b)], float)
+def _header(instance: Instance, *, is_layered: bool) -> Floats:
+    """What a problem must share with another for the notes to mean the same: its rows, and the sizes
+    of the coefficients, of x and of the dual point. A plane's size n is given as −1 − n.
+    """
+    rows = zlib.crc32(instance.kept.astype("<i8").tobytes())
+    if not is_layered:
+        return np.array(
+            [rows, instance.risk.size, len(instance.risk.q), len(instance.risk.b)], float
+        )
+    if (risk := instance.layered) is None:
+        return np.zeros(_HEADER)
+    sizes = risk.size, risk.terms.leading_size - risk.size, -1 - len(risk.layers.constant)
+    return np.array([rows, *sizes], float)

@@ -19,7 +19,7 @@ from dualgap.core.instance import Instance
 from dualgap.core.start import notes_of
 from dualgap.errors import InputError
 from dualgap.problems import BoxQP
-from dualgap.proof.risk import Witness
+from dualgap.proof.kernel_risk import Witness
 
 
 @documented

@@ -10,8 +10,8 @@ from dualgap.derivation import cone
 from dualgap.derivation.derived import Derived
 from dualgap.derivation.equalities import onto_equalities
 from dualgap.errors import InputError
+from dualgap.proof.kernel_risk import KernelRisk, Witness
 from dualgap.proof.lower import lower_bound
-from dualgap.proof.risk import Witness
 from dualgap.proof.upper import TOLERANCE, Point, upper_bound
 
 
@@ -30,7 +30,7 @@ def witness_for(
         risk.q.shape,
     ):
         offered = None
-    if offered is not None and _is_for(risk, offered, coef, intercept):
+    if offered is not None and offered.z is not None and is_for(risk, offered, coef, intercept):
         return offered
     further = np.zeros(0) if offered is None else offered.coef[risk.spans[0].stop :]
     every = np.append(coef.ravel() / risk.unit, further)
@@ -50,7 +50,8 @@ def witness_for(
     return completed(risk, risk.canonical(every), intercept, beta, z)
 
 
-def _is_for(risk: Derived, witness: Witness, coef: Floats, intercept: Floats | float) -> bool:
+def is_for(risk: KernelRisk, witness: Witness, coef: Floats, intercept: Floats | float) -> bool:
+    """Whether the witness has this first model, which is as written."""
     if np.isnan(witness.x).any():
         return False
     same_intercept = np.allclose(next(risk.intercepts(witness.x)), intercept, rtol=1e-12, atol=0)

@@ -108,10 +108,7 @@ def _with_norms(risk: Derived, T: sparse.sparray, sizes: list[int]) -> Thin:
         totals = [sparse.csr_array(2 * each[:1].toarray() - each.sum(axis=0)) for each in norms]
         return _extended(program, count, [every[:count], *totals], units=units)
     # A t that nothing prices or limits would only drift away.
-    is_used = abs(risk.A[:, : risk.models]).sum(axis=0) + abs(risk.P[: risk.models]).sum(axis=1)
-    norms = [
-        each for each, used in zip(norms, is_used + abs(risk.q[: risk.models]), strict=True) if used
-    ]
+    norms = [each for each, unpriced in zip(norms, risk.unpriced, strict=True) if not unpriced]
     lone = [each for each in norms if each.shape[0] == 1]
     return _extended(program, count, lone, [each for each in norms if each.shape[0] > 1], units)
 

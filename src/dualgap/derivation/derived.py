@@ -10,18 +10,6 @@ from dualgap.derivation.reduction import Reduction
 from dualgap.problems import NEGLIGIBLE
 from dualgap.proof.lower import Lower
 from dualgap.proof.risk import Risk
-from dualgap.proof.trees import Node, kinds
-
-
-def _has_kink(node: Node) -> bool:
-    """Whether a maximum occurs that is not under a power, which would flatten its kink at zero."""
-    kind = kinds()
-    if node.is_constant() or isinstance(
-        node, kind.power | kind.pnorm | kind.huber | kind.quad_over_lin
-    ):
-        return False
-    kinked = (node.is_pwl() and not node.is_affine()) or isinstance(node, kind.maximum | kind.max)
-    return kinked or any(map(_has_kink, node.args))
 
 
 class Derived(Risk):
@@ -37,15 +25,6 @@ class Derived(Risk):
         return float(self.curvature[0] * self.units.objective / self.unit**2)
 
     @cached_property
-    def coordinates(self) -> Mask:
-        """The coefficients that are entries of some w."""
-        mask = np.zeros(self.size, bool)
-        for model, gram, entries in self.functions:
-            if (extension := self.reading.extensions[model]) and extension.has_coordinates:
-                mask[entries] = np.arange(gram.size) >= extension.spans[-1].start
-        return mask
-
-    @cached_property
     def beyond_box(self) -> Mask:
         """The multipliers that no box QP has: of curved cones, and of sums over many rows' variables."""
         many = np.diff(self.A.indptr) > max(self.rows / 4, 16)
@@ -57,31 +36,9 @@ class Derived(Risk):
         return self.is_ridge and not self.beyond_box.any() and not self.coupled.any()
 
     @cached_property
-    def smooth(self) -> bool:
-        """Whether Newton's method may apply: there is no kink, no constraint, and few further variables."""
-        further = self.reading.further
-        few = sum(each.size for each in further) <= 64 and not any(
-            v.num_attributes for v in further
-        )
-        return (
-            self.is_ridge
-            and few
-            and not (self.stated.rules or _has_kink(self.problem.objective.expr))
-            and not self.terms.unknown
-        )
-
-    @cached_property
     def reduction(self) -> Reduction:
         """The whole dual if the risk is polyhedral, and otherwise its polyhedral part."""
         return Reduction(self, self.ridges, np.zeros(len(self.b)), np.zeros(self.models))
-
-    def product(self, coef: Floats) -> Floats:
-        """K coef, for a direction that will not come again."""
-        values = np.zeros(self.size)
-        for _, gram, entries in self.functions:
-            used = np.flatnonzero(own := coef[entries])
-            values[entries] = gram.product(np.arange(gram.size), used, own[used])
-        return values
 
     @cached_property
     def _products(self) -> list[tuple[Floats, Floats]]:

@@ -50,13 +50,23 @@ class Affine:
     def _places(self) -> Indices:
         return np.arange(self.constant.size).reshape(self.shape)
 
-    def _rearranged(self, places: Indices) -> Affine:
-        return Affine(self.matrix[places.ravel()], self.constant.ravel()[places])
+    def at(self, places: Indices) -> Affine:
+        """The entries with these numbers, in the shape of `places` if that is a table."""
+        flat, shape = places.ravel(), places.shape if places.ndim == 2 else (places.size, 1)
+        if len(flat) == self.constant.size and (np.diff(flat) == 1).all():
+            return Affine(self.matrix, self.constant.reshape(shape))
+        if not self.matrix.nnz:
+            return Affine.of(self.constant.ravel()[flat].reshape(shape))
+        return Affine(self.matrix[flat], self.constant.ravel()[flat].reshape(shape))
+
+    def combined(self, weights: sparse.csr_array) -> Affine:
+        """`weights` times its entries, as one column."""
+        return Affine(weights @ self.matrix, (weights @ self.constant.ravel())[:, None])
 
     def broadcast(self, shape: tuple[int, ...]) -> Affine:
         if shape == self.shape:
             return self
-        return self._rearranged(np.broadcast_to(self._places, shape))
+        return self.at(np.broadcast_to(self._places, shape))
 
     def as_column(self) -> Affine:
         """Its entries in one column, row after row."""
@@ -64,7 +74,7 @@ class Affine:
 
     @property
     def T(self) -> Affine:
-        return self._rearranged(self._places.T)
+        return self.at(self._places.T)
 
     def sum(self) -> Affine:
         """Along each row."""
@@ -76,7 +86,10 @@ class Affine:
     def __add__(self, other: Affine | Floats | float) -> Affine:
         left, right = broadcast_together([self, other])
         columns = max(left.matrix.shape[1], right.matrix.shape[1])
-        matrix = widened(left.matrix, columns) + widened(right.matrix, columns)
+        if left.matrix.nnz and right.matrix.nnz:
+            matrix = widened(left.matrix, columns) + widened(right.matrix, columns)
+        else:
+            matrix = left.matrix if left.matrix.nnz else right.matrix
         return Affine(matrix, left.constant + right.constant)
 
     def __mul__(self, factor: Floats | float) -> Affine:
@@ -84,7 +97,9 @@ class Affine:
             return Affine(self.matrix * factor, self.constant * factor)
         whole = self.broadcast(np.broadcast_shapes(self.shape, np.shape(factor)))
         factors = np.broadcast_to(factor, whole.shape)
-        matrix = sparse.csr_array(sparse.diags_array(factors.ravel()) @ whole.matrix)
+        matrix = whole.matrix.copy()
+        matrix.data *= np.repeat(factors.ravel(), np.diff(matrix.indptr))
+        matrix.eliminate_zeros()
         return Affine(matrix, factors * whole.constant)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -117,4 +132,4 @@ def side_by_side(tables: Sequence[Affine]) -> Affine:
     joined = in_one_column(tables, max(each.matrix.shape[1] for each in tables))
     starts = np.cumsum([0, *(each.constant.size for each in tables)])
     places = [start + each._places for start, each in zip(starts, tables, strict=False)]
-    return joined._rearranged(np.hstack(places))
+    return joined.at(np.hstack(places))

@@ -16,6 +16,7 @@ from scipy import special
 from dualgap._support.arrays import Floats
 from dualgap.proof.affine import Affine, side_by_side
 from dualgap.proof.epigraphs import Epigraphs
+from dualgap.proof.slopes import Box, Simplex, Slopes
 from dualgap.proof.trees import Node, kinds
 
 #: Every subclass of `Atom`.
@@ -27,6 +28,12 @@ class Atom(ABC):
     reads: ClassVar[tuple[str, ...]] = ()
     #: 1 if it is convex, −1 if it is concave, and 0 if it is both.
     convexity: ClassVar[int] = 1
+    #: Whether φ ≥ 0.
+    is_nonnegative: ClassVar[bool] = False
+    #: Whether φ is least at zero and leaves no kink in φ(max(a, 0)).
+    flattens: ClassVar[bool] = False
+    #: Whether φ(a + t) = φ(a) + t, for a number t.
+    shifts: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         TABLE.append(cls)
@@ -51,6 +58,14 @@ class Atom(ABC):
     def curvature(self, a: Floats, step: Floats) -> Floats:
         """∇²φ(a) step: a row for each row. It is zero for a piecewise linear atom."""
         return np.zeros(a.shape)
+
+    def stiffness(self, a: Floats) -> Floats:
+        """About the diagonal d of ∇²φ(a), for preconditioners. If φ `shifts`, ∇²φ is d − ddᵀ/Σd."""
+        return self.curvature(a, np.ones(a.shape))
+
+    def slopes(self, width: int) -> Slopes | None:
+        """The set of its gradients on rows of this width, if it is piecewise linear."""
+        return None
 
     @abstractmethod
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
@@ -87,6 +102,7 @@ class Max(Atom):
     """The greatest entry. `cp.pos(x)` is that of (x, 0)."""
 
     reads = "maximum", "max"
+    shifts = True
 
     def arguments(self, node: Node) -> list[Node]:
         return node.args
@@ -97,6 +113,9 @@ class Max(Atom):
     def gradient(self, a: Floats) -> Floats:
         return 1.0 * (np.arange(a.shape[1]) == a.argmax(axis=1)[:, None])
 
+    def slopes(self, width: int) -> Slopes | None:
+        return Simplex()
+
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
         cones.nonnegative(u - a)
 
@@ -105,6 +124,7 @@ class Min(Atom):
     """The least entry."""
 
     reads = "minimum", "min"
+    shifts = True
     convexity = -1
 
     def arguments(self, node: Node) -> list[Node]:
@@ -116,6 +136,9 @@ class Min(Atom):
     def gradient(self, a: Floats) -> Floats:
         return Max().gradient(-a)
 
+    def slopes(self, width: int) -> Slopes | None:
+        return Simplex()
+
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
         cones.nonnegative(a - u)
 
@@ -124,12 +147,16 @@ class MaxNorm(Atom):
     """max |a|, which for one entry is its absolute value"""
 
     reads = "norm_inf", "abs"
+    is_nonnegative = True
 
     def value(self, a: Floats) -> Floats:
         return np.abs(a).max(axis=1)
 
     def gradient(self, a: Floats) -> Floats:
         return np.sign(a) * Max().gradient(np.abs(a))
+
+    def slopes(self, width: int) -> Slopes | None:
+        return Box(-1.0, 1.0) if width == 1 else None
 
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
         cones.nonnegative(u - a)
@@ -140,12 +167,16 @@ class OneNorm(Atom):
     """Σ|a|"""
 
     reads = ("norm1",)
+    is_nonnegative = True
 
     def value(self, a: Floats) -> Floats:
         return np.abs(a).sum(axis=1)
 
     def gradient(self, a: Floats) -> Floats:
         return np.sign(a)
+
+    def slopes(self, width: int) -> Slopes | None:
+        return Box(-1.0, 1.0)
 
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
         sizes = cones.new(a.shape)
@@ -159,6 +190,7 @@ class Squares(Atom):
 
     factor: float = 1.0
     reads = "square", "power", "quad_over_lin"
+    is_nonnegative = flattens = True
 
     @classmethod
     def of(cls, node: Node) -> Atom | None:
@@ -186,6 +218,7 @@ class QuadraticForm(Atom):
 
     P: Any
     reads = ("quad_form",)
+    is_nonnegative = True
 
     @classmethod
     def of(cls, node: Node) -> Atom | None:
@@ -203,6 +236,9 @@ class QuadraticForm(Atom):
     def curvature(self, a: Floats, step: Floats) -> Floats:
         return self.gradient(step)
 
+    def stiffness(self, a: Floats) -> Floats:
+        return 2 * self.P.diagonal() * np.ones(a.shape)
+
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
         cones.quadratic(a, u, self.P)
 
@@ -213,6 +249,7 @@ class Huber(Atom):
 
     M: float
     reads = ("huber",)
+    is_nonnegative = flattens = True
 
     @classmethod
     def of(cls, node: Node) -> Atom | None:
@@ -242,6 +279,7 @@ class Power(Atom):
 
     p: float
     reads = "power", "square"
+    is_nonnegative = flattens = True
 
     @classmethod
     def of(cls, node: Node) -> Atom | None:
@@ -317,6 +355,7 @@ class Norm(Atom):
 
     p: float
     reads = "norm", "pnorm"
+    is_nonnegative = flattens = True
 
     @classmethod
     def of(cls, node: Node) -> Atom | None:
@@ -339,6 +378,10 @@ class Norm(Atom):
         along_slope = (self.p - 1) * slope * (slope * step).sum(axis=1, keepdims=True)
         return (diagonal - along_slope) / lengths
 
+    def stiffness(self, a: Floats) -> Floats:
+        lengths = self._lengths(a)
+        return Power(self.p).stiffness(a / lengths) / self.p / lengths
+
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
         if self.p == 2:
             cones.second_order(a, u)
@@ -352,6 +395,7 @@ class Exp(Atom):
     """exp a"""
 
     reads = ("exp",)
+    is_nonnegative = True
 
     def value(self, a: Floats) -> Floats:
         return np.exp(a[:, 0])
@@ -408,6 +452,7 @@ class Logistic(Atom):
     """log(1 + exp a)"""
 
     reads = ("logistic",)
+    is_nonnegative = True
 
     def value(self, a: Floats) -> Floats:
         return np.logaddexp(0.0, a[:, 0])
@@ -430,6 +475,7 @@ class LogSumExp(Atom):
     """log Σ exp a"""
 
     reads = ("log_sum_exp",)
+    shifts = True
 
     def value(self, a: Floats) -> Floats:
         return special.logsumexp(a, axis=1)
@@ -440,6 +486,9 @@ class LogSumExp(Atom):
     def curvature(self, a: Floats, step: Floats) -> Floats:
         shares = self.gradient(a)
         return shares * (step - (shares * step).sum(axis=1, keepdims=True))
+
+    def stiffness(self, a: Floats) -> Floats:
+        return self.gradient(a)
 
     def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
         # Σ exp(a − u) ≤ 1

@@ -12,9 +12,13 @@ from dualgap._support.arrays import Floats, Indices, PerMachine, largest
 from dualgap._support.lazy import cached_property
 from dualgap.gram.norms import exact_norm, low_rank_norm
 from dualgap.gram.nystrom import Span
+from dualgap.proof.by_plane import bounds_by_plane
+from dualgap.proof.kernel_risk import KernelRisk, Witness
 from dualgap.proof.last_word import Model, difference
+from dualgap.proof.layered import LayeredRisk
+from dualgap.proof.layers import Plane
 from dualgap.proof.lower import Lower, lower_bound
-from dualgap.proof.risk import Risk, Witness
+from dualgap.proof.risk import Risk
 from dualgap.proof.upper import Point, Upper, upper_bound
 
 #: How far from the exact ones derived bounds may be, relative to their size.
@@ -28,21 +32,23 @@ class PrimalBounds:
     `labels` are further fields of the certificate.
     """
 
-    risk: Risk
+    risk: KernelRisk
     point: Point
     lower: Lower
     upper: Upper
     doubt: str | None
     labels: dict[str, Any]
+    #: The one behind the lower bound, if the risk is layered.
+    plane: Plane | None = None
 
     @property
     def primal(self) -> float:
         valid = self.upper.valid and not self.doubt
-        return self.upper.estimate * self.risk.units.objective if valid else math.inf
+        return self.upper.estimate * self.risk.objective_unit if valid else math.inf
 
     @property
     def dual(self) -> float:
-        return -math.inf if self.doubt else self.lower.value * self.risk.units.objective
+        return -math.inf if self.doubt else self.lower.value * self.risk.objective_unit
 
     @property
     def rounding(self) -> float:
@@ -50,7 +56,7 @@ class PrimalBounds:
         error = self.upper.rounding * self.upper.valid + self.lower.rounding
         if self.upper.valid and not self.doubt:
             error = max(error, self.lower.value - self.upper.estimate)
-        return error * self.risk.units.objective
+        return error * self.risk.objective_unit
 
     @property
     def outputs(self) -> Floats:
@@ -73,6 +79,8 @@ class PrimalBounds:
         risk, point = self.risk, self.point
         if risk.curvature[: risk.models].all() or not (self.upper.valid and point.coef.any()):
             return False
+        if not isinstance(risk, Risk):  # layers without a ridge have an L1 penalty
+            return False
 
         def value_at(k: float) -> float:
             upper = upper_bound(risk, Witness(k * point.coef, k * point.x, None), self.lower.beta)
@@ -81,6 +89,13 @@ class PrimalBounds:
         if self.upper.estimate == 0:  # a loss that has underflowed is tiny on the way there
             return any(0 < value_at(0.5**j) < 1e-30 for j in range(1, 40))
         return value_at(4) <= value_at(2) < self.upper.estimate
+
+    @property
+    def witness(self) -> Witness:
+        """The point at which the bounds hold."""
+        if self.plane is not None:
+            return Witness(self.point.coef, self.point.x, None, self.plane.touch)
+        return Witness(self.point.coef, self.point.x, self.lower.z)
 
     @cached_property
     def variables(self) -> dict[str, PerMachine]:
@@ -125,7 +140,7 @@ class _OtherNorms:
     """
 
     def __init__(
-        self, risk: Risk, coef: Floats, landmarks: Indices | None, sample: int | None
+        self, risk: KernelRisk, coef: Floats, landmarks: Indices | None, sample: int | None
     ) -> None:
         self._risk, self._coef, self._sample = risk, coef, sample
         self._span = None if landmarks is None else Span(risk.grams[0], landmarks)
@@ -152,12 +167,12 @@ class _OtherNorms:
         if spreads := [
             each.labels["standard_error"] for each in parts if "standard_error" in each.labels
         ]:
-            spread = sum(spreads) / risk.curvature[0] * risk.units.objective
+            spread = sum(spreads) / risk.curvature[0] * risk.objective_unit
             self.labels = {"sampled_rows": self._sample, "standard_error": spread}
         return norms, errors, outputs
 
 
-def _obeys_relations(risk: Risk, point: Point) -> bool:
+def _obeys_relations(risk: KernelRisk, point: Point) -> bool:
     """Whether ‖w − wΠ‖ is only rounding. It is found from coefficients, which leave less than outputs."""
     if all(each is None for each in risk.reading.projectors):
         return True
@@ -165,7 +180,7 @@ def _obeys_relations(risk: Risk, point: Point) -> bool:
 
 
 def bounds_of(
-    risk: Risk,
+    risk: Risk | LayeredRisk,
     witness: Witness,
     intercept: Floats,
     landmarks: Indices | None = None,
@@ -178,9 +193,14 @@ def bounds_of(
     norms_of = None
     if landmarks is not None or (sample is not None and risk.is_ridge):
         norms_of = _OtherNorms(risk, witness.coef, landmarks, sample)
-    lower = lower_bound(risk, witness, norms_of)
-    point = Point(risk, witness, intercept)
-    upper = upper_bound(risk, witness, lower.beta, point)
+    point, plane = Point(risk, witness, intercept), None
+    if isinstance(risk, Risk):
+        lower = lower_bound(risk, witness, norms_of)
+        upper = upper_bound(risk, witness, lower.beta, point)
+    else:
+        assert witness.plane is not None
+        plane = Plane(risk.layers, witness.plane)
+        lower, upper = bounds_by_plane(risk, plane, point, norms_of)
     if risk.reading.models[0].b is None and np.any(intercept):
         upper = upper._replace(valid=False)  # a model with an intercept is outside such a primal
     if not _obeys_relations(risk, point):
@@ -199,4 +219,4 @@ def bounds_of(
     labels = norms_of.labels if norms_of else {}
     if upper.valid and lower.value > upper.estimate + allowed and "sampled_rows" not in labels:
         doubt = "the bounds cross, so CVXPY's cones for some term are not what its value says"
-    return PrimalBounds(risk, point, lower, upper, doubt, labels)
+    return PrimalBounds(risk, point, lower, upper, doubt, labels, plane)

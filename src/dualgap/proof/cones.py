@@ -283,7 +283,7 @@ class Cones:
                 diagonal[cone.index[:, :-1]] = cone.alpha
             elif isinstance(cone, Exponential):
                 x, y = cone.index[:, 0], cone.index[:, 1]
-        others = np.setdiff1d(np.arange(rows), np.append(x, y))
+        others = np.delete(np.arange(rows), np.append(x, y))
         ones = np.ones(len(x))
 
         def matrix(values: list[Floats], at: list[Indices], of: list[Indices]) -> sparse.csr_array:

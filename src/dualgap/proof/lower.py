@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import EPSILON, Floats, Mask, dot, largest
+from dualgap._support.arrays import Floats, Mask, dot, largest
 from dualgap.gram import Gram
 from dualgap.proof.feasibility import (
     Conditions,
@@ -25,10 +25,10 @@ from dualgap.proof.feasibility import (
     residual,
     without_objective,
 )
+from dualgap.proof.kernel_risk import Witness
 from dualgap.proof.program import ConeProgram
-from dualgap.proof.projection import MOST_DENSE, closed
-from dualgap.proof.risk import Risk, Witness
-from dualgap.proof.smooth import Tangent
+from dualgap.proof.projection import MOST_DENSE
+from dualgap.proof.risk import Risk
 
 #: From β: each model's dual norm of it, a bound on that's error, and Kβ.
 DualNorms = Callable[[Floats], tuple[Floats, Floats, Floats]]
@@ -50,14 +50,16 @@ class Lower(NamedTuple):
 def lower_bound(risk: Risk, witness: Witness, norms_of: DualNorms | None = None) -> Lower:
     norms_of = norms_of or (lambda beta: risk.dual_norms(beta, witness.coef))
     if witness.z is None:
-        return _by_tangent(risk, witness, norms_of)
+        return Lower(-math.inf, 0.0, 0 * witness.coef, None)
     g = risk.outputs(witness.coef)[0]
     near = DualPoint(witness.z, np.append(g, witness.x))
     bounds = [Lower(-math.inf, 0.0, risk.beta(witness.z), witness.z)]
-    for negligible in (_NEGLIGIBLE, 0.0)[: 1 if risk.curvature[: risk.models].all() else 2]:
+    has_limits = (~risk.unpriced & (risk.curvature[: risk.models] == 0)).any()
+    for negligible in (_NEGLIGIBLE, 0.0)[: 1 + has_limits]:
         if found := _feasible(risk, risk.program, near, norms_of, negligible):
             bounds.append(_weak_duality(risk, *found))
-            if largest(found[0].z - witness.z) <= 1e-6 * largest(witness.z):
+            none_was_zeroed = found[1].all()
+            if none_was_zeroed or largest(found[0].z - witness.z) <= 1e-6 * largest(witness.z):
                 break
     return max(bounds, key=lambda bound: bound.value)
 
@@ -87,8 +89,8 @@ def _feasible(
     If r is a `negligible` share of that norm, the first thing tried is Fᵀβ = 0.
     """
     own = slice(risk.size, risk.size + risk.models)
-    limited, idle = program.P.diagonal()[own] == 0, np.zeros(risk.models, bool)
-    point = dual_point(program, near, exempt=own.stop)
+    limited, idle = program.P.diagonal()[own] == 0, risk.unpriced
+    point = dual_point(program, near, own.stop, _no_model(risk, program, idle))
     for margin in _MARGINS:
         if point is None:
             break
@@ -101,7 +103,8 @@ def _feasible(
             return point, norms, errors
 
         # Where r is all but zero, or the norm cannot be brought under it, Fᵀβ is made zero.
-        dual = _Dual(beta, outputs, norms, limits, spare=2 * errors + margin * norms)
+        was_cut = margin != _MARGINS[0]
+        dual = _Dual(beta, outputs, norms, limits, 2 * errors + margin * norms, was_cut)
         hopeless = broken & (limits < negligible * norms) if margin else broken
         moved = _moved(risk, program, point, dual, limited, idle | hopeless)
         if moved is None and (hopeless != broken).any():
@@ -127,6 +130,9 @@ def _conditions(
     """Each way to bring the `limited` models' norms under their limits, and the `idle` ones' to zero."""
     if risk.quadratic:
         ways = [_tangent_cuts(risk, program, limited, dual)]
+        # What a cut leaves is of second order. Another would cost a pass, and leave some again.
+        if dual.was_cut and _has_own_multipliers(risk, program, limited):
+            ways.insert(0, _shrinking(risk, program, limited, dual._replace(limits=np.inf)))
     else:
         ways = [_shrinking(risk, program, limited, dual)]
         if ways[0].above.nnz:  # r is a constraint's multiplier, so it may rise and leave β as it is
@@ -149,12 +155,19 @@ class _Dual(NamedTuple):
     norms: Floats
     limits: Floats | float
     spare: Floats
+    was_cut: bool
 
 
 def _slopes_in_t(risk: Risk, program: ConeProgram, models: Mask) -> tuple[sparse.csr_array, Floats]:
     """R and r₀, with r = Rz + r₀ for these models."""
     columns = risk.size + np.flatnonzero(models)
     return sparse.csr_array(program.A[:, columns].T), program.q[columns]
+
+
+def _has_own_multipliers(risk: Risk, program: ConeProgram, models: Mask) -> bool:
+    """Whether each model's r has a multiplier that is no part of β."""
+    R = _slopes_in_t(risk, program, models)[0]
+    return bool(models.any() and (abs(R) @ (np.diff(risk.G.indptr) == 0)).all())
 
 
 def _tangent_cuts(risk: Risk, program: ConeProgram, limited: Mask, dual: _Dual) -> Conditions:
@@ -199,60 +212,6 @@ def _no_model(risk: Risk, program: ConeProgram, idle: Mask) -> Conditions:
             totals.append(-(columns.T @ program.q[entries]))
     R, constant = _slopes_in_t(risk, program, idle)
     return Conditions(sparse.vstack(blocks, "csr"), np.concatenate(totals), R, -constant)
-
-
-def level_tangent(risk: Risk, g: Floats, x: Floats) -> tuple[Tangent, Floats, bool]:
-    """A tangent plane near this point, its x, and whether its slope in x is zero to rounding.
-
-    Newton's method moves the atoms' arguments themselves, which x could not do finely enough.
-    """
-    assert risk.layers is not None
-    tangent, places = risk.layers.at(np.append(g, x)), risk.size + risk.own_places
-    units, x = sparse.eye_array(risk.size + len(x), format="csr")[places], x.copy()
-
-    def imbalance(plane: Tangent) -> float:
-        terms = plane.gradient_terms[places]
-        return float(np.linalg.norm(plane.gradient[places] / np.where(terms > 0, terms, 1.0)))
-
-    for _ in range(12):
-        if not tangent.finite:
-            break
-        slopes, terms = tangent.gradient[places], tangent.gradient_terms[places]
-        if closed(slopes, terms, len(tangent.base)).all():
-            return tangent, x, True
-        hessian = np.array(
-            [tangent.hessian_times(unit.toarray().ravel())[places] for unit in units]
-        )
-        scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
-        step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), scale * slopes, 1e-13)[0]
-        for length in 0.25 ** np.arange(8):
-            moved = tangent.moved(length * step @ units)
-            if moved.finite and (
-                moved.value < tangent.value or imbalance(moved) < imbalance(tangent) / 2
-            ):
-                break
-        else:
-            break
-        tangent = moved
-        x[risk.own_places] += length * step
-    return tangent, x, False
-
-
-def _by_tangent(risk: Risk, witness: Witness, norms_of: DualNorms) -> Lower:
-    """A plane a − βᵀg lies below the risk, so the optimum is at least a − ‖Fᵀβ‖²/2c."""
-    g = risk.outputs(witness.coef)[0]
-    if risk.layers is None:
-        return Lower(-math.inf, 0.0, 0 * g, None)
-    tangent, x, level = level_tangent(risk, g, witness.x)
-    beta = np.nan_to_num(-tangent.gradient[: risk.size], posinf=0.0, neginf=0.0)
-    if not level:
-        return Lower(-math.inf, 0.0, beta, None)
-    (value, terms), (norms, errors, _) = tangent.intercept(), norms_of(beta)
-    curvature, size = risk.curvature[: risk.models], np.abs(np.append(g, x))
-    penalty = dot(norms, norms / curvature) / 2
-    rounding = 8 * EPSILON * (terms + penalty + dot(tangent.gradient_terms, size))
-    rounding += dot(np.abs(tangent.gradient), size * (np.arange(len(size)) >= risk.size))
-    return Lower(value - penalty, rounding + dot(errors, (norms + errors) / curvature), beta, None)
 
 
 def least_norm(risk: Risk, ray: Floats) -> tuple[float, Floats]:

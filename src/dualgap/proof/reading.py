@@ -95,6 +95,17 @@ class Reading(NamedTuple):
         own = {each.id for each in (*self.g, *self.t)}
         return [each for each in self.problem.variables() if each.id not in own]
 
+    @property
+    def leading(self) -> list[cp.Variable]:
+        """g, t, and the further variables that have no attributes.
+
+        A column is centred on those before it, so the intercepts come first among those.
+        """
+        intercepts = [model.b for model in self.models if model.b is not None]
+        plain = [each for each in self.further if not each.num_attributes]
+        others = [each for each in plain if not any(each is b for b in intercepts)]
+        return [*self.g, *self.t, *intercepts, *others]
+
 
 def read(source: Source) -> Reading:
     """The primal gets a placeholder for F, which nothing is ever computed from.

@@ -20,6 +20,7 @@ from dualgap._support.lazy import cp
 from dualgap.proof.affine import Affine
 from dualgap.proof.atoms import Atom, Identity, atom_of
 from dualgap.proof.epigraphs import Assembly, Epigraphs
+from dualgap.proof.linear_program import LinearProgram, NotLinear
 from dualgap.proof.program import Canonical, bounding_variable, repeated_argument
 from dualgap.proof.trees import Node, Rewriter, digester, signed_variable, with_arguments
 
@@ -52,10 +53,14 @@ class Terms:
         reader = _Reader(problem)
         objective = reader.rewrite(problem.objective.expr)
         constraints = [reader.rewrite(rule) for rule in problem.constraints]
-        # CVXPY gives the matrix of any affine expression that it is told is zero.
+        # The program has the matrix of any affine expression that it is told is zero.
         probes = [cp.vec(each, order="C") == 0 for each in reader.arguments]
         whole = cp.Problem(cp.Minimize(objective), [*probes, *reader.definitions, *constraints])
-        self._canonical = Canonical(whole, [*leading, *reader.values])
+        self._canonical: Canonical | LinearProgram
+        try:
+            self._canonical = LinearProgram(whole, [*leading, *reader.values])
+        except NotLinear:
+            self._canonical = Canonical(whole, [*leading, *reader.values])
         stated = self._canonical.stated
 
         probed = self._canonical.rows_of(probes)
@@ -98,13 +103,13 @@ class Terms:
             (state or self.epigraph)(number, self.arguments(term), u, cones)
         return cones
 
-    def values(self, assembly: Assembly, point: Floats) -> dict[int, Floats]:
-        """Each variable's value at a point of the assembled program, by its id."""
-        return self._canonical.values(self._as_v(assembly, point))
+    def values(self, v: Floats) -> dict[int, Floats]:
+        """Each variable's value, by its id."""
+        return self._canonical.values(v)
 
     def arguments_at(self, assembly: Assembly, point: Floats) -> list[Floats]:
         """Each term's a at a point of the assembled program, with the terms' exact values."""
-        v, found = self._as_v(assembly, point), []
+        v, found = self.as_v(assembly, point), []
         for term in self.all:
             found.append(
                 (self.A[term.rows.ravel()] @ v).reshape(term.rows.shape) + self.c[term.rows]
@@ -112,15 +117,16 @@ class Terms:
             v[term.columns] = term.atom.value(found[-1])
         return found
 
-    def _as_v(self, assembly: Assembly, point: Floats) -> Floats:
+    def as_v(self, assembly: Assembly, point: Floats) -> Floats:
+        """From a point of the assembled program."""
         v = np.zeros(len(self.remainder.q))
         v[assembly.columns] = point[: len(assembly.columns)]
         return v
 
-    def multipliers(self, assembly: Assembly, z: Floats) -> dict[int, Floats]:
-        """Each constraint's multiplier among those of the assembled program, by its id."""
+    def multipliers(self, z: Floats) -> dict[int, Floats]:
+        """Each constraint's multiplier among those of the remainder, by its id."""
         stated = np.zeros(len(self._canonical.stated.b))
-        stated[self._rows] = z[assembly.rows]
+        stated[self._rows] = z
         return self._canonical.multipliers(stated)
 
 

@@ -47,7 +47,10 @@ def kinds() -> SimpleNamespace:
         "quad_form": cp.quad_form(x, np.eye(2)),
         "quad_over_lin": cp.quad_over_lin(x, 1),
     }
-    return _Kinds(**{name: type(example) for name, example in examples.items()})
+    named = {name: type(example) for name, example in examples.items()}
+    moving = [examples[name] for name in ("reshape", "transpose", "promote", "broadcast")]
+    moving += [x[0], x[[0, 1]], cp.hstack([x, x]), cp.vstack([x, x])]
+    return _Kinds(**named, rearranging={type(each) for each in moving})
 
 
 def is_matmul(node: Node) -> bool:

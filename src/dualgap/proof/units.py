@@ -31,7 +31,7 @@ from dualgap.proof.sizes import (
 
 # A column is centred if the columns before it explain all but this share of it.
 _NEARLY_ALL = 0.05
-_MOST_CENTRED = 64
+_MOST_CENTRED, _SAMPLED = 64, 10_000
 # What is left of a sum is only its rounding if it is under this share of its terms.
 _NOISE = 64 * EPSILON
 
@@ -154,6 +154,27 @@ def _centred(shape: Shape, layout: Layout) -> tuple[Shape, sparse.csr_array, Flo
     q = np.where(gone, without_noise(moved.q, 4 * prices.sum()), moved.q)
     b = without_noise(moved.b, strength * largest(wanted) / 16 * origin.any())
     return shape._replace(program=replace(moved, A=A.tocsr(), q=q, b=b)), T, origin
+
+
+def centred_columns(
+    written: Floats, costs: Floats, constants: Floats, strengths: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The same for a few free variables x that have these dense columns, and `costs` in the objective.
+
+    `strengths` has how much each row depends on the models. Returns the columns and the costs of ξ,
+    with the T and the origin of x = Tξ + origin.
+    """
+    if not written.shape[1]:
+        return written, costs, np.zeros((0, 0)), np.zeros(0)
+    sizes = np.where(strengths > 0, strengths, np.abs(written).max(axis=1))
+    sizes[sizes == 0] = 1.0
+    block, mixing, vanished = _orthogonalised(written / sizes[:, None], len(costs))
+    rows = np.flatnonzero((strengths > 0) & (constants != 0))[:: 1 + len(written) // _SAMPLED]
+    origin = mixing @ _explained(block[rows], -constants[rows] / sizes[rows])
+    mixed = np.where(
+        vanished, without_noise(costs @ mixing, 4 * np.abs(costs) @ np.abs(mixing)), costs @ mixing
+    )
+    return block * sizes[:, None], mixed, mixing, origin
 
 
 def _long_columns(

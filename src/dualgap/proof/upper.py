@@ -9,16 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, dot, largest
+from dualgap._support.lazy import cached_property, cp
 from dualgap.gram.outputs import summed_error
 from dualgap.proof.evaluation import Evaluation, is_met, leeway
-from dualgap.proof.risk import Risk, Witness
+from dualgap.proof.kernel_risk import KernelRisk, Witness
+from dualgap.proof.risk import Risk
 
 #: A constraint counts as met if moving the variables by this share of their size could meet it.
 TOLERANCE = 1e-8
 _PROBES = 4
 _WILD = 1e8
-# In standard units. A wild answer does not widen its own tolerance any further.
-_LARGEST_SIZE = 10.0
 
 
 class Upper(NamedTuple):
@@ -36,7 +36,7 @@ class Point:
     An `intercept` takes the place of the witness's own.
     """
 
-    def __init__(self, risk: Risk, witness: Witness, intercept: Floats | None = None) -> None:
+    def __init__(self, risk: KernelRisk, witness: Witness, intercept: Floats | None = None) -> None:
         self._risk, self.coef, self.x = risk, witness.coef, witness.x.copy()
         self.g, self.noise = risk.outputs(witness.coef)
         self.x[: risk.models] = risk.norms(witness.coef, self.g)
@@ -45,25 +45,30 @@ class Point:
             self.written[risk.size + risk.places[b.id]] = np.ravel(intercept)
         self.values = Evaluation(risk.stated, risk.values(self.written))
 
-    def neighbours(self, share: float) -> Iterator[Evaluation]:
-        """The values at a few points that are off by rounding, and by this share of the variables.
+    @cached_property
+    def broken(self) -> list[cp.Constraint]:
+        """The constraints that do not hold exactly."""
+        rules = self._risk.stated.rules
+        return [rule for rule in rules if not is_met(rule, self.values.sides(rule))]
 
-        Moves are made in standard units, so each entry of a constraint moves in its own.
-        """
+    def nearly_meets(self, share: float) -> bool:
+        """Whether the `neighbours` at this share are as far off as any constraint is from holding."""
+        others = list(self.neighbours(share)) if self.broken else []
+        sides = [(rule, self.values.sides(rule)) for rule in self.broken]
+        return all(
+            is_met(rule, own, leeway(own, (each.sides(rule) for each in others)))
+            for rule, own in sides
+        )
+
+    def neighbours(self, share: float) -> Iterator[Evaluation]:
+        """The values at a few points that are off by rounding, and by this share of the variables."""
         risk, random = self._risk, np.random.default_rng(0)
-        shifted = risk.reading.models[0].b is not None  # then g's own level means nothing
-        spread = np.ptp(self.g) if shifted else largest(self.g)
-        size = min(max(spread, min(largest(self.x[risk.models :]), 1.0)), _LARGEST_SIZE)
-        sizes = np.full(risk.size + len(self.x), size)
-        sizes[risk.size : risk.size + risk.models] = self.x[: risk.models]
-        moves = share * sizes + np.append(self.noise, np.zeros(len(self.x)))
+        moves = risk.moves(self.g, self.x, share) + np.append(self.noise, np.zeros(len(self.x)))
         for _ in range(_PROBES):
             shape = 2, len(moves)
             standard, rounding = random.uniform(0.5, 1, shape) * random.choice([-1, 1], shape)
             moved = self.written * (1 + 8 * EPSILON * rounding)
-            yield Evaluation(
-                risk.stated, risk.values(moved + risk.units.columns @ (moves * standard))
-            )
+            yield Evaluation(risk.stated, risk.values(moved + risk.written_moves(moves * standard)))
 
 
 def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None = None) -> Upper:
@@ -75,15 +80,8 @@ def upper_bound(risk: Risk, witness: Witness, beta: Floats, point: Point | None 
     z = np.zeros(len(risk.b)) if witness.z is None else np.abs(witness.z)
     prices = np.maximum(z, risk.slack_prices)
 
-    sides = [(rule, point.values.sides(rule)) for rule in risk.stated.rules]
-    broken = [(rule, own) for rule, own in sides if not is_met(rule, own)]
-    charge, doubt, valid = 0.0, 0.0, True
+    broken, valid, charge, doubt = point.broken, point.nearly_meets(TOLERANCE), 0.0, 0.0
     if broken:
-        others = list(point.neighbours(TOLERANCE))
-        valid = all(
-            is_met(rule, own, leeway(own, (each.sides(rule) for each in others)))
-            for rule, own in broken
-        )
         # A violation costs its slack's price even where the answer's own multiplier is zero. With
         # no slack to pay, the optimum may put all the multipliers' weight on the worst row.
         violation = risk.cones.violation(risk.b - risk.G @ g - risk.A @ x)

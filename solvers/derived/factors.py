@@ -10,10 +10,10 @@ from scipy import linalg, sparse
 
 from dualgap._support.arrays import Indices, Rows, dense
 from dualgap._support.threads import blas_limit
-from dualgap.derivation.derived import Derived
 from dualgap.functionals import Extension
 from dualgap.gram import Gram
 from dualgap.gram.nystrom import randomly_pivoted_cholesky
+from dualgap.proof.kernel_risk import KernelRisk
 from dualgap.solvers.derived.basis import singular_factor
 
 # The multiply-adds that one step may take, about half a second's; and the values in one F.
@@ -24,7 +24,7 @@ WIDEST_SYSTEM = 4200
 # No other solver is good with the entries of w, so then X may be this large as a dense array.
 _MOST_VALUES_OF_X = 2e8
 
-_known: WeakKeyDictionary[Derived, list[Factor] | None] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Gram, tuple[object, list[Factor] | None]] = WeakKeyDictionary()
 
 
 class Factor(NamedTuple):
@@ -42,14 +42,19 @@ class Factor(NamedTuple):
         return self.F.shape[1]
 
 
-def thin_factors(risk: Derived) -> list[Factor] | None:
+def thin_factors(risk: KernelRisk) -> list[Factor] | None:
     """Each model's; or None if a step on them would take too long. They are found once."""
-    if risk not in _known:
-        _known[risk] = _factors(risk)
-    return _known[risk]
+    if (first := risk.grams[0]) not in _known or _known[first][0] != _key(risk):
+        _known[first] = _key(risk), _factors(risk)
+    return _known[first][1]
 
 
-def _factors(risk: Derived) -> list[Factor] | None:
+def _key(risk: KernelRisk) -> tuple[int, list[Gram]]:
+    """All else that the factors depend on. So a search finds them once for all its values of C."""
+    return len(risk.functions), risk.grams[1:]
+
+
+def _factors(risk: KernelRisk) -> list[Factor] | None:
     count, found = len(risk.functions), []
     pairs = count * (count + 1) / 2  # each takes a product FᵀDF
     for gram, extension in zip(risk.grams, risk.reading.extensions, strict=True):

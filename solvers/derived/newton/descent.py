@@ -1,0 +1,242 @@
+"""Newton steps on the smoothed risk, and the moves of its bands between them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dualgap._support.arrays import Floats, dot
+from dualgap.proof.layered import LayeredRisk
+from dualgap.proof.layers import Plane
+from dualgap.proof.slopes import OF_INEQUALITY
+from dualgap.solvers.derived.newton.smoothing import first_bands, size_of_f
+from dualgap.solvers.derived.newton.space import Direction, Root, Space
+from dualgap.solvers.derived.newton.tangent import Tangent
+from dualgap.solvers.krylov import ConjugateGradients
+
+# Newton's system counts as solved once a direction promises under this share of the gain.
+_LITTLE_GAIN = 1e-2
+# A smoothed problem counts as solved once a step gains under this share of the slopes' travel.
+_SOLVED = 0.05
+_FIRST_WIDTH = 2.0
+# A band narrows after a smoothed problem that took few steps, but not beyond this factor in all.
+_SHARPENING, _FEW_STEPS, _SHARPEST = 4.0, 8, 1e8
+
+
+class Descent:
+    """The point (p, ξ), the models' outputs g, and the risk's tangent `here`.
+
+    Attributes:
+        gradient, slopes_in_x: The smoothed objective's, in p and in ξ.
+        primal: The objective without smoothing, whether or not the constraints hold.
+        gain: What the last step's quadratic model promised.
+    """
+
+    def __init__(
+        self,
+        risk: LayeredRisk,
+        space: Space,
+        coef: Floats | None,
+        x: Floats | None,
+        touch: Floats | None,
+    ) -> None:
+        self._risk, self._outline, self.space = risk, (outline := risk.outline), space
+        self._at_origin = risk.layers.constant + risk.layers.V[:, outline.own] @ outline.origin
+        self._costs = risk.layers.costs[: risk.size]
+        self.p, self.g = space.start(coef)
+        self.x = np.linalg.solve(
+            outline.mixing, (outline.origin if x is None else x) - outline.origin
+        )
+        self.bands, stiffness = first_bands(
+            risk, _FIRST_WIDTH * size_of_f(risk, self._at_origin), touch
+        )
+        # Between kinks ξ has no curvature, so it is given that of a few rows.
+        self._one_row = stiffness * outline.sizes_of_x**2
+        self._damping_rows = 1.0
+        self.is_stiff, self.gain = any(self.bands), math.inf
+        self._sharpness, self._steps_in_band = np.ones(len(self.bands)), 0
+        self.move_to(self.p, self.g)
+
+    def move_to(self, p: Floats, g: Floats) -> None:
+        self.p, self.g = p, g
+        self._arrive(
+            Tangent(self._risk.layers, self.bands, self._at_origin + self._change(g, self.x))
+        )
+
+    def _change(self, g: Floats, x: Floats) -> Floats:
+        """That in the arguments."""
+        return self._outline.on_g @ g + np.einsum("ij,j->i", self._outline.columns, x)
+
+    def _arrive(self, here: Tangent) -> None:
+        self.here, self.beta = here, -(self._outline.on_g.T @ here.by_base + self._costs)
+        self.gradient = self.space.ridge * self.p - self.space.pulled(self.beta)
+        self.slopes_in_x = dot(self._outline.columns.T, here.by_base) + self._outline.costs
+
+    @property
+    def primal(self) -> float:
+        space, outline = self.space, self._outline
+        penalty = dot(space.ridge * self.p, space.paired(self.p, self.g)) / 2
+        linear = dot(self._costs, self.g) + dot(
+            self._risk.layers.costs[outline.own], self.written_x
+        )
+        return penalty + linear + self.here.exact_value
+
+    @property
+    def written_x(self) -> Floats:
+        return self._outline.mixing @ self.x + self._outline.origin
+
+    @property
+    def is_feasible(self) -> bool:
+        """Whether the inequalities hold, but for bounds on w, which can be mended."""
+        return not any(
+            (self.here.exact[layer.outputs] > 0)[~self._is_on_w(layer.rows)].any()
+            for layer in self._risk.layers.layers
+            if layer.slopes is OF_INEQUALITY
+        )
+
+    def _is_on_w(self, rows: slice) -> Floats:
+        return self._risk.lone_coordinates[rows] >= 0
+
+    def step(self) -> bool:
+        """Whether there was a step to take."""
+        direction = self._direction()
+        change = self._change(direction.g, direction.x)
+        length, here = self._line_search(direction, change)
+        self.p, self.g = self.p + length * direction.p, self.g + length * direction.g
+        self.x, self._steps_in_band = self.x + length * direction.x, self._steps_in_band + 1
+        self._next = here
+        self._damping_rows *= 4.0 if length < 0.1 else 0.5 if length > 0.8 else 1.0
+        return length > 0
+
+    def go_on(self, allowed: float) -> None:
+        """After a step: move the bands if their problem is solved. The gap is to be within `allowed`."""
+        here = self._next
+        if self.is_stiff and self.gain <= max(_SOLVED * here.travelled(), allowed / 100):
+            self.here = here
+            shares, is_feasible = here.complementarity(), self.is_feasible
+            if shares.sum() > 0.7 * allowed or not is_feasible:
+                self._move_bands(shares, allowed, is_feasible=is_feasible)
+                here = here.at(here.base)
+        self._arrive(here)
+
+    def _move_bands(self, shares: Floats, allowed: float, *, is_feasible: bool) -> None:
+        was_easy, self._steps_in_band = self._steps_in_band <= _FEW_STEPS, 0
+        for number, (layer, band) in enumerate(
+            zip(self._risk.layers.layers, self.bands, strict=True)
+        ):
+            if band is None:
+                continue
+            band.centre = self.here.slopes[number]
+            lags = shares[number] >= max(shares.max() / 10, allowed / 4)
+            is_loss = layer.atom is not None and self._risk.layers.prices[layer.outputs].any()
+            lags |= not (is_feasible or is_loss)
+            if was_easy and lags and self._sharpness[number] < _SHARPEST:
+                band.sigma = band.sigma * _SHARPENING
+                self._sharpness[number] *= _SHARPENING
+            if layer.slopes is OF_INEQUALITY and band.centre.any():
+                # The method nears a limit from outside. A margin that costs little gets it inside.
+                sizes = band.sizes * ~self._is_on_w(layer.rows)[:, None]
+                band.margin = sizes * (allowed / 4 / (float((band.centre * sizes).sum()) or np.inf))
+
+    @property
+    def _damping(self) -> Floats:
+        return self._damping_rows * self._one_row
+
+    def _root(self, most: float) -> Root:
+        root = self.here.root(most)
+        return Root(root @ self._outline.on_g, root @ self._outline.columns, self._damping)
+
+    def _direction(self) -> Direction:
+        """By conjugate gradients. A vector there has p, g and ξ, and is paired by one of the first two."""
+        space, outline, size = self.space, self._outline, len(self.p)
+        solve = space.preconditioner(self._root(space.sampled_rows), is_stiff=self.is_stiff)
+        system = ConjugateGradients(
+            -np.append(self.gradient, self.slopes_in_x), space.memory, slice(size + len(self.x))
+        )
+
+        def joined(direction: Direction) -> Floats:
+            paired = space.paired(direction.p, direction.g)
+            carried = direction.g if paired is direction.p else direction.p
+            return np.concatenate([paired, direction.x, carried])
+
+        def apart(vector: Floats) -> Direction:
+            paired, x, carried = np.split(vector, [size, size + len(self.x)])
+            is_p = space.paired(self.p, self.g) is self.p
+            return Direction(paired, carried, x) if is_p else Direction(carried, paired, x)
+
+        first = None
+        for _ in range(space.most_directions):
+            descent = solve(*np.split(system.residual, [size]))
+            first = first or descent
+            p, g, x = apart(system.direction(joined(descent)))
+            bend = self.here.bend(self._change(g, x))
+            response = np.append(
+                space.ridge * p + space.pulled(outline.on_g.T @ bend),
+                dot(outline.columns.T, bend) + self._damping * x,
+            )
+            promised = dot(joined(descent)[: len(response)], system.residual) / 2
+            gain = system.advance(response)
+            is_exact = (
+                gain is not None
+                and abs(gain - promised)
+                <= (0.05 if self.is_stiff and space.memory > 1 else 1e-3) * gain
+                and space.can_be_exact
+            )
+            if gain is None or is_exact or gain <= _LITTLE_GAIN * system.gain:
+                break
+        assert first is not None
+        self.gain = system.gain or math.inf
+        return apart(system.solution) if isinstance(system.solution, np.ndarray) else first
+
+    def _line_search(self, direction: Direction, change: Floats) -> tuple[float, Tangent]:
+        """A length at which the objective's derivative has nearly vanished."""
+        space, here = self.space, self.here
+        along = space.ridge * space.paired(direction.p, direction.g)
+        linear = (
+            dot(along, self.p)
+            + dot(self._costs, direction.g)
+            + dot(self._outline.costs, direction.x)
+        )
+        bend, first = dot(along, direction.p), linear + dot(here.by_base, change)
+        short, below, long, above, length, best = 0.0, first, math.inf, math.inf, 1.0, here
+        for attempt in range(60 if first < 0 else 0):
+            moved = here.at(here.base + length * change)
+            with np.errstate(all="ignore"):
+                slope = linear + length * bend + dot(moved.by_base, change)
+            if abs(slope) <= -0.2 * first:
+                return length, moved
+            if slope < 0:
+                short, below, best = length, slope, moved
+            else:
+                long, above = length, slope
+            if long == math.inf:
+                length *= min(first / min(first - slope, first / 10), 10.0)
+            elif math.isfinite(above) and attempt % 3 < 2:  # secants alone can creep along one side
+                length = short + max(below / (below - above), 0.02) * (long - short)
+            else:
+                length = short + (long - short) / (2 if short else 10)
+        return short, best
+
+    def level_plane(self) -> Plane:
+        """A plane near the tangent, whose slope in ξ is zero to rounding if Newton's method can make it so.
+
+        The arguments themselves are moved, which ξ could not do finely enough.
+        """
+        outline, here = self._outline, self.here
+        for _ in range(8):
+            if outline.is_level(plane := here.plane()):
+                break
+            hessian = np.array(
+                [here.bend(column) @ outline.columns for column in outline.columns.T]
+            )
+            scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
+            slopes = scale * (here.by_base @ outline.columns + outline.costs)
+            step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), slopes, 1e-13)[0]
+            if (
+                not step.any()
+                or not (moved := here.at(here.base + outline.columns @ step)).is_finite
+            ):
+                break
+            here = moved
+        return plane

@@ -1,0 +1,134 @@
+"""Explicit features F of one model, whether they are stored or computed when they are needed."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy import sparse
+
+from dualgap._support.arrays import Floats, Indices, Rows, dense
+from dualgap._support.lazy import cached_property
+from dualgap._support.threads import parallel_map
+from dualgap.gram.base import TILE_VALUES, slices
+from dualgap.gram.nystrom import Span
+from dualgap.solvers.derived.factors import Factor
+
+# Values of F that repay waking a thread.
+_SHARED_VALUES = 500_000
+
+
+class Explicit(ABC):
+    """Each argument and result has a column for each output."""
+
+    width: int
+
+    @abstractmethod
+    def times(self, w: Floats) -> Floats:
+        """Fw"""
+
+    @abstractmethod
+    def transposed(self, slopes: Floats) -> Floats:
+        """Fᵀ slopes"""
+
+    @abstractmethod
+    def combined(self, weights: sparse.csr_array) -> Floats:
+        """weights F, as a dense array."""
+
+    def coef(self, w: Floats) -> Floats | None:
+        """The coefficients of Fw on a few centres, if F was made from some."""
+        return None
+
+
+class Stored(Explicit):
+    """In a few stripes of rows, for the threads. Results do not depend on how many threads there are."""
+
+    def __init__(self, F: Rows) -> None:
+        self.F, self.width = F, F.shape[1]
+        stripes = int(np.clip((F.nnz if sparse.issparse(F) else F.size) // _SHARED_VALUES, 1, 4))
+        self._rows = list(slices(F.shape[0], -(-F.shape[0] // stripes)))
+        self._stripes = [_stripe(F, rows) for rows in self._rows]
+
+    def times(self, w: Floats) -> Floats:
+        own = w[:, 0] if w.shape[1] == 1 else w
+        parts = parallel_map(lambda stripe: stripe @ own, self._stripes, uses_blas=True)
+        return np.concatenate(parts).reshape(-1, w.shape[1])
+
+    def transposed(self, slopes: Floats) -> Floats:
+        own = slopes[:, 0] if slopes.shape[1] == 1 else slopes
+
+        def part(number: int) -> Floats:
+            return self._stripes[number].T @ own[self._rows[number]]
+
+        parts = parallel_map(part, range(len(self._rows)), uses_blas=True)
+        return np.sum(parts, axis=0).reshape(self.width, -1)
+
+    def combined(self, weights: sparse.csr_array) -> Floats:
+        return dense(weights @ self.F)
+
+    @cached_property
+    def squared(self) -> Stored:
+        """With every entry squared."""
+        if not sparse.issparse(self.F):
+            return Stored(self.F * self.F)
+        return Stored(
+            sparse.csr_array((self.F.data**2, self.F.indices, self.F.indptr), self.F.shape)
+        )
+
+
+class Factored(Stored):
+    """A kernel's thin factor."""
+
+    def __init__(self, factor: Factor) -> None:
+        super().__init__(factor.F)
+        self._factor = factor
+
+    def coef(self, w: Floats) -> Floats:
+        coef = np.zeros((len(self.F), w.shape[1]))
+        coef[self._factor.centres] = self._factor.to_coef @ w
+        return coef
+
+
+def _stripe(F: Rows, rows: slice) -> Rows:
+    """A view, even of sparse rows."""
+    if not sparse.issparse(F):
+        return F[rows]
+    starts, stripe = (
+        F.indptr[rows.start : rows.stop + 1],
+        sparse.csr_array((rows.stop - rows.start, F.shape[1])),
+    )
+    own = slice(starts[0], starts[-1])
+    stripe.data, stripe.indices = F.data[own], F.indices[own]
+    stripe.indptr = (starts - starts[0]).astype(F.indices.dtype)
+    return stripe
+
+
+class Streamed(Explicit):
+    """A span's Nyström features. Each product costs a pass of rows × rank kernel values."""
+
+    def __init__(self, span: Span) -> None:
+        self.span, self.width, self._every = span, span.rank, np.arange(span.gram.size)
+
+    def times(self, w: Floats) -> Floats:
+        return np.column_stack([self.span.outputs(each, self._every) for each in w.T])
+
+    def transposed(self, slopes: Floats) -> Floats:
+        return np.column_stack([self.span.project(each) for each in slopes.T])
+
+    def combined(self, weights: sparse.csr_array) -> Floats:
+        is_long = np.diff(weights.indptr) > 64
+        short = sparse.csr_array(sparse.diags_array(1.0 * ~is_long) @ weights)
+
+        def part(rows: slice) -> Floats:
+            own = short[rows]
+            used: Indices = np.unique(own.indices)
+            return own[:, used] @ self.span.features(used).T
+
+        parts = list(slices(weights.shape[0], TILE_VALUES // 4 // self.width))
+        lines = np.vstack([np.zeros((0, self.width)), *parallel_map(part, parts, uses_blas=True)])
+        for row in np.flatnonzero(is_long):
+            lines[row] = self.span.project(weights[[row]].toarray()[0])
+        return lines
+
+    def coef(self, w: Floats) -> Floats:
+        return np.column_stack([self.span.coef(each) for each in w.T])

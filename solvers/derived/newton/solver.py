@@ -1,0 +1,198 @@
+"""Chooses the space for Newton's method, and turns its points into answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dualgap._public.docstrings import documented
+from dualgap._support.arrays import Floats, largest
+from dualgap._support.threads import blas_limit, raise_if_cancelled
+from dualgap.core.driver import Method, Stall, Steps
+from dualgap.core.goal import DEFAULT_GAP, Stop
+from dualgap.core.instance import Instance
+from dualgap.core.task import Answer, Task
+from dualgap.proof.kernel_risk import Witness
+from dualgap.proof.layered import LayeredRisk
+from dualgap.proof.layers import Plane
+from dualgap.proof.slopes import OF_EQUALITY, OF_INEQUALITY
+from dualgap.solvers.base import Iterative
+from dualgap.solvers.derived.basis import starting_point
+from dualgap.solvers.derived.factors import thin_factors
+from dualgap.solvers.derived.newton.coefficients import Coefficients
+from dualgap.solvers.derived.newton.descent import Descent
+from dualgap.solvers.derived.newton.features import Factored, Stored
+from dualgap.solvers.derived.newton.smoothing import is_convex_when_smoothed, kinked
+from dualgap.solvers.derived.newton.space import Space
+from dualgap.solvers.derived.newton.weights import Weights
+from dualgap.solvers.derived.subspace import Subspace, from_start
+
+_MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_ANSWERS = 500, 40, 5
+
+
+@documented
+@dataclass(frozen=True)
+class Newton(Subspace):
+    """Newton steps, with any kinks and constraints smoothed by the method of multipliers.
+
+    Args:
+        then: The solver that takes over if it falls short; by default "subspace".
+    """
+
+    then: Iterative | None = None
+
+    @property
+    def name(self) -> str:
+        return "newton"
+
+    def engines(self, instance: Instance) -> set[str]:
+        return {"newton"}
+
+    def refusal(self, instance: Instance) -> str | None:
+        if reason := super().refusal(instance):
+            return reason
+        if (risk := instance.layered) is None or not is_convex_when_smoothed(risk.layers):
+            return "it needs ½‖w‖² plus losses and constraints, with no slack variables"
+        if not (risk.is_ridge or (risk.lasso and stored_features(risk))):
+            return "it needs ½‖w‖² or an L1 penalty on w"
+        equalities = [each for each in risk.layers.layers if each.slopes is OF_EQUALITY]
+        if any(risk.outline.strengths[each.rows].any() or each.U.nnz for each in equalities):
+            return "it cannot meet an equality on a model's values exactly"
+        return None
+
+    def methods(self, task: Task) -> Iterator[Method]:
+        yield from from_start(task)
+        if (risk := task.instance.layered) is not None:
+            yield newton_method(task, risk, _space(risk, task.goal.memory_mb))
+        yield from (self.then or Subspace()).methods(task)
+
+
+def _space(risk: LayeredRisk, memory_mb: float) -> Space:
+    """A smooth risk takes so few steps that a thin factor would not repay finding it."""
+    features = stored_features(risk)
+    if features is None and any(kinked(risk.layers)):
+        features = thin_features(risk)
+    return Weights(risk, features) if features else Coefficients(risk, memory_mb)
+
+
+def thin_features(risk: LayeredRisk) -> Factored | None:
+    """The factor of a single model's kernel, if it has a thin one."""
+    is_local = risk.models == 1 and risk.grams[0].parts is None and not risk.reading.has_coordinates
+    factors = thin_factors(risk) if is_local else None
+    return Factored(factors[0]) if factors else None
+
+
+def stored_features(risk: LayeredRisk) -> Stored | None:
+    """Those of a single model in the linear kernel."""
+    if risk.models > 1 or (features := risk.grams[0].features) is None:
+        return None
+    F = features.packed.matrix
+    is_whole = len(features.rows) == F.shape[0] and (np.diff(features.rows) == 1).all()
+    extension = risk.reading.extensions[0]
+    if extension and extension.has_coordinates and F.shape[1] != len(extension.blocks[-1]):
+        return None
+    return Stored(F if is_whole else F[features.rows])
+
+
+def newton_method(task: Task, risk: LayeredRisk, space: Space) -> Method:
+    return Method(_steps(task, risk, space), patience=_FRUITLESS_ANSWERS, progress=0.6)
+
+
+def _descent(task: Task, risk: LayeredRisk, space: Space) -> Descent:
+    witness, x, touch = task.witness, None, None
+    if witness is not None and witness.plane is not None:
+        x, touch = witness.x[risk.models :], witness.plane
+    return Descent(risk, space, starting_point(task, risk), x, touch)
+
+
+def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
+    """A certificate costs several steps, so the method's own estimate says when one is worth it."""
+    wanted, strictness = DEFAULT_GAP if task.goal.gap is None else task.goal.gap, 0.8
+    has_stalled, descent = Stall(_FRUITLESS_STEPS, share=0.7), _descent(task, risk, space)
+    is_stuck = False
+    for count in range(_MOST_STEPS):
+        raise_if_cancelled()
+        if not descent.here.is_finite:
+            break
+        primal = descent.primal
+        gap = descent.here.complementarity().sum() + _misfit(risk, descent, primal)
+        allowed = strictness * max(wanted, 1e-13) * abs(primal)
+        is_last = (
+            is_stuck or task.exhausted(count, _MOST_STEPS - 1) or has_stalled(gap, descent.gain)
+        )
+        if is_last or (gap <= allowed and descent.is_feasible):
+            answer = _best_answer(task, risk, descent, count)
+            yield answer
+            certificate, strictness = task.assess(answer).certificate, strictness / 8
+            if abs(certificate.gap) <= certificate.rounding:
+                return Stop.ROUNDING
+            if is_last:
+                break
+        try:
+            with np.errstate(all="ignore"), blas_limit(space.blas_threads):
+                is_stuck = not descent.step()
+                descent.go_on(allowed)
+        except np.linalg.LinAlgError:  # as when exp overflows, far from the optimum
+            is_stuck = True
+    return Stop.STALLED
+
+
+def _misfit(risk: LayeredRisk, descent: Descent, primal: float) -> float:
+    """The share of the gap that is due to the gradient in w."""
+    if risk.is_ridge or risk.lasso is None:
+        return descent.space.misfit(descent.gradient)
+    (weights, floor), extension = risk.lasso, risk.reading.extensions[0]
+    assert extension is not None
+    scales = np.repeat(extension.scales[extension.spans[-1]], len(risk.functions))
+    return largest(descent.gradient / (weights[risk.coordinates] * scales)) * (primal - floor)
+
+
+def _best_answer(task: Task, risk: LayeredRisk, descent: Descent, count: int) -> Answer:
+    with blas_limit(1):
+        plane = descent.level_plane()
+        beta = risk.projected(-plane.gradient[: risk.size])
+        coefs = list(descent.space.coefs(descent.p, beta))
+    x = np.append(np.zeros(risk.models), _on_equalities(risk, descent.written_x))
+    for coef in coefs:
+        own = _at_kinks(risk, plane, risk.projected(risk.canonical(coef)))
+        answer = Answer(
+            coef=risk.main(own),
+            intercept=next(risk.intercepts(x))[()],
+            iterations=count,
+            dual_point=risk.main(beta),
+            landmarks=descent.space.landmarks,
+            witness=Witness(own, x, None, plane.touch),
+        )
+        if coef is coefs[-1] or task.accepts(answer):
+            break
+    return answer
+
+
+def _on_equalities(risk: LayeredRisk, x: Floats) -> Floats:
+    """The nearest further variables that meet them."""
+    layers = risk.layers
+    for layer in layers.layers:
+        if layer.slopes is OF_EQUALITY:
+            E = layers.V[layer.rows][:, risk.outline.own].toarray()
+            x = x - np.linalg.lstsq(E, E @ x + layers.constant[layer.rows])[0]
+    return x
+
+
+def _at_kinks(risk: LayeredRisk, plane: Plane, coef: Floats) -> Floats:
+    """With each entry of w that smoothing has left near a kink or a bound put exactly there."""
+    if not risk.reading.has_coordinates:
+        return coef
+    layers, coef, g = risk.layers, coef.copy(), risk.outputs(coef)[0]
+    base = layers.constant + risk.outline.on_g @ g
+    for layer, slopes in zip(layers.layers, plane.slopes, strict=True):
+        if layer.slopes is None or (layer.atom is not None and layer.atom.shifts):
+            continue
+        is_near = layer.slopes.free(slopes).ravel("F")
+        if layer.slopes is OF_INEQUALITY:
+            is_near |= base[layer.rows] > 0
+        rows = layer.rows.start + np.flatnonzero(is_near & (risk.lone_coordinates[layer.rows] >= 0))
+        entries, factors = risk.lone_coordinates[rows], risk.outline.on_g[rows].data
+        coef[entries] = -layers.constant[rows] / factors / risk.entry_scales[entries] ** 2
+    return coef
