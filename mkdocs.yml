@@ -33,6 +33,7 @@ nav:
       - deploying.md
       - command-line.md
       - extending.md
+      - duals.md
       - gallery.md
       - selection.md
       - analysis.md

@@ -17,6 +17,7 @@ from dualgap.formulations.modelling import (
     named,
     ordered_pairs,
 )
+from dualgap.formulations.typeset import Derived
 from dualgap.kernels import Kernel, Linear
 
 
@@ -42,6 +43,7 @@ class SquaredHinge(_Penalised):
     """The L2-loss SVM (Cortes and Vapnik, 1995)."""
 
     task = "classification"
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
@@ -53,6 +55,7 @@ class Logistic(_Penalised):
     """Kernel logistic regression (Zhu and Hastie, 2005): f is the log-odds."""
 
     task = "classification"
+    latex = Derived()
     log_odds = True
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
@@ -71,6 +74,7 @@ class Quantile(_Penalised):
 
     tau: Parameter = 0.5
     task = "regression"
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
@@ -89,6 +93,7 @@ class Huber(_Penalised):
 
     delta: Parameter = 1.0
     task = "regression"
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)
@@ -110,6 +115,7 @@ class FairSVM(_Penalised):
 
     limit: Parameter = 0.05
     task = "classification"
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats, sensitive: Rows) -> cp.Problem:
         w, f, model = linear_model(F)
@@ -133,6 +139,7 @@ class SVMPlus(_Penalised):
     gamma: Parameter = 1.0
     kernel: Kernel = field(default_factory=Linear)
     task = "classification"
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats, privileged: Rows) -> cp.Problem:
         w, f, model = linear_model(F)
@@ -149,6 +156,7 @@ class Ordinal(_Penalised):
     """
 
     task = "classification"
+    latex = Derived()
     labels = "levels"
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
@@ -158,6 +166,20 @@ class Ordinal(_Penalised):
         risk = sum(s @ cp.pos(1 - cp.multiply(side, f - theta[j])) for j, side in enumerate(sides))
         return self._problem(w, risk, model=model)
 
+    def _without_loops(self) -> Ordinal:
+        return _IndexedOrdinal(self.C) if type(self) is Ordinal else self
+
+
+class _IndexedOrdinal(Ordinal):
+    """`Ordinal` keeps its loop, by which its checkpoints and saved multipliers know it."""
+
+    def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
+        w, f, model = linear_model(F, intercept=False)
+        theta = cp.Variable(int(y.max()), name="theta")
+        sides = np.where(y[:, None] > np.arange(theta.size), 1.0, -1.0)
+        margins = cp.multiply(sides, f[:, None] - theta[None, :])
+        return self._problem(w, cp.sum(s @ cp.pos(1 - margins)), model=model)
+
 
 @documented
 class Ranking(_Penalised):
@@ -166,6 +188,7 @@ class Ranking(_Penalised):
     """
 
     task = "regression"
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats, query: Labels) -> cp.Problem:
         w, f, model = linear_model(F, intercept=False)
@@ -178,6 +201,7 @@ class CrammerSinger(_Penalised):
     """One machine for all classes (Crammer and Singer, 2001)."""
 
     task = "classification"
+    latex = Derived()
     labels = "classes"
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
@@ -198,6 +222,7 @@ class RobustSVM(_Penalised):
 
     radius: Parameter = 0.05
     task = "classification"
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)

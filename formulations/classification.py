@@ -14,7 +14,6 @@ from dualgap.core.formulation import QuadraticFormulation
 from dualgap.core.methods import vouched
 from dualgap.core.parameters import is_parameter
 from dualgap.errors import InfeasibleError, InputError
-from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
     linear_model,
@@ -22,6 +21,7 @@ from dualgap.formulations.modelling import (
     positive_part,
     quantiles,
 )
+from dualgap.formulations.typeset import Derived
 from dualgap.problems import BoxQP, rebalance
 
 # A hard margin thinner than this share of the data's radius is lost in float64 rounding.
@@ -48,11 +48,7 @@ class CSVM(QuadraticFormulation):
     C: Parameter = 1.0
     intercept: bool = True
     task = "classification"
-
-    @property
-    def latex(self) -> str:  # type: ignore[override]
-        """The primal and the dual, in LaTeX."""
-        return typeset.HARD_MARGIN if self.hard else typeset.C_SVM
+    latex = Derived()
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C, closed="]")
@@ -124,7 +120,7 @@ class NuSVM(QuadraticFormulation):
 
     nu: Parameter = 0.5
     task = "classification"
-    latex = typeset.NU_SVM
+    latex = Derived()
     zero_optimum = "nu is too small for classes that overlap this much, so w = 0: raise nu"
 
     def __post_init__(self) -> None:

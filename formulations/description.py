@@ -11,8 +11,8 @@ from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.core.methods import vouched
-from dualgap.formulations import typeset
 from dualgap.formulations.modelling import linear_model, named, positive_part
+from dualgap.formulations.typeset import Derived
 from dualgap.inputs.checks import check_number
 from dualgap.problems import BoxQP, rebalance
 
@@ -29,7 +29,7 @@ class SVDD(QuadraticFormulation):
 
     nu: Parameter = 0.5
     task = "novelty"
-    latex = typeset.SPHERE
+    latex = Derived()
 
     def __post_init__(self) -> None:
         check_number(
@@ -77,7 +77,7 @@ class SparseMixture(QuadraticFormulation):
     """
 
     task = "regression"
-    latex = typeset.SPARSE_MIXTURE
+    latex = Derived()
 
     def primal(self, F: Matrix, y: Floats, s: Floats) -> cp.Problem:
         w, f, model = linear_model(F)

@@ -11,8 +11,8 @@ from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.core.methods import vouched
-from dualgap.formulations import typeset
 from dualgap.formulations.modelling import check_parameter, linear_model, named
+from dualgap.formulations.typeset import Derived
 from dualgap.problems import BoxQP, LinearSystem, rebalance
 
 
@@ -58,7 +58,7 @@ class LSSVM(_LeastSquares):
     """minimise ½‖w‖² + ½C Σ s (y − f)², for labels y = ±1."""
 
     task = "classification"
-    latex = typeset.LEAST_SQUARES
+    latex = Derived()
 
 
 @vouched
@@ -67,4 +67,4 @@ class LSSVR(_LeastSquares):
     """minimise ½‖w‖² + ½C Σ s (y − f)²"""
 
     task = "regression"
-    latex = typeset.LEAST_SQUARES
+    latex = Derived()

@@ -11,7 +11,6 @@ from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import LinearFormulation
 from dualgap.core.methods import vouched
-from dualgap.formulations import typeset
 from dualgap.formulations.classification import signed_box
 from dualgap.formulations.modelling import check_parameter, linear_model, named, positive_part
 from dualgap.formulations.regression import (
@@ -22,6 +21,7 @@ from dualgap.formulations.regression import (
     tube_multipliers,
     within_budget,
 )
+from dualgap.formulations.typeset import Derived
 from dualgap.problems import TubeLP, rebalance
 
 
@@ -41,7 +41,7 @@ class LPSVR(LinearFormulation):
     epsilon: Parameter = 0.1
     task = "regression"
     two_sided = True
-    latex = typeset.LP_SVR
+    latex = Derived()
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)
@@ -79,7 +79,7 @@ class NuLPSVR(LinearFormulation):
     nu: Parameter = 0.5
     task = "regression"
     two_sided = True
-    latex = typeset.NU_LP_SVR
+    latex = Derived()
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)
@@ -121,7 +121,7 @@ class OneNormSVM(LinearFormulation):
 
     C: Parameter = 1.0
     task = "classification"
-    latex = typeset.ONE_NORM_SVM
+    latex = Derived()
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)

@@ -11,7 +11,6 @@ from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.core.methods import vouched
-from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
     linear_model,
@@ -19,6 +18,7 @@ from dualgap.formulations.modelling import (
     positive_part,
     quantiles,
 )
+from dualgap.formulations.typeset import Derived
 from dualgap.problems import BoxQP, rebalance
 
 
@@ -30,7 +30,7 @@ class OneClass(QuadraticFormulation):
 
     nu: Parameter = 0.5
     task = "novelty"
-    latex = typeset.ONE_CLASS
+    latex = Derived()
     zero_optimum = "the rows surround the origin in feature space, so w = 0: use an RBF kernel"
 
     def __post_init__(self) -> None:

@@ -13,7 +13,6 @@ from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
 from dualgap.core.methods import vouched
 from dualgap.core.parameters import is_parameter
-from dualgap.formulations import typeset
 from dualgap.formulations.modelling import (
     check_parameter,
     linear_model,
@@ -22,6 +21,7 @@ from dualgap.formulations.modelling import (
     quantiles,
     variables,
 )
+from dualgap.formulations.typeset import Derived
 from dualgap.problems import BoxQP, rebalance
 
 
@@ -99,7 +99,7 @@ class EpsilonSVR(QuadraticFormulation):
     epsilon: Parameter = 0.1
     task = "regression"
     two_sided = True
-    latex = typeset.EPSILON_SVR
+    latex = Derived()
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C, closed="]")
@@ -146,7 +146,7 @@ class NuSVR(QuadraticFormulation):
     nu: Parameter = 0.5
     task = "regression"
     two_sided = True
-    latex = typeset.NU_SVR
+    latex = Derived()
 
     def __post_init__(self) -> None:
         check_parameter("C", self.C)

@@ -7,13 +7,13 @@ import sys
 
 import psutil
 import pytest
-from formulas import refreshed
+from formulas import MARKER, refreshed
 from playwright.sync_api import expect, sync_playwright
 from reference import MODULES, methods_of, public_names, takes_parameters
 from support import ROOT
 
+from dualgap import formulations
 from dualgap._public.docstrings import parameters
-from dualgap.formulations import typeset
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _OVERFLOWING = """() => [...document.querySelectorAll("article table, article math[display=block]")]
@@ -40,9 +40,8 @@ def test_examples_run_and_links_lead_somewhere(path, tmp_path, monkeypatch):
 def test_the_manual_shows_the_formulations_own_mathematics():
     text = "".join(path.read_text(encoding="utf-8") for path in PAGES)
     assert refreshed(text) == text, "run `make docs`"
-    assert set(re.findall(r"<!-- typeset\.(\w+)", text)) == {
-        name for name in vars(typeset) if name[0] != "_"
-    }
+    kinds = [name for name in formulations.__all__ if "latex" in vars(getattr(formulations, name))]
+    assert {name for name, _ in re.findall(MARKER, text)} == set(kinds) - {"Formulation", "LSSVR"}
 
 
 @pytest.fixture(scope="module")

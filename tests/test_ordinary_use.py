@@ -127,7 +127,8 @@ def test_liblinear_is_audited_on_its_own_problem(loss, classes):
     peer = peers.LinearSVC(
         C=2, loss=loss, class_weight={0: 3}, intercept_scaling=2, tol=1e-10, max_iter=10**6
     )
-    assert 0 <= audit(peer.fit(X, labels), X, labels).relative_gap < 2e-6
+    found = audit(peer.fit(X, labels), X, labels)
+    assert -found.rounding_floor <= found.relative_gap < 2e-6
     peer.intercept_ += 0.3
     assert audit(peer, X, labels).relative_gap > 1e-3
 

@@ -1,21 +1,24 @@
-"""Copies each primal and dual from `formulations/typeset.py` to its marker in the manual.
+"""Writes each built-in formulation's derived primal and dual after its marker in the manual.
 
 The copy is stored because GitHub shows the pages unbuilt.
 """
 
 import re
+from math import inf
 from pathlib import Path
 
-from dualgap.formulations import typeset
+from dualgap import formulations
+
+MARKER = r"<!-- derived: (\w+)(, hard)? -->\n"
+
+
+def _block(found):
+    kind = getattr(formulations, found[2])
+    return f"{found[1]}```math\n{(kind(C=inf) if found[3] else kind()).latex}\n```\n"
 
 
 def refreshed(text):
-    return re.sub(
-        r"(<!-- typeset\.(\w+) -->\n)(```math\n.*?```\n)?",
-        lambda found: f"{found[1]}```math\n{getattr(typeset, found[2])}\n```\n",
-        text,
-        flags=re.DOTALL,
-    )
+    return re.sub(rf"({MARKER})(```math\n.*?```\n)?", _block, text, flags=re.DOTALL)
 
 
 if __name__ == "__main__":

@@ -28,10 +28,9 @@ class NonCrossing(QuadraticFormulation):
 
     def primal(self, F, y, s):
         w, f, model = linear_model(F, outputs=len(self.taus))
-        loss = 0
-        for k, tau in enumerate(self.taus):
-            residual = y - f[:, k]
-            loss += s @ cp.maximum(tau * residual, (tau - 1) * residual)
+        residual, tau = y[:, None] - f, np.array([self.taus])
+        pinball = cp.maximum(cp.multiply(tau, residual), cp.multiply(tau - 1, residual))
+        loss = cp.sum(s @ pinball)
         on_grid = f.at(self.grid)
         order = on_grid[:, :-1] <= on_grid[:, 1:]
         value = cp.sum_squares(w) / 2 + self.C * loss

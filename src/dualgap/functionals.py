@@ -208,8 +208,10 @@ class DerivativeGram(Gram):
         if not (left.order or right.order):
             return self._values.product(rows, cols, weights)
 
+        points = self._points[cols]
+
         def part(some: slice) -> Floats:
-            return self._tile(left, rows[some], right, cols) @ weights
+            return by_rows(self._kernel, self._points[rows[some]], left, points, right) @ weights
 
         parts = list(slices(len(rows), max(4 * _TILE_VALUES // len(cols), 16)))
         return np.concatenate(parallel_map(part, parts, uses_blas=True))

@@ -24,6 +24,7 @@ _STORED = {
     "Predictor": "dualgap.prediction",
     "Preparation": "dualgap.inputs.preparation",
     "Route": "dualgap.checking.report",
+    "Section": "dualgap.checking.explanation",
     "Status": "dualgap.checking.report",
 }
 

@@ -97,8 +97,7 @@ def test_a_killed_run_resumes_from_the_middle_of_a_solve(formulation, tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint.Checkpoint, "write", copying)
         whole = solve(formulation, X, y, checkpoint=tmp_path / "run", **options)
-    if whole.solver != "newton":  # SMO writes after every round, and not only when it certifies
-        assert len(copies) > len(whole.history) + 2
+    assert len(copies) > len(whole.history) + 2  # it writes between its certificates too
     resumed = solve(formulation, X, y, checkpoint=copies[-3], **options)
     assert resumed.certificate.primal == pytest.approx(whole.certificate.primal, rel=2e-6)
     assert resumed.iterations < whole.iterations

@@ -375,8 +375,8 @@ def test_a_dual_by_hand_is_checked_against_the_derived_one():
     wrong = cross_check(Homework(0.5), X, y, kernel=RBF(1.0)).to_frame()
     assert set(wrong.index[wrong.status == "DISAGREES"]) == {"clarabel-dual", "osqp-dual"}
     shown = explain(Homework(0.5), X, y)
-    assert shown.objective == "Σ αᵢ − Σ 0.25·αᵢ² − ½βᵀKβ"
-    assert shown.constraints == ("βᵢ = yᵢ·αᵢ", "αᵢ ≥ 0", "Σ yᵢ·αᵢ = 0")
+    assert shown.objective == "Σᵢ αᵢ − Σᵢ αᵢ²/(4sᵢ) − ½ βᵀKβ"
+    assert shown.constraints == ("βᵢ = yᵢαᵢ", "αᵢ ≥ 0", "Σᵢ yᵢαᵢ = 0")
     assert shown.latex.isascii()
 
 

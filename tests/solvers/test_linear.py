@@ -9,6 +9,7 @@ from support import peak_megabytes, sample
 
 from dualgap import formulations as F
 from dualgap import program, solve, svm
+from dualgap.core.methods import by_hand
 from dualgap.kernels import RBF
 from dualgap.solvers import generation
 
@@ -30,8 +31,12 @@ from dualgap.solvers import generation
 def test_the_optimum_is_clarabels(formulation, form):
     X, y, weights = sample(formulation.task, rows=1500, features=12)
     X = X * np.geomspace(0.1, 10, 12) + 3
-    found = solve(formulation, form(X), y, sample_weight=weights)
-    assert (found.solver, found.converged) == ("linear", True)
+    found, chosen = (
+        solve(formulation, form(X), y, sample_weight=weights, solver=each)
+        for each in ("linear", None)
+    )
+    assert chosen.solver == ("linear" if "box_qp" in by_hand(formulation) else "newton")
+    assert chosen.certificate.primal == pytest.approx(found.certificate.primal, rel=2e-6)
     expected = program(formulation, X, y, sample_weight=weights).solve(cp.CLARABEL)
     assert found.certificate.primal == pytest.approx(expected, rel=2e-6)
 

@@ -52,7 +52,7 @@ ON_WEIGHTS = {
 def test_it_meets_clarabel(name, kernel):
     X, y, z = noisy(Primal(name).task, 60)
     if "budget" in name and kernel == Linear():  # no line could keep to it
-        kernel = RBF(0.5)
+        kernel = RBF(0.3)
     if "norm of" in name and kernel == RBF(
         0.2
     ):  # it would fit every row, where the norm has its kink

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -123,13 +124,16 @@ def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
             is_stuck or task.exhausted(count, _MOST_STEPS - 1) or has_stalled(gap, descent.gain)
         )
         if is_last or (gap <= allowed and descent.is_feasible):
-            answer = _best_answer(task, risk, descent, count)
+            for answer in _answers(risk, descent, count):
+                if task.accepts(answer):
+                    break
             yield answer
             certificate, strictness = task.assess(answer).certificate, strictness / 8
             if abs(certificate.gap) <= certificate.rounding:
                 return Stop.ROUNDING
             if is_last:
                 break
+        _offer(task, risk, descent, count)
         try:
             with np.errstate(all="ignore"), blas_limit(space.blas_threads):
                 is_stuck = not descent.step()
@@ -137,6 +141,11 @@ def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
         except np.linalg.LinAlgError:  # as when exp overflows, far from the optimum
             is_stuck = True
     return Stop.STALLED
+
+
+def _offer(task: Task, risk: LayeredRisk, descent: Descent, count: int) -> None:
+    answer = cache(lambda: next(_answers(risk, descent, count)))
+    task.offer(lambda: answer().start, lambda: answer().witness)
 
 
 def _misfit(risk: LayeredRisk, descent: Descent, primal: float) -> float:
@@ -149,7 +158,8 @@ def _misfit(risk: LayeredRisk, descent: Descent, primal: float) -> float:
     return largest(descent.gradient / (weights[risk.coordinates] * scales)) * (primal - floor)
 
 
-def _best_answer(task: Task, risk: LayeredRisk, descent: Descent, count: int) -> Answer:
+def _answers(risk: LayeredRisk, descent: Descent, count: int) -> Iterator[Answer]:
+    """The present point in each form that is worth trying."""
     with blas_limit(1):
         plane = descent.level_plane()
         beta = risk.projected(-plane.gradient[: risk.size])
@@ -157,7 +167,7 @@ def _best_answer(task: Task, risk: LayeredRisk, descent: Descent, count: int) ->
     x = np.append(np.zeros(risk.models), _on_equalities(risk, descent.written_x))
     for coef in coefs:
         own = _at_kinks(risk, plane, risk.projected(risk.canonical(coef)))
-        answer = Answer(
+        yield Answer(
             coef=risk.main(own),
             intercept=next(risk.intercepts(x))[()],
             iterations=count,
@@ -165,9 +175,6 @@ def _best_answer(task: Task, risk: LayeredRisk, descent: Descent, count: int) ->
             landmarks=descent.space.landmarks,
             witness=Witness(own, x, None, plane.touch),
         )
-        if coef is coefs[-1] or task.accepts(answer):
-            break
-    return answer
 
 
 def _on_equalities(risk: LayeredRisk, x: Floats) -> Floats:

@@ -1,32 +1,55 @@
-"""`explain`: a primal's derived dual as mathematics, and the route that solves it."""
+"""`explain`: a primal's dual as a textbook prints it, checked against the certificate."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from html import escape
-from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from dualgap._public.docstrings import documented
 from dualgap._public.names import stored
-from dualgap._support.arrays import Floats, Indices, Rows, dot, largest
+from dualgap._support.arrays import Rows
 from dualgap._support.display import untypeset
-from dualgap.core.formulation import Formulation
+from dualgap._support.lazy import cp
+from dualgap._support.resources import require_memory
+from dualgap.core.formulation import Constrained, Formulation
+from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
+from dualgap.derivation.engines import attempts
+from dualgap.errors import InfeasibleError, InputError, SolverError
 from dualgap.inputs.given import Given
 from dualgap.kernels import KernelLike
+from dualgap.proof.feasibility import enclosure
+from dualgap.proof.program import Canonical
+from dualgap.solvers import Cvxpy
 from dualgap.solvers.choice import choose
 from dualgap.solvers.derived.factors import thin_factors
-from dualgap.solving import pose
+from dualgap.solvers.derived.newton.smoothing import kinked
+from dualgap.solving import pose, run
 
-# How each piece of the text is typeset. Names of columns never reach the typeset form as they are.
-_LATEX = {
-    "½": r"\tfrac12 ", "ᵀ": r"^\top ", "β": r"\beta ", "α": r"\alpha ", "μ": r"\mu ", "Σ": r"\textstyle\sum ",
-    "≤": r"\le ", "≥": r"\ge ", "−": "-", "ᵢ": "_i ", "²": "^2", "·": r"\,", "‖": r"\|", "∞": r"_\infty ",
-    "′": "'", "*": "^*", **{chr(0x2080 + digit): f"_{digit} " for digit in range(10)},
-}  # fmt: skip
-_MOST_FAMILIES = 4
+if TYPE_CHECKING:
+    from dualgap.symbolic.layout import Derivation
+
+# The most values of all the models on which the dual is solved before it is shown.
+_MOST_CHECKED = 600
+_AGREEMENT = 1e-5
+# Seconds for the primal, and for each attempt at the dual.
+_PATIENCE = 5.0
+
+
+@stored
+@dataclass(frozen=True)
+class Section:
+    """A title, mathematics in both styles, and a sentence after it."""
+
+    title: str
+    lines: tuple[str, ...]
+    latex: str
+    remark: str = ""
 
 
 @stored
@@ -36,10 +59,15 @@ class Explanation:
 
     Attributes:
         problem: The formulation, the kernel and the number of rows.
-        objective, constraints: The dual, which is maximised, as text.
-        notes: What its symbols stand for.
-        closed_form: Whether the dual is written out, and not left as a conjugate.
-        route, reason: The solver that `solve` would choose, and why.
+        objective: The dual's, which is maximised, as text.
+        constraints: The dual's, as text.
+        notes: What each symbol stands for.
+        closed_form: Whether every term is written out, and none is left as a conjugate.
+        route: The solver that `solve` would choose.
+        reason: Why it would.
+        sections: The dual, or each step of its derivation.
+        checked: Whether the dual was solved, and had the certified optimum.
+        check: The same in a sentence.
     """
 
     problem: str
@@ -49,203 +77,145 @@ class Explanation:
     closed_form: bool
     route: str
     reason: str
+    sections: tuple[Section, ...] = ()
+    checked: bool = False
+    check: str = ""
+    _program: Callable[[], cp.Problem] | None = field(default=None, compare=False)
+
+    @property
+    def program(self) -> cp.Problem:
+        """The dual that is shown, as a CVXPY problem on the data."""
+        if self._program is None:
+            raise InputError(
+                "a pickled explanation has no data: call explain again for its program"
+            )
+        return self._program()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_program": None}
 
     @property
     def latex(self) -> str:
-        """The dual, for a display."""
-        lines = [rf"\max\ \ &{self.objective}"]
-        lines += [
-            (r"\text{s.t.}\ \ &" if n == 0 else "&") + rule
-            for n, rule in enumerate(self.constraints)
-        ]
-        return (
-            r"\begin{aligned}"
-            + r"\\".join(lines).translate(str.maketrans(_LATEX))
-            + r"\end{aligned}"
-        )
+        """The mathematics, for a display. It needs the package amsmath."""
+        if len(self.sections) == 1:
+            return self.sections[0].latex
+        rows = [rf"&\text{{{each.title}}}\\ &\quad{each.latex}" for each in self.sections]
+        return r"\begin{aligned}" + r"\\[6pt] ".join(rows) + r"\end{aligned}"
 
-    def __repr__(self) -> str:
-        rules = [
-            f"{'subject to' if n == 0 else '':<12}{rule}" for n, rule in enumerate(self.constraints)
-        ]
-        dual = [f"maximise    {self.objective}", *rules]
-        return "\n".join(
-            [f"The dual of {self.problem}:", *(f"  {line}" for line in dual), *self._prose]
+    @property
+    def _shown(self) -> tuple[Section, ...]:
+        return self.sections or (
+            Section("", (f"maximise {self.objective}", *self.constraints), ""),
         )
 
     @property
-    def _prose(self) -> list[str]:
-        return [*self.notes, f'Route: "{self.route}", because {self.reason}.']
+    def _ending(self) -> list[str]:
+        return [*filter(None, [self.check]), f'Solver: "{self.route}", because {self.reason}.']
 
-    def _repr_html_(self) -> str:
-        first, *rest = (
-            untypeset(f"<p>{escape(line)}</p>")
-            for line in (f"The dual of {self.problem}:", *self._prose)
+    def __repr__(self) -> str:
+        blocks = [[f"The dual of {self.problem}"]]
+        for each in self._shown:
+            title = [each.title] * (len(self.sections) > 1)
+            lines = [f"  {line}" for line in each.lines]
+            blocks.append([*title, *lines, *filter(None, [each.remark])])
+        return "\n\n".join("\n".join(lines) for lines in [*blocks, list(self.notes), self._ending])
+
+    def _repr_html_(self) -> str | None:
+        def prose(*lines: str) -> str:
+            return untypeset(f"<p>{'<br>'.join(map(escape, lines))}</p>")
+
+        parts = [prose(f"The dual of {self.problem}")]
+        for each in self.sections:
+            parts += [f"<p><b>{each.title}</b></p>"] * (len(self.sections) > 1)
+            parts += [f"<p>$${escape(each.latex)}$$</p>", prose(each.remark) * bool(each.remark)]
+        return (
+            "".join([*parts, prose(*self.notes), prose(*self._ending)]) if self.sections else None
         )
-        return f"{first}<p>$${escape(self.latex)}$$</p>{''.join(rest)}"
 
 
-def _sum(terms: list[tuple[float, str]]) -> str:
-    """Such as "2·yᵢ − 0.1"."""
-    text = ""
-    for factor, name in terms:
-        number = f"{abs(factor):.6g}"
-        text += (" − " if factor < 0 else " + ") + (
-            name if number == "1" and name else f"{number}·{name}" if name else number
+def _sections(derivation: Derivation, *, steps: bool) -> list[Section]:
+    from dualgap.symbolic.layout import as_latex, as_text
+
+    def section(title: str, *parts: str, remark: str = "") -> Section:
+        text, latex = (
+            [line for part in parts for line in getattr(pages, part)()]
+            for pages in (derivation.text, derivation.latex)
         )
-    return text.removeprefix(" + ").replace(" − ", "−", text.startswith(" − ")) or "0"
+        return Section(title, tuple(as_text(text)), as_latex(latex), remark)
 
-
-class _Symbols:
-    """Writes a number for each row in terms of y, s and the given columns, where that is exact."""
-
-    def __init__(self, instance: Instance) -> None:
-        y, s, self.notes = instance.y, instance.s, list[str]()
-        self._known = {"": np.ones(len(s))} | ({"yᵢ": y} if y.ndim == 1 else {})
-        for name, values in instance.given.items():
-            if values.ndim == 1 and values.dtype.kind in "biuf" and len(self._known) < 5:
-                self._known[symbol := "zuv"[len(self.notes)] + "ᵢ"] = values.astype(float)
-                self.notes += [f"{symbol} is the given column {name}."]
-        if np.ptp(s):
-            self._known |= {f"sᵢ{name}": s * values for name, values in self._known.items()} | {
-                "(1/sᵢ)": 1 / s
-            }
-        self._spare, self._named = iter("acdehmpqr" * 9), dict[str, Floats]()
-
-    def __call__(self, values: Floats) -> str:
-        if len(values) == len(self._known[""]) or not np.ptp(values):
-            known = self._known if np.ptp(values) else {"": np.ones(len(values))}
-            for names in (
-                each for count in (1, 2) for each in combinations(reversed(known), count)
-            ):
-                columns = np.column_stack([known[name] for name in names])
-                factors = np.linalg.lstsq(columns, values)[0]
-                if largest(columns @ factors - values) <= 1e-9 * largest(values):
-                    return _sum([pair for pair in zip(factors, names, strict=True) if pair[0]])
-        for name, seen in self._named.items():
-            if seen.shape == values.shape and (
-                np.allclose(seen, values) or np.allclose(seen, -values)
-            ):
-                return name if np.allclose(seen, values) else f"−{name}"
-        self._named[name := f"{next(self._spare)}ᵢ"] = values
-        signs = np.allclose(np.abs(values), 1)
-        self.notes.append(
-            f"{name} is ±1."
-            if signs
-            else f"{name} runs from {values.min():.4g} to {values.max():.4g}."
-        )
-        return name
-
-    def times(self, values: Floats, variable: str) -> str:
-        """A signed term."""
-        factor = self(values)
-        if " " in factor:
-            return f" + Σ ({factor})·{variable}"
-        sign, factor = " − " if factor[0] == "−" else " + ", factor.removeprefix("−")
-        return "" if factor == "0" else f"{sign}Σ {'' if factor == '1' else factor + '·'}{variable}"
-
-    def box(self, lower: Floats, upper: Floats, variable: str) -> Iterator[str]:
-        ends = [self(each) if np.isfinite(each).all() else None for each in (lower, upper)]
-        if any(ends):
-            yield (
-                f"{variable} ≥ {ends[0]}"
-                if ends[1] is None
-                else " ≤ ".join(filter(None, (ends[0], variable, ends[1])))
-            )
-
-
-def _families(instance: Instance) -> list[Indices] | None:
-    """The variables in runs that have one for each row, and then each other by itself; if there are few."""
-    reduction, count = instance.written_risk.reduction, instance.size
-    own = np.flatnonzero(reduction.on_rows)
-    runs = own.reshape(-1, count) if len(own) % count == 0 else None
-    others = np.flatnonzero(~reduction.on_rows)
-    if (
-        runs is None
-        or not len(runs)
-        or instance.written_risk.size != count
-        or max(len(runs), len(others)) > _MOST_FAMILIES
-    ):
-        return None
-    regular = (reduction.row[runs] == np.arange(count)).all() and not reduction.qp.base.any()
-    return [*runs, *others[:, None]] if regular else None
-
-
-def _closed_form(instance: Instance) -> tuple[str, list[str], list[str]]:
-    risk, symbols, families = instance.written_risk, _Symbols(instance), _families(instance)
-    qp, unit = risk.reduction.qp, risk.curvature[0]
-    if families is None:
-        squares = " − ½ Σ dᵢαᵢ²" * bool(qp.ridge.any()) + " − ½‖Bα + o‖²" * bool(qp.B.nnz)
-        rules = ["β = Mα" + " + m" * bool(qp.base.any()), "l ≤ α ≤ u"]
-        rules += ["Eα = e"] * bool(len(qp.e)) + ["g ≤ Gα ≤ h"] * bool(len(qp.limits.low))
-        note = (
-            f"α has {len(qp.linear):,} entries, of which the median moves {np.median(np.diff(qp.M.indptr)):g} of β; "
-            f"there are {len(qp.e):,} equalities and {len(qp.limits.low):,} sums with limits."
-        )
-        return f"cᵀα − ½βᵀKβ{squares}", rules, [note]
-    objective, parts, boxes, sums = "", "", list[str](), [""] * len(qp.e)
-    turn = np.where(qp.E @ (1.0 * risk.reduction.on_rows) < 0, -1.0, 1.0)
-    runs = sum(len(each) > 1 for each in families)
-    for number, own in enumerate(families):
-        M, E = qp.M[:, own], turn[:, None] * qp.E[:, own].toarray()
-        # Each variable is turned to be non-negative if its box allows, as in the textbooks.
-        signs = np.where(qp.upper[own] <= 0, -1.0, 1.0)
-        ends = np.sort([signs * qp.lower[own], signs * qp.upper[own]], axis=0) * unit + 0.0
-        if number < runs:
-            name = "α" + "′" * number + "ᵢ"
-            parts += symbols.times(signs / unit, name).replace("Σ ", "", 1)
-            objective += symbols.times(-signs * qp.linear[own], name) + symbols.times(
-                -qp.ridge[own] / 2 / unit, f"{name}²"
-            )
-            sums = [
-                text + symbols.times(signs * line, name) for text, line in zip(sums, E, strict=True)
-            ]
-        else:
-            name, line = f"μ{chr(0x2081 + number - runs)}", M.toarray().ravel()
-            parts += symbols.times(signs * line / unit, name).replace("Σ ", "", 1)
-            objective += symbols.times(-signs * qp.linear[own], name).replace("Σ ", "")
-            objective += symbols.times(-qp.ridge[own] / 2 / unit, f"{name}²").replace("Σ ", "")
-            noise = np.abs(E) <= 1e-12 * np.abs(line).sum()
-            sums = [
-                text + symbols.times(signs * each, name).replace("Σ ", "")
-                for text, each in zip(sums, E * ~noise, strict=True)
-            ]
-        boxes += symbols.box(*ends, name)  # type: ignore[call-arg]
-
-    def tidy(text: str) -> str:
-        return text.removeprefix(" + ").replace(" − ", "−", text.startswith(" − ")) or "0"
-
-    z = risk.reduction.multipliers(np.zeros(len(qp.linear)))
-    left, bends = (risk.A.T @ z + risk.q)[1:], risk.curvature[1:]
-    constant = (
-        risk.offset - dot(risk.b, z) - dot(left[bends > 0], left[bends > 0] / bends[bends > 0]) / 2
+    dual = section("The dual", "dual")  # first, so that it has the first choice of letters
+    if not steps:
+        return [dual]
+    has_losses = "Each loss is written as a maximum over its own multipliers." * bool(
+        derivation.dual.conjugates
     )
-    objective += " − ½βᵀKβ" if unit == 1 else f" − {unit / 2:.6g}·βᵀKβ"
-    objective += " − ½‖Bα + o‖²" * bool(qp.B.nnz)
-    if abs(constant) > 1e-9 * dot(np.abs(risk.b), np.abs(z)):
-        objective += f" {'+' if constant > 0 else '−'} {abs(constant):.6g}"
-    rules = [f"βᵢ = {tidy(parts)}", *boxes]
-    rules += [
-        f"{tidy(text)} = {_sum([(total * unit, '')] * bool(total))}"
-        for text, total in zip(sums, turn * qp.e, strict=True)
+    found = [
+        section("The primal", "primal", "definitions"),
+        section("The Lagrangian", "lagrangian", remark=has_losses),
+        section(
+            "Stationarity",
+            "stationarity",
+            remark="L has a least value over the primal's variables only if these hold.",
+        ),
+        section(
+            "Multipliers that are removed",
+            "removed",
+            remark="Each is fixed by an equality above, or is best at its least allowed value.",
+        ),
+        dual,
+        section("The model", "models"),
+        section("Complementary slackness", "slackness", remark=derivation.support),
     ]
-    if qp.B.nnz:
-        symbols.notes.append("B adds up the multipliers of the pieces that are squared together.")
-    if len(qp.limits.low):
-        rules.append("g ≤ Gα ≤ h")
-        symbols.notes.append("G adds up the multipliers of the pieces of one maximum.")
-    return tidy(objective), rules, symbols.notes
+    return [each for each in found if each.lines]
 
 
-def _functionals(instance: Instance) -> list[str]:
-    """What β and K cover beyond the training rows."""
-    if (extension := instance.extension) is None:
-        return []
-    kinds = "values of f", "first derivatives of f", "second derivatives of f"
-    parts = [f"{len(block):,} {kinds[block.order]}" for block in extension.blocks]
-    if extension.has_coordinates:
-        parts[-1] = f"the {len(extension.blocks[-1]):,} entries of w"
-    return [f"β and K cover the training rows, and then {' and '.join(parts)}."]
+class _Check(NamedTuple):
+    passed: bool
+    sentence: str
+
+
+def _check(instance: Instance, program: Callable[[], cp.Problem]) -> _Check:
+    """Raises `SolverError` if the dual is proved to have another optimum than the primal."""
+    if sum(g.size for g in instance.reading.g) > _MOST_CHECKED:
+        return _Check(False, f"Not checked: the models have over {_MOST_CHECKED} values.")
+    if not instance.convex:
+        return _Check(False, "Not checked: the kernel is indefinite, so this need not be a dual.")
+    try:
+        proof = run(
+            instance, choose(None, instance), Goal(gap=1e-7, max_time=_PATIENCE)
+        ).certificate
+        low, high = proof.dual - proof.rounding, proof.primal + proof.rounding
+        room = _AGREEMENT * max(abs(low), abs(high))
+        if not high - low <= room:
+            return _Check(False, "Not checked: the primal has no certified optimum here.")
+        for least, most in _optima(program()):
+            if most < low - room or least > high + room:
+                raise _Differs
+            if low - room <= least and most <= high + room:
+                return _Check(
+                    True, f"Checked: on these data it has the certified optimum, {high:.6g}."
+                )
+    except _Differs:
+        raise SolverError(
+            f"the dual that was written out for {instance.formulation} does not have the certified "
+            'optimum, so it is not shown; program(..., side="dual") states one over cones'
+        ) from None
+    except (InfeasibleError, InputError, SolverError) as error:
+        return _Check(False, f"Not checked: {error}.")
+    return _Check(False, "Not checked: Clarabel could not solve it accurately on these data.")
+
+
+class _Differs(Exception):
+    pass
+
+
+def _optima(problem: cp.Problem) -> Iterator[tuple[float, float]]:
+    """Proved bounds on a maximum, from each of Clarabel's attempts."""
+    negated = Canonical(cp.Problem(cp.Minimize(-problem.objective.expr), problem.constraints), [])
+    for result in attempts(negated.program, False, lambda: _PATIENCE):
+        if result.status == "solved":
+            low, high = enclosure(negated.program, result.v, result.z)
+            yield -high, -low
 
 
 def _reason(instance: Instance, route: str) -> str:
@@ -253,16 +223,19 @@ def _reason(instance: Instance, route: str) -> str:
         return "the penalty is ‖β‖₁, which needs the columns of K themselves"
     if instance.box_qp is not None:
         return "its box QP is written by hand"
+    if route == "newton":
+        assert instance.layered is not None
+        if any(kinked(instance.layered.layers)):
+            return "its kinks can be smoothed, and on these rows that is sooner than SMO"
+        return "the loss is smooth, and there is no constraint"
     risk, cones = instance.written_risk, instance.written_risk.cones
-    if route == "smo":
+    if route in ("smo", "linear"):
         count = len(risk.reduction.qp.e)
         equalities = f"{count} {'equality' if count == 1 else 'equalities'}"
         return f"the risk is piecewise linear or quadratic, so its dual is a QP over a box, with {equalities}"
     if route == "interior":
         rank = sum(each.rank for each in thin_factors(instance.risk) or ())
         return f"the kernel has rank {rank} on these rows, so each step is a small dense system"
-    if route == "newton":
-        return "the risk is smooth, and has no constraint and no slack variables"
     found = {
         "‖w‖ occurs other than as its square in the objective": not risk.is_ridge,
         "the risk needs curved cones": len(risk.b) > cones.zero + cones.nonneg,
@@ -276,12 +249,18 @@ def _reason(instance: Instance, route: str) -> str:
 
 @documented
 def explain(
-    formulation: Formulation, X: Rows, y: ArrayLike | None = None, *, kernel: KernelLike = None,
-    sample_weight: ArrayLike | None = None, given: Given = None,
-) -> Explanation:  # fmt: skip
-    """The dual that is derived from a formulation's primal, and how `solve` would go about it.
+    formulation: Formulation,
+    X: Rows,
+    y: ArrayLike | None = None,
+    *,
+    kernel: KernelLike = None,
+    sample_weight: ArrayLike | None = None,
+    given: Given = None,
+    steps: bool = False,
+) -> Explanation:
+    """The dual of a formulation's primal in symbols, and how `solve` would go about it.
 
-    Nothing is solved. The numbers in it are those of these parameters and data.
+    If the models have at most 600 values, the dual is first solved and held against the certificate.
 
     Args:
         formulation: The problem whose dual is derived.
@@ -290,34 +269,51 @@ def explain(
         kernel: The kernel, as for `solve`.
         sample_weight: Each row's weight.
         given: The side data that the primal takes, by name.
+        steps: Whether to show the primal, the Lagrangian, stationarity, the model and
+            complementary slackness too.
 
     Returns:
         An explanation that prints as text, and is typeset in a notebook. It has the dual's
-            `objective`, `constraints` and `latex`, and the `route` with its `reason`.
+            `objective`, `constraints` and `latex`; the `program`, which is that dual in CVXPY;
+            whether it was `checked`; and the `route` with its `reason`.
+
+    Examples:
+        >>> from dualgap import explain
+        >>> from dualgap.formulations import Quantile
+        >>> shown = explain(Quantile(C=2.0, tau=0.9), [[0], [1], [2]], [0.0, 3.0, 1.0])
+        >>> shown.objective
+        'Σᵢ yᵢβᵢ − ½ βᵀKβ'
+        >>> shown.constraints
+        ('Csᵢ(τ − 1) ≤ βᵢ ≤ Cτsᵢ', 'Σᵢ βᵢ = 0')
     """
+    from dualgap.symbolic.layout import Derivation  # SymPy is slow to import
+
     instance = pose(formulation, X, y, kernel, sample_weight, given=given)
-    risk, route = instance.written_risk, choose(None, instance).name
-    if risk.polyhedral and risk.reduction.qp.size:
-        objective, rules, notes = _closed_form(instance)
-    else:
-        balance = ["Σ βᵢ = 0"] * (risk.reading.models[0].b is not None and route == "newton")
-        objective = "−R*(−β)" + " − ½βᵀKβ" * risk.is_ridge
-        rules = balance if risk.is_ridge else ["‖Kβ‖∞ ≤ t" if not risk.quadratic else "βᵀKβ ≤ t²"]
-        objective = objective if risk.is_ridge else "−R*(−β, −t)"
-        notes = [
-            "R is the primal's objective without its penalty, as a function of Fw; R* is its convex conjugate."
-            if risk.is_ridge
-            else "R is the primal's objective as a function of the outputs and the norm; R* is its convex conjugate.",
-            'program(..., side="dual") states it over cones.',
-        ]
-    notes = [*notes, *_functionals(instance)]
-    problem = f"{instance.formulation} with {instance.data.kernel} on {instance.size:,} rows"
+    derivation = Derivation(instance)
+
+    @cache
+    def program() -> cp.Problem:
+        what = f"a CVXPY problem on {instance.size:,} rows"
+        require_memory(Cvxpy().bytes_needed(instance), what, "the text needs no such statement")
+        return derivation.program()
+
+    check, route = _check(instance, program), choose(None, instance).name
+    sections = _sections(derivation, steps=steps)
+    objective, *rules = (line.formula for line in derivation.text.dual() if line.lead != "where")
+    # Its parameters are symbols here, so their values are left out.
+    name = str(formulation).partition("(")[0] + ".subject_to(…)" * isinstance(
+        formulation, Constrained
+    )
     return Explanation(
-        problem,
-        objective,
-        tuple(rules),
-        tuple(notes),
-        risk.polyhedral,
-        route,
-        _reason(instance, route),
+        problem=f"{name} with {instance.data.kernel} on {instance.size:,} rows",
+        objective=objective,
+        constraints=tuple(rules),
+        notes=tuple(derivation.legend()),
+        closed_form=derivation.is_closed,
+        route=route,
+        reason=_reason(instance, route),
+        sections=tuple(sections),
+        checked=check.passed,
+        check=check.sentence,
+        _program=program,
     )

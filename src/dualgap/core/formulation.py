@@ -36,7 +36,7 @@ class Formulation(Parametrised, ABC):
     #: Whether the penalty is ½‖w‖² and not ‖β‖₁.
     quadratic: ClassVar[bool]
     #: The primal and dual for notebooks to typeset. A subclass does not inherit it.
-    latex: ClassVar[str] = ""
+    latex: ClassVar[Any] = ""
     #: Why an optimum of zero arises, if that needs explaining.
     zero_optimum: ClassVar[str] = ""
     #: Whether the loss grows on both sides of y. If not, it grows as y f, or f, falls.
@@ -121,15 +121,21 @@ class Formulation(Parametrised, ABC):
             raise InputError(f"the rule must be a function, such as lambda f: f >= 0; got {rule!r}")
         return Constrained(self, rule)
 
+    def _without_loops(self) -> Formulation:
+        """The same problem with an index in the place of any Python loop, for `explain` to write out."""
+        return self
+
     def _not_parameters(self) -> set[str]:
         return {*vars(Formulation), "quadratic"}
 
     def _repr_latex_(self) -> str | None:
-        if "latex" not in vars(type(self)) or not self._by_hand:
+        if "latex" not in vars(type(self)) or not self.latex:
             return None
-        symbols = {"C": "C", "nu": r"\nu", "epsilon": r"\varepsilon"}
+        symbols = {"C": "C", "nu": r"\nu", "epsilon": r"\varepsilon", "tau": r"\tau"}
+        symbols |= {"delta": r"\delta", "gamma": r"\gamma", "limit": r"\mathrm{limit}"}
+        symbols |= {"radius": r"\mathrm{radius}"}
         setting = r",\ \ ".join(
-            f"{symbols[name]}={value:g}".replace("=inf", r"=\infty")
+            f"{symbols[name]}={_in_latex(value)}"
             for name, value in vars(self).items()
             if name in symbols and isinstance(value, int | float)
         )
@@ -139,6 +145,11 @@ class Formulation(Parametrised, ABC):
     def _by_hand(self) -> bool:
         """False where a parameter gives a primal that the class's other methods do not cover."""
         return True
+
+
+def _in_latex(number: float) -> str:
+    digits, _, exponent = f"{number:g}".replace("inf", r"\infty").partition("e")
+    return rf"{digits}\times10^{{{int(exponent)}}}" if exponent else digits
 
 
 @documented

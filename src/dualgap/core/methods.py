@@ -8,7 +8,7 @@ from dualgap.core.formulation import Formulation, LinearFormulation, QuadraticFo
 FORMS = ("dual", "box_qp", "linear_system", "tube_lp")
 VALUES = ("primal_value", "dual_value", "repair")
 # Replacing one of these cannot change the primal, a certificate or a solver's running bounds.
-_HARMLESS = {"dual", "check_data", "latex", "zero_optimum"}
+_HARMLESS = {"dual", "check_data", "zero_optimum"}
 _SETTINGS = ("task", "quadratic", "two_sided")
 _BASES = (Formulation, QuadraticFormulation, LinearFormulation)
 
@@ -20,7 +20,9 @@ Classic = TypeVar("Classic", bound=type[Formulation])
 
 def vouched(kind: Classic) -> Classic:
     """Marks a formulation whose hand-written methods dualgap's tests hold against its primal."""
-    members = {name: getattr(kind, name) for name in dir(kind) if name[0] != "_"}
+    members = {
+        name: getattr(kind, name) for name in dir(kind) if name[0] != "_" and name != "latex"
+    }
     _VOUCHED[kind] = {
         name: member
         for name, member in members.items()

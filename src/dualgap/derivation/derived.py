@@ -58,6 +58,8 @@ class Derived(Risk):
 
         A constraint's multiplier adds to β too, and is left out.
         """
+        if not self.cones.nonneg:
+            return self.main(np.zeros(self.size, bool))
         reduction, qp, beta = self.reduction, self.reduction.qp, dual.beta
         of_loss = reduction.on_rows & (np.isfinite(qp.upper - qp.lower) | (qp.ridge > 0))
         if dual.z is not None:
