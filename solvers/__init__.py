@@ -6,6 +6,7 @@ from dualgap.core.task import Answer, Step, Task
 from dualgap.solvers.base import Solver
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
+from dualgap.solvers.derived.blocks import Blocks
 from dualgap.solvers.derived.interior.solver import Interior
 from dualgap.solvers.derived.newton.solver import Newton
 from dualgap.solvers.derived.subspace import Subspace
@@ -21,6 +22,7 @@ __all__ = [
     "CG",
     "SMO",
     "Answer",
+    "Blocks",
     "Chunking",
     "Coordinate",
     "Cvxpy",

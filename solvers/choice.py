@@ -13,6 +13,7 @@ from dualgap.solvers.base import Solver
 from dualgap.solvers.chunking import Chunking
 from dualgap.solvers.conjugate import CG
 from dualgap.solvers.default import fastest
+from dualgap.solvers.derived.blocks import Blocks
 from dualgap.solvers.derived.interior.solver import Interior
 from dualgap.solvers.derived.newton.solver import Newton
 from dualgap.solvers.derived.subspace import Subspace
@@ -41,6 +42,7 @@ _OWN = {
         Newton(),
         Subspace(),
         Interior(),
+        Blocks(),
     )
 }
 

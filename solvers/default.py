@@ -11,10 +11,12 @@ from dualgap.partitions import PartitionedRows
 from dualgap.proof.atoms import Identity
 from dualgap.proof.layered import LayeredRisk
 from dualgap.solvers.base import Iterative, Solver
+from dualgap.solvers.derived.blocks import Blocks
 from dualgap.solvers.derived.explicit import is_tiny, last_resort
 from dualgap.solvers.derived.interior.solver import Interior
 from dualgap.solvers.derived.newton.smoothing import kinked
 from dualgap.solvers.derived.newton.solver import Newton, stored_features, thin_features
+from dualgap.solvers.derived.newton.thresholding import penalties
 from dualgap.solvers.derived.newton.weights import NARROW
 from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.general import Cvxpy
@@ -43,6 +45,8 @@ def fastest(instance: Instance) -> Solver:
         return Cvxpy() if instance.quadratic else Cvxpy("clarabel", "primal")
     if _suits_newton(instance):
         return Newton(then=_InCones())
+    if instance.size > _FEW_ROWS and instance.gram.parts is None and not Blocks().refusal(instance):
+        return Blocks(then=_InCones())
     return in_cones(instance)
 
 
@@ -58,10 +62,13 @@ def _suits_newton(instance: Instance) -> bool:
         return False
     if not any(kinked(risk.layers)):
         return True
+    features = stored_features(risk)
+    if features is not None and features.width * len(risk.functions) > NARROW:
+        return bool(penalties(risk))
     if instance.size <= _FEW_ROWS:
         return False
-    if (features := stored_features(risk)) is not None:  # with no ridge it is nearly an LP
-        return risk.is_ridge and features.width * len(risk.functions) <= NARROW
+    if features is not None:  # a piecewise linear loss with no ridge is an LP
+        return risk.is_ridge or bool(penalties(risk))
     has_sums = any(isinstance(layer.atom, Identity) for layer in risk.layers.layers)
     has_many_equalities = len(risk.outline.origin) > 2 * len(risk.functions)
     is_hard_for_smo = risk.reading.goes_beyond_rows or has_sums or has_many_equalities

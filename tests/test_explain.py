@@ -198,6 +198,25 @@ def test_parameters_are_symbols_and_constants_have_a_legend():
     assert_defines_its_symbols(explanation)
 
 
+def test_a_second_kernel_has_its_own_symbols_and_a_count_its_name():
+    @dataclass(frozen=True)
+    class Two(F.QuadraticFormulation):
+        k: int = 5
+        task = "classification"
+
+        def primal(self, features, y, s):
+            w, f, model = F.linear_model(features)
+            v, g, other = F.linear_model(features, "v", kernel=RBF(3.0), intercept=False)
+            loss = cp.mean(cp.pos(1 - (f + g)[y > 0])) + cp.sum(cp.pos(1 + f + g)[y < 0]) / self.k
+            value = cp.sum_squares(w) + cp.sum_squares(v) + loss
+            return cp.Problem(cp.Minimize(value), [model, other, f[: self.k] <= 9])
+
+    explanation = explain(Two(), X, y, kernel=RBF(0.5), steps=True)
+    assert explanation.checked
+    for part in ("φ_v(xᵢ)", "k_v(xᵢ, x)", "1/n₁", "/k", "the set of the rows with y = 1"):
+        assert part in str(explanation)
+
+
 def test_a_wrong_rule_is_caught_before_anything_is_shown(monkeypatch):
     def without_its_square(own):
         own.at_most(conjugates.Norm(own.on_argument(), 1), 2 * own.term.setting * own.price)
@@ -214,7 +233,7 @@ def test_only_an_atom_outside_the_table_is_left_as_a_conjugate():
     formulation = F.Quantile().subject_to(lambda f: cp.sum_largest(f, 3) <= 1)
     explanation = explain(formulation, X, z)
     assert (explanation.closed_form, explanation.checked) == (False, True)
-    assert "sum_largest*(" in explanation.objective
+    assert "sum_largest(·, 3))*(" in explanation.objective
     assert "0 ≤ αᵢ ≤ Csᵢ" in explanation.constraints
 
 

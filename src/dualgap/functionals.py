@@ -92,7 +92,11 @@ class Extension:
 
     @cached_property
     def _column_sizes(self) -> Floats:
-        squares = np.ravel((self.rows * self.rows).mean(axis=0))
+        rows = self.rows
+        if sparse.issparse(rows):
+            squares = np.bincount(rows.indices, rows.data**2, rows.shape[1]) / rows.shape[0]
+        else:
+            squares = np.einsum("ij,ij->j", rows, rows) / rows.shape[0]
         return _nearest_power_of_two(np.sqrt(squares))
 
     def _scales(self, block: Functionals) -> Floats:
@@ -116,7 +120,11 @@ class Extension:
     def linear_rows(self) -> Rows:
         """For the linear kernel: every ψ, scaled, as a row."""
         rows = self._joined([self.rows, *(each.as_linear_rows() for each in self.blocks)])
-        return self.kernel.rows(rows * self.scales[:, None])
+        if sparse.issparse(rows):
+            rows.data = rows.data * np.repeat(self.scales, np.diff(rows.indptr))
+        else:
+            rows[self.rows.shape[0] :] *= self.scales[self.rows.shape[0] :, None]
+        return self.kernel.rows(rows)
 
     @property
     def points(self) -> Rows:

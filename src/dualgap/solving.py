@@ -300,7 +300,7 @@ def run_together(
     if reason := solver.refusal(first):
         raise InputError(f'solver "{solver.name}" cannot solve {first.formulation}: {reason}')
     what = f'solver "{solver.name}" on {first.size:,} rows'
-    defaults = "smo", "linear", "cg", "newton", "subspace", "interior"
+    defaults = "smo", "linear", "cg", "newton", "subspace", "interior", "blocks"
     leaner = first.quadratic and solver.name not in defaults
     advice = "the default solver never stores the Gram matrix" if leaner and first.convex else ""
     require_memory(solver.bytes_needed(first), what, advice)

@@ -26,12 +26,12 @@ class Nothing(Iterative):
 
 ALONE = Newton(then=Nothing())
 REFUSED = {
-    "nu margin": "slack variables",
-    "nu tube": "slack variables",
-    "two slacks": "slack variables",
+    "nu margin": "further variables",
+    "nu tube": "further variables",
+    "two slacks": "further variables",
     "hinge, three moments": "equality",
-    "robust hinge": "slack variables",
-    "hinge in a ball": "slack variables",
+    "robust hinge": "further variables",
+    "hinge in a ball": "further variables",
 }
 
 

@@ -33,7 +33,7 @@ class Coefficients(Space):
     """p has the coefficients, and g = Kp. A slope in g is one in p, in the kernel's inner product."""
 
     sampled_rows, most_directions = np.inf, 25
-    memory, blas_threads = most_directions, None
+    memory = most_directions
 
     def __init__(self, risk: LayeredRisk, memory_mb: float) -> None:
         self._risk, self._memory_mb, self.ridge = risk, memory_mb, risk.by_model(risk.curvature)
@@ -44,7 +44,8 @@ class Coefficients(Space):
         """Each model's K ≈ FFᵀ + diag(rest)."""
         random, found = np.random.default_rng(0), []
         for gram in self._risk.grams:
-            rank = worthwhile_rank(gram, self._memory_mb / 2)
+            # On few rows a pass is so cheap that a better preconditioner would not repay making it.
+            rank = min(worthwhile_rank(gram, self._memory_mb / 2), 20 + gram.size // 10)
             found.append(randomly_pivoted_cholesky(gram, rank, np.ones(gram.size), 0.0, random))
         return found
 
@@ -173,6 +174,9 @@ class Coefficients(Space):
             ):
                 break
         return system.solution + np.zeros(len(sides))
+
+    def trusted(self, *, is_stiff: bool) -> float:
+        return 0.05 if is_stiff else 1e-3
 
     def coefs(self, p: Floats, beta: Floats) -> Iterator[Floats]:
         if p[beta == 0].any():

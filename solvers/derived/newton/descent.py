@@ -8,10 +8,10 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, dot
 from dualgap.proof.layered import LayeredRisk
-from dualgap.proof.layers import Plane
+from dualgap.proof.layers import Layers, Plane
 from dualgap.proof.slopes import OF_INEQUALITY
 from dualgap.solvers.derived.newton.smoothing import first_bands, size_of_f
-from dualgap.solvers.derived.newton.space import Direction, Root, Space
+from dualgap.solvers.derived.newton.space import Direction, Preconditioner, Root, Space
 from dualgap.solvers.derived.newton.tangent import Tangent
 from dualgap.solvers.krylov import ConjugateGradients
 
@@ -20,6 +20,8 @@ _LITTLE_GAIN = 1e-2
 # A smoothed problem counts as solved once a step gains under this share of the slopes' travel.
 _SOLVED = 0.05
 _FIRST_WIDTH = 2.0
+# As a share of the length of g.
+_LITTLE_MOVE = 0.2
 # A band narrows after a smoothed problem that took few steps, but not beyond this factor in all.
 _SHARPENING, _FEW_STEPS, _SHARPEST = 4.0, 8, 1e8
 
@@ -48,25 +50,32 @@ class Descent:
         self.x = np.linalg.solve(
             outline.mixing, (outline.origin if x is None else x) - outline.origin
         )
-        self.bands, stiffness = first_bands(
-            risk, _FIRST_WIDTH * size_of_f(risk, self._at_origin), touch
-        )
-        # Between kinks ξ has no curvature, so it is given that of a few rows.
-        self._one_row = stiffness * outline.sizes_of_x**2
-        self._damping_rows = 1.0
+        self._layers = self._smoothed(touch)
         self.is_stiff, self.gain = any(self.bands), math.inf
         self._sharpness, self._steps_in_band = np.ones(len(self.bands)), 0
-        self.move_to(self.p, self.g)
+        self._damping_rows = 1.0
+        self._kept: Preconditioner | None = None
+        self.move_to(self.g)
 
-    def move_to(self, p: Floats, g: Floats) -> None:
-        self.p, self.g = p, g
-        self._arrive(
-            Tangent(self._risk.layers, self.bands, self._at_origin + self._change(g, self.x))
-        )
+    def _smoothed(self, touch: Floats | None) -> Layers:
+        """Sets the `bands`, and returns the layers that they are for."""
+        width = _FIRST_WIDTH * size_of_f(self._risk, self._at_origin)
+        self.bands, stiffness = first_bands(self._risk, width, touch)
+        # Between kinks ξ has no curvature, so it is given that of a few rows.
+        self._one_row = stiffness * self._outline.sizes_of_x**2
+        return self._risk.layers
+
+    def move_to(self, g: Floats) -> None:
+        """Take these for the outputs of the present point."""
+        self.g = g
+        self._arrive(Tangent(self._layers, self.bands, self._at_origin + self._change(g, self.x)))
 
     def _change(self, g: Floats, x: Floats) -> Floats:
         """That in the arguments."""
-        return self._outline.on_g @ g + np.einsum("ij,j->i", self._outline.columns, x)
+        change = self._outline.on_g @ g
+        for column, step in zip(self._outline.columns.T, x, strict=True):
+            change += step * column
+        return change
 
     def _arrive(self, here: Tangent) -> None:
         self.here, self.beta = here, -(self._outline.on_g.T @ here.by_base + self._costs)
@@ -147,47 +156,56 @@ class Descent:
         root = self.here.root(most)
         return Root(root @ self._outline.on_g, root @ self._outline.columns, self._damping)
 
-    def _direction(self) -> Direction:
-        """By conjugate gradients. A vector there has p, g and ξ, and is paired by one of the first two."""
-        space, outline, size = self.space, self._outline, len(self.p)
-        solve = space.preconditioner(self._root(space.sampled_rows), is_stiff=self.is_stiff)
-        system = ConjugateGradients(
-            -np.append(self.gradient, self.slopes_in_x), space.memory, slice(size + len(self.x))
-        )
+    def _keep(self, solve: Preconditioner, move: Floats) -> None:
+        """A smooth risk's curvature changes little once f does, so its preconditioner serves again."""
+        if not self.is_stiff and dot(move, move) <= _LITTLE_MOVE**2 * dot(self.g, self.g):
+            self._kept = solve
 
-        def joined(direction: Direction) -> Floats:
-            paired = space.paired(direction.p, direction.g)
-            carried = direction.g if paired is direction.p else direction.p
-            return np.concatenate([paired, direction.x, carried])
+    def _direction(self) -> Direction:
+        """By conjugate gradients. A vector there has the part of a direction that is paired with
+        slopes, then ξ, and then the part that is only carried along.
+        """
+        space, outline, size = self.space, self._outline, len(self.p)
+        solve = self._kept or space.preconditioner(
+            self._root(space.sampled_rows), is_stiff=self.is_stiff
+        )
+        self._kept = None
+        sides = -np.append(self.gradient, self.slopes_in_x)
+        system = ConjugateGradients(sides, space.memory, paired=slice(len(sides)))
+        is_p_paired = space.paired(self.p, self.g) is self.p
+
+        def joined(p: Floats, g: Floats, x: Floats) -> Floats:
+            return np.concatenate([p, x, g] if is_p_paired else [g, x, p])
 
         def apart(vector: Floats) -> Direction:
-            paired, x, carried = np.split(vector, [size, size + len(self.x)])
-            is_p = space.paired(self.p, self.g) is self.p
-            return Direction(paired, carried, x) if is_p else Direction(carried, paired, x)
+            paired, x, carried = np.split(vector, [size, len(sides)])
+            return Direction(paired, carried, x) if is_p_paired else Direction(carried, paired, x)
 
-        first = None
-        for _ in range(space.most_directions):
-            descent = solve(*np.split(system.residual, [size]))
-            first = first or descent
-            p, g, x = apart(system.direction(joined(descent)))
-            bend = self.here.bend(self._change(g, x))
-            response = np.append(
-                space.ridge * p + space.pulled(outline.on_g.T @ bend),
-                dot(outline.columns.T, bend) + self._damping * x,
-            )
-            promised = dot(joined(descent)[: len(response)], system.residual) / 2
-            gain = system.advance(response)
-            is_exact = (
-                gain is not None
-                and abs(gain - promised)
-                <= (0.05 if self.is_stiff and space.memory > 1 else 1e-3) * gain
-                and space.can_be_exact
-            )
-            if gain is None or is_exact or gain <= _LITTLE_GAIN * system.gain:
+        for count in range(space.most_directions):
+            vector = system.direction(joined(*solve(*np.split(system.residual, [size]))))
+            p, g, x = direction = apart(vector)
+            bend = self.here.bend(change := self._change(g, x))
+            if not count:
+                first, slope = direction, dot(vector[: len(sides)], sides)
+                curvature = (
+                    dot(space.ridge * p, vector[:size])
+                    + dot(bend, change)
+                    + dot(self._damping, x * x)
+                )
+                self.gain = slope / 2
+                # A preconditioner that foresaw the curvature is good enough, which saves a pass.
+                if abs(curvature - slope) < space.trusted(is_stiff=self.is_stiff) * slope:
+                    self._keep(solve, direction.g)
+                    return first
+            in_p = space.ridge * p + space.pulled(outline.on_g.T @ bend)
+            gain = system.advance(np.append(in_p, dot(outline.columns.T, bend) + self._damping * x))
+            if gain is None or gain <= _LITTLE_GAIN * system.gain:
                 break
-        assert first is not None
-        self.gain = system.gain or math.inf
-        return apart(system.solution) if isinstance(system.solution, np.ndarray) else first
+        if not isinstance(system.solution, np.ndarray):
+            return first
+        self.gain = system.gain
+        self._keep(solve, apart(system.solution).g)
+        return apart(system.solution)
 
     def _line_search(self, direction: Direction, change: Floats) -> tuple[float, Tangent]:
         """A length at which the objective's derivative has nearly vanished."""
@@ -228,14 +246,14 @@ class Descent:
             if outline.is_level(plane := here.plane()):
                 break
             hessian = np.array(
-                [here.bend(column) @ outline.columns for column in outline.columns.T]
+                [dot(outline.columns.T, here.bend(each)) for each in outline.columns.T]
             )
             scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
-            slopes = scale * (here.by_base @ outline.columns + outline.costs)
+            slopes = scale * (dot(outline.columns.T, here.by_base) + outline.costs)
             step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), slopes, 1e-13)[0]
             if (
                 not step.any()
-                or not (moved := here.at(here.base + outline.columns @ step)).is_finite
+                or not (moved := here.at(here.base + dot(outline.columns, step))).is_finite
             ):
                 break
             here = moved

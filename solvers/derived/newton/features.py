@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, Rows, dense
 from dualgap._support.lazy import cached_property
-from dualgap._support.threads import parallel_map
+from dualgap._support.threads import blas_limit, parallel_map
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.gram.nystrom import Span
 from dualgap.solvers.derived.factors import Factor
 
 # Values of F that repay waking a thread.
 _SHARED_VALUES = 500_000
+
+
+def with_one_blas_thread_each(work: Callable[[Any], Floats], items: Sequence[Any]) -> list[Floats]:
+    """Even for one item: BLAS's own threads would go on spinning against the next step's."""
+    if len(items) > 1:
+        return parallel_map(work, items, uses_blas=True)
+    with blas_limit(1):
+        return [work(each) for each in items]
 
 
 class Explicit(ABC):
@@ -51,7 +61,7 @@ class Stored(Explicit):
 
     def times(self, w: Floats) -> Floats:
         own = w[:, 0] if w.shape[1] == 1 else w
-        parts = parallel_map(lambda stripe: stripe @ own, self._stripes, uses_blas=True)
+        parts = with_one_blas_thread_each(lambda stripe: stripe @ own, self._stripes)
         return np.concatenate(parts).reshape(-1, w.shape[1])
 
     def transposed(self, slopes: Floats) -> Floats:
@@ -60,10 +70,12 @@ class Stored(Explicit):
         def part(number: int) -> Floats:
             return self._stripes[number].T @ own[self._rows[number]]
 
-        parts = parallel_map(part, range(len(self._rows)), uses_blas=True)
+        parts = with_one_blas_thread_each(part, range(len(self._rows)))
         return np.sum(parts, axis=0).reshape(self.width, -1)
 
     def combined(self, weights: sparse.csr_array) -> Floats:
+        if weights.nnz == weights.shape[0] and (np.diff(weights.indptr) == 1).all():
+            return dense(self.F[weights.indices]) * weights.data[:, None]  # a product is slower
         return dense(weights @ self.F)
 
     @cached_property
@@ -125,7 +137,7 @@ class Streamed(Explicit):
             return own[:, used] @ self.span.features(used).T
 
         parts = list(slices(weights.shape[0], TILE_VALUES // 4 // self.width))
-        lines = np.vstack([np.zeros((0, self.width)), *parallel_map(part, parts, uses_blas=True)])
+        lines = np.vstack([np.zeros((0, self.width)), *with_one_blas_thread_each(part, parts)])
         for row in np.flatnonzero(is_long):
             lines[row] = self.span.project(weights[[row]].toarray()[0])
         return lines

@@ -10,7 +10,7 @@ import numpy as np
 
 from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, largest
-from dualgap._support.threads import blas_limit, raise_if_cancelled
+from dualgap._support.threads import raise_if_cancelled
 from dualgap.core.driver import Method, Stall, Steps
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
@@ -27,10 +27,14 @@ from dualgap.solvers.derived.newton.descent import Descent
 from dualgap.solvers.derived.newton.features import Factored, Stored
 from dualgap.solvers.derived.newton.smoothing import is_convex_when_smoothed, kinked
 from dualgap.solvers.derived.newton.space import Space
+from dualgap.solvers.derived.newton.thresholding import Thresholding, penalties
 from dualgap.solvers.derived.newton.weights import Weights
 from dualgap.solvers.derived.subspace import Subspace, from_start
 
 _MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_ANSWERS = 500, 40, 5
+_MANY_ROWS = 3000
+# An error in w is magnified when w is taken from β, so it must be far inside the gap.
+_EXACTNESS = 1e-5
 
 
 @documented
@@ -55,9 +59,12 @@ class Newton(Subspace):
         if reason := super().refusal(instance):
             return reason
         if (risk := instance.layered) is None or not is_convex_when_smoothed(risk.layers):
-            return "it needs ½‖w‖² plus losses and constraints, with no slack variables"
+            return (
+                "it needs ‖w‖ only squared, at most 64 further variables with no declared sign, "
+                "finite limits, and only atoms of the table that are defined everywhere"
+            )
         if not (risk.is_ridge or (risk.lasso and stored_features(risk))):
-            return "it needs ½‖w‖² or an L1 penalty on w"
+            return "it needs ½‖w‖², or else an L1 penalty on every entry of w and a loss that is plainly never negative"
         equalities = [each for each in risk.layers.layers if each.slopes is OF_EQUALITY]
         if any(risk.outline.strengths[each.rows].any() or each.U.nnz for each in equalities):
             return "it cannot meet an equality on a model's values exactly"
@@ -66,16 +73,65 @@ class Newton(Subspace):
     def methods(self, task: Task) -> Iterator[Method]:
         yield from from_start(task)
         if (risk := task.instance.layered) is not None:
-            yield newton_method(task, risk, _space(risk, task.goal.memory_mb))
+            features = stored_features(risk)
+            if features is None and any(kinked(risk.layers)):
+                features = thin_features(risk)
+            if features is not None:
+                yield newton_method(task, risk, Weights(risk, features))
+            else:
+                space = Coefficients(risk, task.goal.memory_mb)
+                if _repays_corrections(risk):
+                    yield Method(_corrections(task, risk, space), patience=1, progress=0.3)
+                yield newton_method(task, risk, space)
         yield from (self.then or Subspace()).methods(task)
 
 
-def _space(risk: LayeredRisk, memory_mb: float) -> Space:
-    """A smooth risk takes so few steps that a thin factor would not repay finding it."""
-    features = stored_features(risk)
-    if features is None and any(kinked(risk.layers)):
-        features = thin_features(risk)
-    return Weights(risk, features) if features else Coefficients(risk, memory_mb)
+def _repays_corrections(risk: LayeredRisk) -> bool:
+    is_smooth = not any(kinked(risk.layers))
+    return is_smooth and risk.models == 1 and risk.rows > _MANY_ROWS and risk.grams[0].parts is None
+
+
+def _corrections(task: Task, risk: LayeredRisk, kernel: Coefficients) -> Steps:
+    """Newton's method on a thin factor F, with what FFᵀ leaves out of Kβ held at its last value.
+
+    Each answer then takes one pass, which is its certificate's.
+    """
+    space = Weights(risk, Stored(np.ascontiguousarray(kernel.factors[0].factor.T)))
+    descent, count = _descent(task, risk, space), 0
+    wanted = DEFAULT_GAP if task.goal.gap is None else task.goal.gap
+    while True:
+        for _ in range(_FRUITLESS_STEPS):
+            if (
+                space.misfit(descent.gradient) <= _EXACTNESS * wanted * abs(descent.primal)
+                and count
+            ):
+                break
+            if task.exhausted(count) or not _stepped(descent, 0.0):
+                break
+            count += 1
+        plane = descent.level_plane()
+        beta = risk.projected(-plane.gradient[: risk.size])
+        coef = beta / risk.curvature[0]
+        if not np.isfinite(coef).all():
+            return Stop.STALLED
+        x = np.append(0.0, descent.written_x)
+        witness = Witness(coef, x, None, plane.touch)
+        yield Answer(
+            risk.main(coef), next(risk.intercepts(x))[()], iterations=count, witness=witness
+        )
+        left_out = risk.outputs(coef)[0] - space.outputs(space.pulled(coef))
+        descent.move_to(space.outputs(descent.p) + left_out)
+
+
+def _stepped(descent: Descent, allowed: float) -> bool:
+    raise_if_cancelled()
+    try:
+        with np.errstate(all="ignore"):
+            has_moved = descent.step()
+            descent.go_on(allowed)
+    except np.linalg.LinAlgError:  # as when exp overflows, far from the optimum
+        return False
+    return has_moved
 
 
 def thin_features(risk: LayeredRisk) -> Factored | None:
@@ -105,7 +161,11 @@ def _descent(task: Task, risk: LayeredRisk, space: Space) -> Descent:
     witness, x, touch = task.witness, None, None
     if witness is not None and witness.plane is not None:
         x, touch = witness.x[risk.models :], witness.plane
-    return Descent(risk, space, starting_point(task, risk), x, touch)
+    coef = starting_point(task, risk)
+    if isinstance(space, Weights) and not space.is_narrow and penalties(risk):
+        assert isinstance(space.features, Stored)
+        return Thresholding(risk, space.features, coef, x)
+    return Descent(risk, space, coef, x, touch)
 
 
 def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
@@ -114,7 +174,6 @@ def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
     has_stalled, descent = Stall(_FRUITLESS_STEPS, share=0.7), _descent(task, risk, space)
     is_stuck = False
     for count in range(_MOST_STEPS):
-        raise_if_cancelled()
         if not descent.here.is_finite:
             break
         primal = descent.primal
@@ -134,12 +193,7 @@ def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
             if is_last:
                 break
         _offer(task, risk, descent, count)
-        try:
-            with np.errstate(all="ignore"), blas_limit(space.blas_threads):
-                is_stuck = not descent.step()
-                descent.go_on(allowed)
-        except np.linalg.LinAlgError:  # as when exp overflows, far from the optimum
-            is_stuck = True
+        is_stuck = not _stepped(descent, allowed)
     return Stop.STALLED
 
 
@@ -160,12 +214,10 @@ def _misfit(risk: LayeredRisk, descent: Descent, primal: float) -> float:
 
 def _answers(risk: LayeredRisk, descent: Descent, count: int) -> Iterator[Answer]:
     """The present point in each form that is worth trying."""
-    with blas_limit(1):
-        plane = descent.level_plane()
-        beta = risk.projected(-plane.gradient[: risk.size])
-        coefs = list(descent.space.coefs(descent.p, beta))
+    plane = descent.level_plane()
+    beta = risk.projected(-plane.gradient[: risk.size])
     x = np.append(np.zeros(risk.models), _on_equalities(risk, descent.written_x))
-    for coef in coefs:
+    for coef in descent.space.coefs(descent.p, beta):
         own = _at_kinks(risk, plane, risk.projected(risk.canonical(coef)))
         yield Answer(
             coef=risk.main(own),

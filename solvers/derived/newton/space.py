@@ -42,9 +42,6 @@ class Space(ABC):
     most_directions: int
     #: How many earlier directions each is made conjugate to. One is enough if the preconditioner is symmetric.
     memory = 1
-    #: Whether a preconditioner may be the Hessian's own inverse, and BLAS's threads during a step.
-    can_be_exact = True
-    blas_threads: int | None = 1
     #: Those of the Nyström kernel, if the answers are for that.
     landmarks: Indices | None = None
 
@@ -67,6 +64,10 @@ class Space(ABC):
     @abstractmethod
     def preconditioner(self, root: Root, *, is_stiff: bool) -> Preconditioner:
         """A stiff Hessian has kinks in it, which are nearly constraints."""
+
+    @abstractmethod
+    def trusted(self, *, is_stiff: bool) -> float:
+        """A preconditioner's step serves as it is if its curvature is within this share of the true one."""
 
     @abstractmethod
     def coefs(self, p: Floats, beta: Floats) -> Iterator[Floats]:

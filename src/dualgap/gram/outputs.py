@@ -1,5 +1,7 @@
 """Kβ in float64 with a bound on its error, for a β that changes a little at a time."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine, largest, same
@@ -8,6 +10,8 @@ from dualgap.gram.base import Gram
 from dualgap.gram.twins import distinct
 
 _TWINS_FROM_ROWS = 1500
+# A pass for many outputs at once takes about as long as this many for one.
+_SHARED_PASS = 2
 # By Hoeffding's inequality, independent errors add up to more with probability 2 exp(−8²/2).
 DEVIATIONS = 8
 
@@ -57,6 +61,20 @@ class Outputs:
                 found = self.gram.careful_product(used, coef[used])
                 self._result, self.noise = found or (self._result, self.noise)
         return self._result.copy()
+
+    @staticmethod
+    def share_a_pass(operators: Sequence["Outputs"], coefs: Floats) -> None:
+        """Readies operators on one kernel for their rows of `coefs`, if one pass for all is quicker."""
+        first = operators[0]
+        if first.twins is not None:
+            coefs = np.array([np.bincount(first._position, each) for each in coefs])
+        changed = sum(np.count_nonzero(c != o._coef) for c, o in zip(coefs, operators, strict=True))
+        used = np.flatnonzero(coefs.any(axis=0))
+        if changed > _SHARED_PASS * len(used) and first.gram.features is None:
+            values = first.gram.products(first._rows, first._rows[used], coefs[:, used])
+            for own, coef, found in zip(operators, coefs, values, strict=True):
+                own._coef, own._values = coef.copy(), found
+                own._error = summed_error(coef * own._envelope)
 
     def _update(self, coef: Floats) -> Floats:
         change = coef - self._coef

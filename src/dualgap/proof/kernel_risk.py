@@ -153,6 +153,8 @@ class KernelRisk(Functions, ABC):
         """K coef and a bound on its error. Models and dual points each carry on from their last."""
         values, noise = np.empty((2, self.size))
         operators = self._dual_operators if dual else self.operators
+        if self.models == 1 and len(operators) > 2 and self.grams[0].thread_safe:
+            Outputs.share_a_pass(operators, coef.reshape(self.rows, -1).T)
         for (_, _, entries), outputs in zip(self.functions, operators, strict=True):
             values[entries], noise[entries] = outputs(coef[entries]), outputs.noise
         return values, noise

@@ -49,9 +49,10 @@ class Outline:
                 at = terms.places[model.b.id] - self.own.start
                 written[:, at] = without_noise(written[:, at], self.strengths[:, None])
                 costs[at] = without_noise(costs[at], np.abs(layers.costs[:size]).sum())
-        self.columns, self.costs, self.mixing, self.origin = centred_columns(
+        columns, self.costs, self.mixing, self.origin = centred_columns(
             written, costs, layers.constant, self.strengths
         )
+        self.columns = np.asfortranarray(columns)
 
     @classmethod
     def of(cls, reading: Reading, terms: Terms) -> Outline | None:

@@ -369,7 +369,9 @@ def supplying(features: list[Matrix], extensions: list[Extension | None]) -> Sup
         if extension is None:
             return features[model]
         span = extension.spans[block - 1] if block else slice(extension.rows.shape[0])
-        own = features[model][span] / extension.scales[span, None]
+        own = features[model][span]
+        if block:  # the rows' own scales are one
+            own = own / extension.scales[span, None]
         return sparse.csr_array(own) if sparse.issparse(own) else own
 
     return supply

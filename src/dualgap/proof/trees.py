@@ -16,6 +16,8 @@ from dualgap._support.lazy import cp
 
 #: An expression, a constraint or an objective.
 Node: TypeAlias = Any
+# The digests of variables' attributes, which are few and would take most of the time.
+_OF_FLAGS: dict[tuple[Any, ...], bytes] = {}
 
 
 class _Kinds(SimpleNamespace):
@@ -153,7 +155,12 @@ def digester(problem: cp.Problem) -> Callable[[Any], bytes]:
             entries = sparse.coo_array(value)
             return digest([entries.shape, entries.data, *entries.coords])
         if isinstance(value, dict):
-            return digest(list(value.items()))
+            items = tuple(value.items())
+            if all(each is None or isinstance(each, bool) for each in value.values()):
+                if items not in _OF_FLAGS:
+                    _OF_FLAGS[items] = digest(items)
+                return _OF_FLAGS[items]
+            return digest(items)
         if isinstance(value, list | tuple):
             content = b"".join(map(digest, value))
         elif isinstance(value, np.ndarray) and value.dtype != object:

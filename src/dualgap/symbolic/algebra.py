@@ -62,6 +62,7 @@ class Selection:
 
     source: Range
     chosen: Indices
+    meaning: str = ""
 
     @property
     def shift(self) -> int | None:

@@ -272,7 +272,11 @@ def written(term: Term) -> Expression:
     """The term's value, as a function of its arguments."""
     if term.atom is not None:
         return RULES[type(term.atom)].written(term.arguments[0].entry, term)
-    whole = named(name_of(term), *(Vector(each.entry, *each.indices) for each in term.arguments))
+    whole = named(
+        name_of(term),
+        *(Vector(each.entry, *each.indices) for each in term.arguments),
+        *term.setting,
+    )
     return (
         named("entry", whole, *term.value.indices) if term.value and term.value.indices else whole
     )

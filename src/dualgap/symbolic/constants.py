@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -53,7 +53,11 @@ class Statement(NamedTuple):
             for kind, name in ((kinds().huber, "M"), (kinds().power, "p"))
             if isinstance(node, kind)
         ]
-        return [each for each in nodes([*roots, *settings]) if isinstance(each, cp.Constant)]
+        return [
+            each
+            for each in nodes([*roots, *settings])
+            if isinstance(each, cp.Constant | cp.Parameter) and each.value is not None
+        ]
 
 
 def _statement(
@@ -134,7 +138,10 @@ class Constants:
         names = [*formulation._parameters(), "the weights"]
         if not self._trace_with(names):  # some cannot be moved, as a count cannot
             movable = [name for name in names if self._trace_with([name])]
-            if not (self._trace_with(movable) or self._trace_with([])):
+            whole = [n for n, value in formulation._parameters().items() if type(value) is int]
+            counts = [n for n in whole if n not in movable and self._trace_with([n], [n])]
+            choices = [*movable, *counts], movable, []
+            if not any(self._trace_with(each, counts) for each in choices):
                 self._trace = Trace(self._count, self._part)
         fewer = {name: each[:-1] for name, each in given.items()}
         self._with_fewer_rows = self._beside(
@@ -156,8 +163,8 @@ class Constants:
             return None
         return {id(a): b.value for a, b in zip(ours, theirs, strict=True)}
 
-    def _trace_with(self, names: list[str]) -> bool:
-        """Whether the primal keeps its form when these parameters are traced."""
+    def _trace_with(self, names: list[str], counts: Sequence[str] = ()) -> bool:
+        """Whether the primal keeps its form when these parameters are traced. `counts` stay whole."""
         instance, trace = self._instance, Trace(self._count, self._part)
         random = np.random.default_rng(0)
 
@@ -165,15 +172,21 @@ class Constants:
             nudges = _NUDGE * random.uniform(0.5, 1, np.shape(values))
             return trace.of(np.where(values == 0, nudges, values * (1 - nudges))[()], symbol)
 
-        def parameter(name: str, value: Any) -> Any:
+        def parameter(name: str, value: Any, meaning: str = "") -> Any:
+            if name in counts:
+                trace.of(value + 1, known(Role.PARAMETER, value, name))
+                return value + 1
             if _is_number(value):
-                return moved(value, known(Role.PARAMETER, value, name))
+                return moved(value, known(Role.PARAMETER, value, name, meaning))
             if (
                 isinstance(value, tuple | list)
                 and value
                 and all(isinstance(v, float) for v in value)
             ):
-                own = [parameter(f"{name}{k + 1}", each) for k, each in enumerate(value)]
+                own = [
+                    parameter(f"{name}{k}", each, f"entry {k} of the parameter {name}")
+                    for k, each in enumerate(value, 1)
+                ]
                 whole = known(Role.PARAMETER, value, name)
                 # NumPy makes a plain array of them, so the usual things to do with that are foreseen.
                 table = np.array(own, float)
@@ -223,7 +236,10 @@ class Constants:
     def selection(self, source: Range, chosen: Indices) -> Quantity:
         """Its 0 and 1, by the entry of the result if there are several, and by that of the source."""
         if (key := (source.size, chosen.shape, chosen.tobytes())) not in self._selections:
-            own = Selection(source, chosen)
+            own, y = Selection(source, chosen), self._instance.y
+            for label in np.unique(y) if self._instance.classes is not None else ():
+                if source is self.rows and np.array_equal(np.flatnonzero(y == label), chosen):
+                    own.meaning = f"the rows with y = {label:g}".replace("-", "−")
             self._selections[key] = quantity(Role.CONSTANT, selection=own, values=own.matrix)
         return self._selections[key]
 
@@ -237,6 +253,11 @@ class Constants:
     def symbols(self, node: Node, axes: tuple[Index | None, ...]) -> Expression:
         """A constant's entries, with these indices for its axes."""
         values = np.reshape(dense(node.value), node.shape).astype(float)
+        if isinstance(node, cp.Parameter) and node.name() != f"param{node.id}":
+            own = known(
+                Role.PARAMETER, np.squeeze(values), node.name(), f"the cp.Parameter {node.name()}"
+            )
+            return own(*(each for each in axes if each is not None))
         moved = dense(self._moved.get(id(node), values))
         moved = np.reshape(moved, node.shape) if np.size(moved) == values.size else values
         # An axis along which nothing varies needs no index.

@@ -210,7 +210,7 @@ class Pages:
 
     def _feature(self, model: Model, block: Block) -> Expression:
         values = block.values
-        return named("feature", Entry(values, *values.indices[: values.has_rows]), model.rows)
+        return named("feature", model.gram, Entry(values, *values.indices[: values.has_rows]))
 
     def _outputs(self, model: Model, block: Block) -> Expression:
         """Fw + b, on one block."""
@@ -327,14 +327,16 @@ class Pages:
             scope = self.write.scope(outputs)
             new_row = f"({self.write.entry(model.rows, (), scope)})"
             value = self.write.entry(model.blocks[0].values, outputs, scope) + new_row
-            feature = named("feature", Entry(model.blocks[0].values), model.rows)
+            feature = named("feature", model.gram, Entry(model.blocks[0].values))
             if model.has_coordinates:
                 j = model.w.indices[: len(model.w.indices) - len(outputs)]
                 right = summed(model.rows(*j) * model.w(*j, *outputs), j)
             elif not self._primal.instance.quadratic:
                 row = self._primal.rows.index()
                 right = summed(
-                    model.w(row, *outputs) * named("k", model.rows(row), model.rows()), [row]
+                    model.w(row, *outputs)
+                    * named("kernel", model.gram, model.rows(row), model.rows()),
+                    [row],
                 )
             else:
                 total = self._sum_of_features(model)
@@ -346,7 +348,9 @@ class Pages:
                 right = scale * named("inner", total, feature)
                 if len(model.blocks) == 1 and model.projector is None:
                     beta = dual.of_blocks[model.blocks[0].values]
-                    kernel = named("k", model.rows(*beta.indices[:1]), model.rows())
+                    kernel = named(
+                        "kernel", model.gram, model.rows(*beta.indices[:1]), model.rows()
+                    )
                     right = scale * summed(beta.own * kernel, beta.indices[:1])
             lines.append(Line("", f"{value} {style.signs('=')} {self.write(right + b, scope)}"))
         return lines

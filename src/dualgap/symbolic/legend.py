@@ -19,7 +19,7 @@ from dualgap.symbolic.algebra import (
 )
 from dualgap.symbolic.conjugates import name_of
 from dualgap.symbolic.dual import Dual
-from dualgap.symbolic.names import Names
+from dualgap.symbolic.names import Name, Names
 from dualgap.symbolic.primal import Model
 from dualgap.symbolic.printing import Printer
 
@@ -33,8 +33,6 @@ _FUNCTIONS = {
     "huber": "huber(t, M) is t² up to |t| = M, and 2M|t| − M² beyond.",
     "clip": "clip(t, a, b) is the number between a and b that is nearest to t.",
     "derivative": "∂ is the derivative by the feature with that number, counted from 1.",
-    "φ": "φ(x) is the row x in the kernel's feature space, so that ⟨φ(x), φ(z)⟩ = k(x, z).",
-    "k": "k(x, z) is the model's kernel.",
 }
 _FUNCTIONALS = "the values at", "the first derivatives at", "the second derivatives at"
 
@@ -117,6 +115,14 @@ def legend(dual: Dual, names: Names, write: Printer) -> list[str]:
         for each in waiting:
             if isinstance(each, Selection):
                 lines += _of_selection(each, names, write)
+    for model in dual.primal.models:
+        phi, k = (
+            write.style.symbol(Name(each, names.peek(model.gram).below)) for each in ("phi", "k")
+        )
+        if f"feature {model.name}" in write.functions:
+            lines.append(f"{phi}(x) is the row x in the feature space of {model.kernel}.")
+        if f"kernel {model.name}" in write.functions:
+            lines.append(f"{k}(x, z) is the kernel {model.kernel}.")
     return lines + [line for name, line in _FUNCTIONS.items() if name in write.functions]
 
 
@@ -128,8 +134,8 @@ def _of_quantity(dual: Dual, own: Quantity, write: Printer) -> str:
     if own.role == Role.CONSTANT and own.term is not None:
         name = name_of(own.term)
         if own.term.value is None:
-            return f"{name}* is the support function of the set that CVXPY's {name} constrains its arguments to."
-        return f"{name}* is the convex conjugate of CVXPY's {name}. A further argument multiplies {name}."
+            return f"{name} is CVXPY's constraint, and * is the support function of its set."
+        return f"{name} is CVXPY's atom, and * is the convex conjugate in the arguments marked ·."
     symbol = write.factor(Vector(own()), {})
     for model in dual.primal.models:
         if own == model.gram:
@@ -173,7 +179,9 @@ def _covered(model: Model, write: Printer) -> str:
 def _of_selection(own: Selection, names: Names, write: Printer) -> Iterator[str]:
     for name in names.given_to(own):
         symbol = write.style.symbol(name)
-        if name.stem.isupper():
-            yield f"{symbol} is the set of {len(own.chosen):,} that the primal picks from {own.source.meaning}."
+        count, source = len(own.chosen), own.source.meaning
+        picked = f"the {count:,} entries that the primal picks from {source}"
+        if not name.stem.isupper():
+            yield f"{symbol} lists the numbers of {count:,} entries, which the primal picks from {source}."
         else:
-            yield f"{symbol} lists {len(own.chosen):,} that the primal picks from {own.source.meaning}."
+            yield f"{symbol} is the set of {own.meaning or picked}."

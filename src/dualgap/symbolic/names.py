@@ -69,6 +69,10 @@ class Names:
             choices = [wanted] if wanted else []
         return self._take(own, itertools.chain(choices, _numbered(stems)))
 
+    def peek(self, own: Quantity) -> Name:
+        """Its name if it has one yet. This does not put it in the legend."""
+        return self._names.get(own, Name(""))
+
     def of_range(self, own: Range) -> Name:
         if own.subset is not None:
             return self.of_range(own.subset.source)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from dualgap.symbolic.algebra import (
     Index,
     Quantity,
     Role,
+    Vector,
     collected,
     known,
     quantity,
@@ -98,10 +100,13 @@ class Primal:
         self._arithmetic, self.rows = Arithmetic(self._constants), self._constants.rows
         self._tables: dict[int, tuple[Node, Table]] = {}
         self.terms, self.constraints = list[Term](), list[Relation]()
+        self._points: dict[object, Quantity] = {}
         #: The user's own.
         self.variables: list[Quantity] = []
         statement, self._label = self._constants.statement, ""
-        self.models = [self._model(k, each) for k, each in enumerate(statement.models)]
+        self.models: list[Model] = []
+        for number, model in enumerate(statement.models):
+            self.models.append(self._model(number, model))
         self.objective = collected(self._table(statement.problem.objective.expr).entry)
         for rule in statement.problem.constraints:
             self._label = rule.label or ""
@@ -142,9 +147,13 @@ class Primal:
             w=w,
             norm=norm,
             gram=quantity(Role.DATA, f"K{suffix}", is_lazy=True),
-            rows=_features(f"x{suffix}", meaning, lambda: extension and extension.rows),
+            rows=_features(
+                "x" if is_on_rows else f"x{suffix}", meaning, lambda: extension and extension.rows
+            ),
             projector=reading.projectors[number],
         )
+        if number and is_on_rows and not has_coordinates:
+            found.rows = self.models[0].rows
         meaning = f"the value of the model {name}" if number else "the model's value"
         f = self._unknown(model.f, f"f{suffix}", meaning)
         found.blocks.append(self._block(found, model, model.f, found.rows))
@@ -153,7 +162,9 @@ class Primal:
             self._constants.range(count, f"{count:,} further points")
             meaning = f"one of {count:,} further points" if count > 1 else "a further point"
             values = self._unknown(node, "")
-            values.of, values.points = f, (quantity(Role.DATA, "u", meaning), functionals)
+            key = functionals.points.shape, np.asarray(dense(functionals.points)).tobytes()
+            points = self._points.setdefault(key, quantity(Role.DATA, "u", meaning))
+            values.of, values.points = f, (points, functionals)
             meaning = "a further point's features" + ", after the derivative" * bool(
                 functionals.order
             )
@@ -237,7 +248,17 @@ class Primal:
     def _foreign(self, node: Node, value: Table | None) -> Any:
         arguments = [self._table(each) for each in real_parts(node)]
         made = value and quantity(Role.VALUE, indices=value.indices)
-        self.terms.append(Term(None, node, arguments, made, label=self._label))
+        fixed = [self._table(each) for each in node.args if each.is_constant() and each.is_real()]
+        settings = [Vector(each.entry, *each.indices) for each in fixed]
+        # Such as the k of `sum_largest`. A constraint's last is its id.
+        data = list(node.get_data() or ())[: -1 if value is None else None]
+        numbers = [each for each in data if isinstance(each, Real) and not isinstance(each, bool)]
+        settings += [
+            Vector(simple_number(float(each)) or known(Role.CONSTANT, each)())
+            for each in numbers
+            if each
+        ]
+        self.terms.append(Term(None, node, arguments, made, setting=settings, label=self._label))
         return value and made and value._replace(entry=made.own)
 
     def _term(self, atom: Atom, node: Node) -> Table:

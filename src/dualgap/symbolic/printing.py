@@ -63,16 +63,27 @@ def _regrouped(parts: list[Summand]) -> list[Summand]:
 
 
 def _with_positive_brackets(part: Summand) -> Summand:
-    """−(τ − 1) is written (1 − τ)."""
-    for each in sympy.Mul.make_args(part.factor) if is_negative(part.factor) else ():
-        if isinstance(each, sympy.Add) and not free_in(each) and algebra.sign_of(each) < 0:
-            return part._replace(factor=(-part.factor / each) * -each)
+    """−(τ − 1) is written (1 − τ), and a negative bracket never divides."""
+    for each in sympy.Mul.make_args(part.factor):
+        base, power = each.as_base_exp()
+        is_turned = power == -1 or (power == 1 and is_negative(part.factor))
+        if (
+            is_turned
+            and isinstance(base, sympy.Add)
+            and not free_in(base)
+            and algebra.sign_of(base) < 0
+        ):
+            return part._replace(factor=(-part.factor / each) * (-base) ** power)
     return part
 
 
 def _lifted(part: Summand) -> Summand:
     """With any data that a function is multiplied or divided by among the factors."""
     factor, node, over = part
+    if isinstance(node, algebra.PowerOver) and node.args[2] in (-1, 3, 4):
+        a, c, q = node.args
+        if not unknowns(c) and not c.has(algebra.Sum):
+            return Summand(factor * c ** (1 - q), node.func(a, 1, q), over)
     if (
         isinstance(node, algebra.PowerOver | algebra.FormOver)
         and node.args[-1 if node.func is algebra.FormOver else 1] != 1
@@ -270,7 +281,8 @@ class Printer:
     def _chosen(self, selection: Selection, result: Sequence[Index], written: Sequence[str]) -> str:
         """The source's index, for the result's. Entries are counted from one."""
         if not result:
-            return str(int(selection.chosen) + 1)
+            is_last = selection.chosen + 1 == selection.source.size and selection.source.count
+            return self(selection.source.count, {}) if is_last else str(int(selection.chosen) + 1)
         if result[0].range.subset is selection:
             return written[0]
         if selection.shift is not None:
@@ -414,11 +426,14 @@ class Printer:
         style, (name, *arguments) = self.style, node.args
         if isinstance(name, Quantity):
             self._names.used[name] = None
-            if name.term.value is not None and arguments[-1].args[0] == 1:
-                arguments.pop()
-            star = style.symbol(Name("", is_starred=True)).replace(r"\mathrm{}", "")
+            price = arguments.pop() if name.term.value is not None else None
+            places = [style.signs("·")] * len(arguments)
+            settings = [self.factor(each, scope) for each in name.term.setting]
+            function = style.word(name_of(name.term)) + style.brackets(", ".join(places + settings))
+            if price is not None and price.args[0] != 1:
+                function = style.product([self._vector(price, scope), function])
             listed = ", ".join(self.factor(each, scope) for each in arguments)
-            return style.word(name_of(name.term)) + star + style.brackets(listed)
+            return style.starred(style.brackets(function)) + style.brackets(listed)
         if name.name == "power":
             return style.high(self._tight(arguments[0], scope), self(arguments[1], scope))
         if name.name == "ratio":
@@ -427,14 +442,8 @@ class Printer:
             return style.low(
                 self.factor(arguments[0], scope), [scope[each] for each in arguments[1:]]
             )
-        if name.name == "feature":
-            own = arguments[0].args[0]
-            written = [scope[each] for each in arguments[0].args[1:]]
-            return (
-                self.functional(own, written, style.signs("φ"))
-                if own.points
-                else self._row(written, arguments[1])
-            )
+        if name.name in ("feature", "kernel"):
+            return self._of_kernel(name.name, arguments, scope)
         if name.name == "inner":
             listed = ", ".join(self(each, scope) for each in arguments)
             return style.signs("⟨") + listed + style.signs("⟩")
@@ -443,9 +452,19 @@ class Printer:
             name.name, *((self.factor if is_vector else self)(each, scope) for each in arguments)
         )
 
-    def _row(self, written: Sequence[str], rows: Quantity) -> str:
-        self.functions.add("φ")
-        return f"{self.style.signs('φ')}({self.style.symbol(self._names.of(rows), written[:1])})"
+    def _of_kernel(self, name: str, arguments: Sequence[Expression], scope: Scope) -> str:
+        """φ or k. The first argument says whose, and a further model's has its name."""
+        style, model = self.style, self._models[arguments[0]]
+        below = self._names.of(model.gram).below
+        self.functions.add(f"{name} {model.name}")
+        if name == "kernel":
+            listed = ", ".join(self(each, scope) for each in arguments[1:])
+            return style.symbol(Name("k", below)) + f"({listed})"
+        own, written = arguments[1].args[0], [scope[each] for each in arguments[1].args[1:]]
+        phi = style.symbol(Name("phi", below))
+        if own.points:
+            return self.functional(own, written, phi)
+        return f"{phi}({style.symbol(self._names.of(model.rows), written[:1])})"
 
     def factor(self, node: Expression, scope: Scope) -> str:
         """One factor of a product."""

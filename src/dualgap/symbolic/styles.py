@@ -23,7 +23,6 @@ _IN_LATEX = {
     "⟨": r"\langle ",
     "⟩": r"\rangle ",
     "∂": r"\partial ",
-    "φ": r"\varphi ",
     "Π": r"\Pi ",
     "·": r"\cdot ",
     "|": r"\vert ",
@@ -68,6 +67,9 @@ class Text:
     def operator(self, name: str, under: Sequence[str]) -> str:
         return self.low("Σ" if name == "sum" else name, under) + " "
 
+    def starred(self, base: str) -> str:
+        return f"{base}*"
+
     def root(self, body: str) -> str:
         return f"√({body})"
 
@@ -83,7 +85,9 @@ class Text:
     def product(self, factors: Sequence[str]) -> str:
         """A dot is put wherever two factors would otherwise run into one word or number."""
         text = last = ""
-        for factor in factors:
+        for place, factor in enumerate(factors, 1):
+            if place < len(factors) and "/" in re.sub(r"\(.*\)", "", factor):
+                factor = self.brackets(factor)  # or what follows would seem to be under the line
             ends_in_word = re.search(r"([A-Za-z]{2}|_\w+)\W?$", last)
             starts_word = re.match(r"[A-Za-z]{2}|h\(|√", factor)
             if text and not text.endswith(" "):
@@ -116,7 +120,9 @@ class Latex(Text):
 
     def stem(self, name: Name) -> str:
         if name.stem in GREEK:
-            return "{\\" + {"epsilon": "varepsilon"}.get(name.stem, name.stem) + "}"
+            return (
+                "{\\" + {"epsilon": "varepsilon", "phi": "varphi"}.get(name.stem, name.stem) + "}"
+            )
         return name.stem if len(name.stem) == 1 else rf"\mathrm{{{name.stem}}}"
 
     def symbol(self, name: Name, indices: Sequence[str] = ()) -> str:
@@ -140,6 +146,9 @@ class Latex(Text):
 
     def operator(self, name: str, under: Sequence[str]) -> str:
         return f"\\{name}_{{{','.join(under)}}} "
+
+    def starred(self, base: str) -> str:
+        return f"{base}^{{*}}"
 
     def root(self, body: str) -> str:
         return rf"\sqrt{{{body}}}"

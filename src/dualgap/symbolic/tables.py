@@ -15,7 +15,10 @@ from dualgap.symbolic.algebra import (
     Index,
     Range,
     Role,
+    Sum,
+    bound_in,
     free_in,
+    known,
     quantity,
     summed,
     unknowns,
@@ -66,7 +69,9 @@ class Arithmetic:
         if type(node) is kind.multiply:
             return Table(parts[0].on(axes) * parts[1].on(axes), axes)
         if type(node) is kind.divide:
-            return Table(parts[0].on(axes) / parts[1].on(axes), axes)
+            return Table(
+                parts[0].on(axes) / (_count_of_mean(node, parts) or parts[1].on(axes)), axes
+            )
         if is_matmul(node) and all(1 <= len(part.axes) <= 2 for part in parts):
             return self._product(node, *parts)
         if type(node) is kind.sum:
@@ -133,7 +138,11 @@ class Arithmetic:
         is_end_cut = selection.shift is not None and len(chosen) >= source.size - 2
         if is_end_cut or not (np.diff(chosen) > 0).all() or source.subset:
             return self._constants.range(len(chosen))
-        return self._subsets.setdefault(selection, Range(len(chosen), "", selection))
+        if selection not in self._subsets:
+            meaning = f"the number of {selection.meaning or 'entries in that set'}"
+            count = known(Role.PARAMETER, len(chosen), f"n{len(self._subsets) + 1}", meaning)
+            self._subsets[selection] = Range(len(chosen), "", selection, count=count())
+        return self._subsets[selection]
 
     def _placed(self, part: Table, axes: Axes, places: Indices, node: Node) -> Expression | None:
         """A part of a stack, in its place and with zeros elsewhere."""
@@ -170,6 +179,15 @@ class Arithmetic:
             entry = matrix(*Table(0, axes).indices, *inner.indices)
             total += summed(entry * part.on(inner.axes), inner.indices)
         return Table(total, axes)
+
+
+def _count_of_mean(node: Node, parts: list[Table]) -> Expression:
+    """The size of a set of rows, if the node divides a sum over that set by it."""
+    total, divisor = parts[0].entry, node.args[1].value
+    if type(node.args[0]) is not kinds().sum or not isinstance(total, Sum):
+        return None
+    own = bound_in(total)[0].range
+    return own.count if own.subset and np.all(divisor == own.size) else None
 
 
 def is_known(node: Node) -> bool:

@@ -87,14 +87,16 @@ def _solve_an_equality(dual: Dual) -> bool:
     """A slack's equality gives the multiplier of its sign, whose own sign then leaves a box."""
     in_beta = {each for rule in _definitions(dual) for each in unknowns(rule.expression)}
 
-    kept = [None, *(model.intercept for model in dual.primal.models)]
+    intercepts = [model.intercept for model in dual.primal.models]
 
     def is_smooth(lam: Quantity) -> bool:
         return lam.term is not None and not isinstance(lam.term.atom, atoms.OneNorm | atoms.MaxNorm)
 
     for lam in sorted(dual.multipliers, key=is_smooth):
         for rule in dual.constraints:
-            is_open = rule.is_equality and rule.origin not in kept and lam not in in_beta
+            is_open = rule.is_equality and rule.origin is not None and lam not in in_beta
+            # An intercept's equality stays, unless the intercept has a penalty.
+            is_open &= rule.origin not in intercepts or lam.term is not None
             if is_open and (found := _isolated(rule.expression, rule.indices, lam)):
                 _substitute(dual, lam, found.value, rule.origin)
                 return True
