@@ -12,6 +12,7 @@ from sklearn.datasets import load_svmlight_file
 
 from dualgap import formulations as F
 from dualgap.kernels import RBF
+from dualgap.solvers.base import Iterative
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared"
@@ -104,3 +105,10 @@ def problem_for(formulation, rows=45):
     }
     labels = y if formulation.task == "regression" else np.array(["p", "q", "r"])[y]
     return X, labels, weights, columns.get(type(formulation), {})
+
+
+class Nothing(Iterative):
+    """In the place of the solver that would take over."""
+
+    def methods(self, task):
+        return iter(())

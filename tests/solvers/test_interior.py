@@ -3,18 +3,13 @@
 import numpy as np
 import pytest
 from primals import TERMS, Primal, noisy
+from support import Nothing
 
 from dualgap import InfeasibleError, InputError, solve
 from dualgap import formulations as F
 from dualgap.kernels import RBF, Linear
 from dualgap.solvers import Interior
-from dualgap.solvers.base import Iterative
 from dualgap.solvers.derived.interior import barriers
-
-
-class Nothing(Iterative):
-    def methods(self, task):
-        return iter(())
 
 
 @pytest.mark.parametrize("name", sorted(TERMS.keys() - {"power 1.5", "cubed hinge"}))

@@ -8,6 +8,7 @@ import pytest
 from primals import TERMS, Primal, noisy
 from races import Written
 from scipy import sparse
+from support import Nothing
 
 from dualgap import InputError, solve
 from dualgap import formulations as F
@@ -15,14 +16,7 @@ from dualgap.core.goal import Goal
 from dualgap.core.task import Task
 from dualgap.kernels import RBF, Linear
 from dualgap.solvers import Newton
-from dualgap.solvers.base import Iterative
 from dualgap.solving import pose
-
-
-class Nothing(Iterative):
-    def methods(self, task):
-        return iter(())
-
 
 ALONE = Newton(then=Nothing())
 REFUSED = {

@@ -11,7 +11,7 @@ from dualgap.proof.layered import LayeredRisk
 from dualgap.proof.layers import Layers, Plane
 from dualgap.proof.slopes import OF_INEQUALITY
 from dualgap.solvers.derived.newton.smoothing import first_bands, size_of_f
-from dualgap.solvers.derived.newton.space import Direction, Preconditioner, Root, Space
+from dualgap.solvers.derived.newton.space import Direction, Root, Space
 from dualgap.solvers.derived.newton.tangent import Tangent
 from dualgap.solvers.krylov import ConjugateGradients
 
@@ -20,8 +20,6 @@ _LITTLE_GAIN = 1e-2
 # A smoothed problem counts as solved once a step gains under this share of the slopes' travel.
 _SOLVED = 0.05
 _FIRST_WIDTH = 2.0
-# As a share of the length of g.
-_LITTLE_MOVE = 0.2
 # A band narrows after a smoothed problem that took few steps, but not beyond this factor in all.
 _SHARPENING, _FEW_STEPS, _SHARPEST = 4.0, 8, 1e8
 
@@ -54,7 +52,6 @@ class Descent:
         self.is_stiff, self.gain = any(self.bands), math.inf
         self._sharpness, self._steps_in_band = np.ones(len(self.bands)), 0
         self._damping_rows = 1.0
-        self._kept: Preconditioner | None = None
         self.move_to(self.g)
 
     def _smoothed(self, touch: Floats | None) -> Layers:
@@ -156,20 +153,12 @@ class Descent:
         root = self.here.root(most)
         return Root(root @ self._outline.on_g, root @ self._outline.columns, self._damping)
 
-    def _keep(self, solve: Preconditioner, move: Floats) -> None:
-        """A smooth risk's curvature changes little once f does, so its preconditioner serves again."""
-        if not self.is_stiff and dot(move, move) <= _LITTLE_MOVE**2 * dot(self.g, self.g):
-            self._kept = solve
-
     def _direction(self) -> Direction:
         """By conjugate gradients. A vector there has the part of a direction that is paired with
         slopes, then ξ, and then the part that is only carried along.
         """
         space, outline, size = self.space, self._outline, len(self.p)
-        solve = self._kept or space.preconditioner(
-            self._root(space.sampled_rows), is_stiff=self.is_stiff
-        )
-        self._kept = None
+        solve = space.preconditioner(self._root(space.sampled_rows), is_stiff=self.is_stiff)
         sides = -np.append(self.gradient, self.slopes_in_x)
         system = ConjugateGradients(sides, space.memory, paired=slice(len(sides)))
         is_p_paired = space.paired(self.p, self.g) is self.p
@@ -195,7 +184,6 @@ class Descent:
                 self.gain = slope / 2
                 # A preconditioner that foresaw the curvature is good enough, which saves a pass.
                 if abs(curvature - slope) < space.trusted(is_stiff=self.is_stiff) * slope:
-                    self._keep(solve, direction.g)
                     return first
             in_p = space.ridge * p + space.pulled(outline.on_g.T @ bend)
             gain = system.advance(np.append(in_p, dot(outline.columns.T, bend) + self._damping * x))
@@ -204,7 +192,6 @@ class Descent:
         if not isinstance(system.solution, np.ndarray):
             return first
         self.gain = system.gain
-        self._keep(solve, apart(system.solution).g)
         return apart(system.solution)
 
     def _line_search(self, direction: Direction, change: Floats) -> tuple[float, Tangent]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, Rows, dense
+from dualgap._support.arrays import Floats, Indices, Rows, dense, largest
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import blas_limit, parallel_map
 from dualgap.gram.base import TILE_VALUES, slices
@@ -120,6 +121,7 @@ class Streamed(Explicit):
 
     def __init__(self, span: Span) -> None:
         self.span, self.width, self._every = span, span.rank, np.arange(span.gram.size)
+        self._lines = deque[tuple[Floats, Floats]](maxlen=8)
 
     def times(self, w: Floats) -> Floats:
         return np.column_stack([self.span.outputs(each, self._every) for each in w.T])
@@ -139,8 +141,17 @@ class Streamed(Explicit):
         parts = list(slices(weights.shape[0], TILE_VALUES // 4 // self.width))
         lines = np.vstack([np.zeros((0, self.width)), *with_one_blas_thread_each(part, parts)])
         for row in np.flatnonzero(is_long):
-            lines[row] = self.span.project(weights[[row]].toarray()[0])
+            lines[row] = self._projected(weights[[row]].toarray()[0])
         return lines
+
+    def _projected(self, line: Floats) -> Floats:
+        """A constraint on a sum over the rows comes again at each step, in another multiple."""
+        unit = line[np.abs(line).argmax()]
+        for known, projected in self._lines:
+            if largest(known - line / unit) <= 1e-6:
+                return unit * projected
+        self._lines.append(((line / unit).astype(np.float32), self.span.project(line / unit)))
+        return unit * self._lines[-1][1]
 
     def coef(self, w: Floats) -> Floats:
         return np.column_stack([self.span.coef(each) for each in w.T])

@@ -101,9 +101,12 @@ def first_bands(
         size = np.where(sizes[number] > 0, sizes[number], _on_further(risk, layer))
         # An entry of w, or a further variable, moves every row, so it must be that much stiffer.
         reach = np.where(on_rows[number] == 0, rows, 1.0)
+        length = np.where(lengths[number] > 0, lengths[number], size)
+        # Most of a sum over many rows cancels, so it varies over far less than its size.
+        reach *= size / length
         sigma = reach / (scale * size)
         if layer.atom is None:
-            sigma = reach * stiffness / np.where(lengths[number] > 0, lengths[number], size) ** 2
+            sigma = reach * stiffness / length**2
         centre = layer.slopes.nearest(
             layer.of(np.zeros(len(on_g.indptr) - 1) if touch is None else touch)
         )

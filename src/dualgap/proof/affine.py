@@ -38,7 +38,12 @@ class Affine:
     def variables(cls, columns: Indices) -> Affine:
         """The variables with these numbers, in this shape."""
         count = columns.size
-        parts = np.ones(count), columns.ravel(), np.arange(count + 1)
+        # SciPy keeps the type of the indices through all that follows, and this one halves their memory.
+        parts = (
+            np.ones(count),
+            columns.ravel().astype(np.int32),
+            np.arange(count + 1, dtype=np.int32),
+        )
         matrix = sparse.csr_array(parts, (count, columns.max(initial=-1) + 1))
         return cls(matrix, np.zeros(columns.shape))
 

@@ -133,7 +133,8 @@ class LinearProgram:
         places = np.arange(part.size).reshape(part.shape)
         places = np.moveaxis(places, axes, range(-len(axes), 0)).ravel()
         starts = np.arange(node.size + 1) * (part.size // node.size)
-        adding = sparse.csr_array((np.ones(part.size), places, starts), (node.size, part.size))
+        parts = np.ones(part.size), places.astype(np.int32), starts.astype(np.int32)
+        adding = sparse.csr_array(parts, (node.size, part.size))
         return self._affine(part).combined(adding)
 
     def _rearranged(self, node: Node) -> Affine:

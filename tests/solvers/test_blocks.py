@@ -1,0 +1,61 @@
+"""Block ascent, the corrections for a smooth loss, and proximal Newton steps: each without a fallback."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from primals import noisy
+from races import Written
+from sklearn.linear_model import LogisticRegression
+from support import Nothing
+from workloads import many, text
+
+from dualgap import InputError, program, solve
+from dualgap import formulations as F
+from dualgap.kernels import RBF, Linear, Polynomial
+from dualgap.solvers import Blocks, Newton
+
+
+@pytest.mark.parametrize("kernel", [RBF(0.05), Linear()])
+def test_block_ascent_meets_clarabel(kernel):
+    X, y = many(80, 4)
+    options = {"kernel": kernel, "sample_weight": np.linspace(0.5, 2, 80)}
+    found = solve(F.CrammerSinger(0.3), X, y, solver=Blocks(then=Nothing()), **options)
+    expected = program(F.CrammerSinger(0.3), X, y, **options).solve("CLARABEL")
+    assert found.certificate.primal == pytest.approx(expected, rel=2e-6)
+    again = solve(F.CrammerSinger(0.3), X, y, solver="blocks", warm_start=found, **options)
+    assert again.iterations <= found.iterations / 4
+
+
+def test_block_ascent_takes_no_other_loss():
+    X, y, _ = noisy("classification", 20)
+    with pytest.raises(InputError, match="greatest of each row's outputs"):
+        solve(F.Logistic(), X, y, solver="blocks")
+
+
+def test_a_smooth_loss_on_many_rows_is_scikit_learns_on_the_same_features():
+    X, y, _ = noisy("classification", 3200)
+    found = solve(F.Logistic(), X, y, kernel=Polynomial(2, 0.1, 0.0), solver=Newton(then=Nothing()))
+    features = 0.1 * (X[:, :, None] * X[:, None]).reshape(len(X), -1)
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(features, y)
+    np.testing.assert_allclose(
+        found.decision_function(X), peer.decision_function(features), atol=5e-3
+    )
+    assert len(found.history) == 1
+
+
+@pytest.mark.parametrize("ridge", [0.0, 0.5])
+def test_a_wide_l1_penalty_meets_clarabel(ridge):
+    X, y = text(150, words=20, vocabulary=2000)
+
+    def terms(w, f, y):
+        value = cp.norm1(w) / 5 + cp.sum(cp.logistic(-cp.multiply(y, f)))
+        return [value + ridge * cp.sum_squares(w) if ridge else value]
+
+    w = cp.Variable(X.shape[1])
+    expected = cp.Problem(cp.Minimize(terms(w, X @ w, y)[0])).solve("CLARABEL")
+    found = solve(Written(terms), X, y, solver=Newton(then=Nothing()))
+    assert solve(Written(terms), X, y).solver == "newton"
+    assert found.certificate.primal == pytest.approx(expected, rel=2e-6)
+    assert np.count_nonzero(found.variables["w"]) == pytest.approx(
+        (np.abs(w.value) > 1e-5).sum(), abs=2
+    )
