@@ -106,6 +106,8 @@ def catalogue_part(folder, out):
     sensitive = np.ravel(column.toarray() if folder else column)
     table = []
     for formulation, data, given, gap in (
+        (F.CSVM(), adult, {}, GAP),
+        (F.SquaredHinge(), adult, {}, GAP),
         (F.Logistic(), adult, {}, GAP),
         (F.FairSVM(1, 0.02), adult, {"sensitive": sensitive}, GAP),
         (F.Quantile(10, 0.9), houses, {}, GAP),
@@ -115,4 +117,61 @@ def catalogue_part(folder, out):
         table.append(
             {"formulation": str(formulation), "data": data.name, "rows": len(data.y), **found}
         )
+    return [table, [{"one pass over K s": isolated(one_pass, adult.X, adult.params["gamma"])}]]
+
+
+def one_pass(X, gamma):
+    from dualgap.kernels import RBF
+
+    gram, every = RBF(gamma).gram(X), np.arange(X.shape[0])
+    return measure.best_time(lambda: gram.product(every, every, np.ones(len(every))))
+
+
+def searched(name):
+    """Seconds for 4 × 3 settings and five folds on 1,000 rows."""
+    import primals
+
+    from dualgap import formulations as F
+    from dualgap.selection import FormulationCV
+
+    kinds = {"CSVM": F.CSVM(), "own hinge": primals.alone(F.CSVM()), "Logistic": F.Logistic()}
+    X, y, _ = primals.noisy("classification", 1000)
+    search = FormulationCV(kinds[name], {"C": [0.1, 1, 10, 100]}, gamma=[0.03, 0.1, 0.3])
+    search.fit(X[:100], y[:100])
+    return measure.best_time(lambda: search.fit(X, y))
+
+
+def own_search_part(folder, out):
+    seconds = {name: isolated(searched, name) for name in ("CSVM", "own hinge", "Logistic")}
+    base = seconds["CSVM"]
+    return [[{"search": name, "s": own, "÷ CSVM": own / base} for name, own in seconds.items()]]
+
+
+def at_low_rank(name, rows):
+    """On the board at rank 300. The fair SVM's column and the quantile's target are noisy labels."""
+    import workloads
+
+    from dualgap import formulations as F
+    from dualgap import solve
+    from dualgap.kernels import RBF
+
+    kinds = (F.CSVM(), F.Logistic(), F.Quantile(1, 0.8), F.FairSVM(1, 0.01))
+    formulation = next(each for each in kinds if type(each).__name__ == name)
+    for size in (3000, rows):  # the first warms up
+        (X, y), noise = workloads.board(size), np.random.default_rng(1).normal(size=size)
+        given = {"sensitive": 1.0 * (y + 2 * noise > 0)} if name == "FairSVM" else None
+        target, began = y + 0.3 * noise * (name == "Quantile"), time.perf_counter()
+        found = solve(formulation, X, target, kernel=RBF(2.0), rank=300, gap=GAP, given=given)
+    seconds, gap = time.perf_counter() - began, found.certificate.relative_gap
+    return {"s": seconds, "gap": gap, "peak MB": measure.megabytes("VmHWM")}
+
+
+def million_part(folder, out):
+    table = []
+    for name in ("CSVM", "Logistic", "Quantile", "FairSVM"):
+        tenth, whole = (isolated(at_low_rank, name, rows) for rows in (100_000, 1_000_000))
+        base = table[0]["s"] if table else whole["s"]
+        ratios = {"÷ CSVM": whole["s"] / base, "÷ a tenth of the rows": whole["s"] / tenth["s"]}
+        table.append({"formulation": name} | whole | ratios)
+        click.echo(f"  {table[-1]}", err=True)
     return [table]

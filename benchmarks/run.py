@@ -252,6 +252,8 @@ PARTS = {
     "risks": derived.risks_part,
     "clarabel": derived.clarabel_part,
     "catalogue": derived.catalogue_part,
+    "own-search": derived.own_search_part,
+    "million": derived.million_part,
     "literature": literature.literature_part,
     "races": races.races_part,
     "cross-check": large.cross_check_part,

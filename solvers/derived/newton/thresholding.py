@@ -80,7 +80,8 @@ def _sweeps(
             other = (state >> np.uint64(32)) * np.uint64(k + 1) >> np.uint64(32)
             order[k], order[other] = order[other], order[k]
         worst = 0.0
-        for j in order:
+        for turn in range(w.size):
+            j = order[turn]
             slope = slopes[j] + ridge[j] * (w[j] - first[j])
             slope += _inner(values, rows, starts[j], starts[j + 1], change)
             pull = curvature[j] * w[j] - slope

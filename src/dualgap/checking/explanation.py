@@ -228,6 +228,8 @@ def _reason(instance: Instance, route: str) -> str:
         if any(kinked(instance.layered.layers)):
             return "its kinks can be smoothed, and on these rows that is sooner than SMO"
         return "the loss is smooth, and there is no constraint"
+    if route == "blocks":
+        return "each row's loss is a maximum over its own outputs, so its multipliers move as one block"
     risk, cones = instance.written_risk, instance.written_risk.cones
     if route in ("smo", "linear"):
         count = len(risk.reduction.qp.e)

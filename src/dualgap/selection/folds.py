@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,18 @@ import numpy as np
 from dualgap._support.arrays import Floats, Indices
 from dualgap._support.lazy import cached_property
 from dualgap.core.dataset import Dataset
+from dualgap.core.formulation import Formulation
 from dualgap.core.instance import Instance
+from dualgap.core.methods import is_vouched
 from dualgap.errors import InputError, SolverError
+from dualgap.formulations import CSVM
 from dualgap.gram.general import StoredGram
 from dualgap.machines.gathering import gather
 from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
 from dualgap.machines.stack import Stack, stackable
 from dualgap.machines.warm import WarmPath
+from dualgap.selection.recognition import as_path, hinge_weights
 from dualgap.svm.base import with_model
 
 
@@ -31,6 +35,8 @@ class Fold:
     labelling: Labelling | None
     row_class: Indices
     targets: Any
+    #: The rows' weights in each candidate that is a C-SVM in other words. No kernel changes them.
+    hinges: dict[object, Floats | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, estimator: Any, y: Any, weights: Floats, train: Indices, test: Indices) -> "Fold":
@@ -141,10 +147,35 @@ def _sigmoids(
 
 def stacks(estimators: list[Any], data: Dataset, fold: Fold) -> bool:
     """Whether one compiled pass along C can train these candidates."""
+    return _stackable_path(estimators, data, fold) is not None
+
+
+def _stackable_path(
+    estimators: list[Any], data: Dataset, fold: Fold
+) -> tuple[Sequence[Formulation], Floats] | None:
+    """The candidates as classic SVMs that a stack can train, and the rows' weights in them."""
     first, path = estimators[0], [each._formulation() for each in estimators]
-    if fold.labelling is None or first.machine_params or not hasattr(path[0], "C"):
-        return False
-    return stackable(path, first._trainer(), data, fold.labelling, fold.row_class[fold.train])
+    if fold.labelling is None or first.machine_params or path[0].labels != "signs":
+        return None
+    shape = first._trainer(), data, fold.labelling, fold.row_class[fold.train]
+    if is_vouched(path[0]):
+        return (path, fold.costs) if hasattr(path[0], "C") and stackable(path, *shape) else None
+    if fold.labelling.code.shape[1] > 1 or not stackable([CSVM()] * len(path), *shape):
+        return None
+    return as_path(_hinge_weights(each, data, fold) for each in estimators)
+
+
+def _hinge_weights(estimator: Any, data: Dataset, fold: Fold) -> Floats | None:
+    """Each row's weight in the C-SVM that the candidate is, if it is one; 0 outside the fold."""
+    formulation = estimator._formulation()
+    parameters = tuple(vars(formulation).items())
+    is_comparable = all(value is None or np.isscalar(value) for _, value in parameters)
+    key = (type(formulation), parameters) if is_comparable else id(estimator)
+    if key not in fold.hinges:
+        (posed,) = estimator._instances(data, fold.labelling, fold.row_class, fold.costs)
+        own = hinge_weights(posed) if isinstance(posed, Instance) else None
+        fold.hinges[key] = None if own is None else posed.on_all_rows(own)
+    return fold.hinges[key]
 
 
 def _stacked(
@@ -153,10 +184,10 @@ def _stacked(
     """For each candidate in turn, the machines that a stack solved."""
     binary = fold.labelling and estimators[0]._formulation().labels == "signs"
     code, stack = fold.labelling.code if fold.labelling and binary else np.ones((1, 1)), None
-    if isinstance(data.gram, StoredGram) and stacks(estimators, data, fold):
-        path, trainer = [each._formulation() for each in estimators], estimators[0]._trainer()
+    if isinstance(data.gram, StoredGram) and (found := _stackable_path(estimators, data, fold)):
+        (path, costs), trainer = found, estimators[0]._trainer()
         stack = Stack.train(
-            path, trainer, data, code.T, fold.row_class, fold.costs, data.gram, fold.test
+            path, trainer, data, code.T, fold.row_class, costs, data.gram, fold.test
         )
     if stack is None:
         for _ in estimators:

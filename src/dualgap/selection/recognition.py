@@ -5,7 +5,7 @@ A fold's whole path of C can then be solved as one compiled stack.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -34,7 +34,10 @@ def hinge_weights(instance: Instance) -> Floats | None:
         return None
     layers, layer, own = risk.layers, risk.layers.layers[0], risk.outline.own
     is_hinge = isinstance(layer.atom, Max) and layer.of(layers.constant).shape == (len(y), 2)
-    has_only_b = risk.reading.models[0].b is not None and own.stop - own.start == 1
+    model, *others = risk.reading.models
+    if others or model.kernel is not None or any(risk.reading.extensions):
+        return None
+    has_only_b = model.b is not None and own.stop - own.start == 1
     if not (is_hinge and has_only_b) or layers.costs.any() or layers.offset:
         return None
     # One piece is zero, and the other is a multiple of 1 − yf.
@@ -45,15 +48,17 @@ def hinge_weights(instance: Instance) -> Floats | None:
     slopes = piece[:, : len(y)].diagonal(), piece[:, own].toarray()[:, 0]
     if not (is_plain and all(np.array_equal(each, -sizes * y) for each in slopes)):
         return None
-    return layers.prices[layer.outputs] * sizes / risk.curvature[0]
+    weights = layers.prices[layer.outputs] * sizes / risk.curvature[0]
+    return weights if (weights > 0).all() else None
 
 
-def as_path(weights: Sequence[Floats | None]) -> tuple[list[CSVM], Floats] | None:
+def as_path(weights: Iterable[Floats | None]) -> tuple[list[CSVM], Floats] | None:
     """C-SVMs and the weights that they share, if these are rising multiples of one another."""
-    first, costs = weights[0], list[float]()
+    first, costs = None, list[float]()
     for own in weights:
-        if own is None or first is None or not (own > 0).all():
+        if own is None:
             return None
+        first = own if first is None else first
         costs.append(own.sum() / first.sum())
         if not np.allclose(own, costs[-1] * first, 1e-13, 0):
             return None

@@ -140,7 +140,7 @@ class Constants:
             movable = [name for name in names if self._trace_with([name])]
             whole = [n for n, value in formulation._parameters().items() if type(value) is int]
             counts = [n for n in whole if n not in movable and self._trace_with([n], [n])]
-            choices = [*movable, *counts], movable, []
+            choices: list[list[str]] = [movable + counts, movable, []]
             if not any(self._trace_with(each, counts) for each in choices):
                 self._trace = Trace(self._count, self._part)
         fewer = {name: each[:-1] for name, each in given.items()}
@@ -272,8 +272,8 @@ class Constants:
             and (number := self._number(float(values), fewer)) is not None
         ):
             return number
-        for own, order in ((moved, indices), (moved.T, indices[::-1])):
-            if (formula := self._trace.formula_of(own)) is not None:
+        for laid, order in ((moved, indices), (moved.T, indices[::-1])):
+            if (formula := self._trace.formula_of(laid)) is not None:
                 if fewer == values.flat[0]:  # a number that only happens to be n
                     formula = formula.xreplace({self._count: sympy.S(self._instance.size)})
                 found = _with_indices(formula, order)

@@ -1,0 +1,81 @@
+"""A search trains a primal as a C-SVM only if it is one."""
+
+from dataclasses import dataclass
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.svm import SVC
+
+from dualgap.core.dataset import Dataset
+from dualgap.core.instance import Instance
+from dualgap.formulations import QuadraticFormulation, linear_model
+from dualgap.kernels import RBF
+from dualgap.selection import FormulationCV
+from dualgap.selection.recognition import as_path, hinge_weights
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(120, 3))
+y = np.where(X[:, 0] * X[:, 1] + 0.3 * rng.normal(size=120) > 0.2, 1.0, -1.0)
+
+
+def hinge(f, y, margin=1.0):
+    return cp.pos(margin - cp.multiply(y, f))
+
+
+OBJECTIVES = {
+    "plain": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * s @ hinge(f, y),
+    "scaled": lambda C, w, f, y, s: 2 * cp.sum_squares(w) + 4 * C * s @ hinge(f, y),
+    "by class": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * (s * (2 + y)) @ hinge(f, y),
+    "wider": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * s @ hinge(f, y, 2.0),
+    "squared": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * s @ hinge(f, y) ** 2,
+    "norm": lambda C, w, f, y, s: cp.norm(w) + C * s @ hinge(f, y),
+    "tilted": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * s @ hinge(f, y) + cp.sum(f) / 9,
+    "intercept": lambda C, w, f, y, s: (
+        cp.sum_squares(w) / 2 + C * s @ hinge(f, y) + cp.square(f.intercept)
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Own(QuadraticFormulation):
+    C: float = 1.0
+    kind: str = "plain"
+    task = "classification"
+
+    def primal(self, F, y, s):
+        w, f, model = linear_model(F)
+        return cp.Problem(cp.Minimize(OBJECTIVES[self.kind](self.C, w, f, y, s)), [model])
+
+
+def weights_of(kind):
+    return hinge_weights(Instance.from_user(Own(3.0, kind), Dataset(X, RBF(0.5)), y, None))
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("plain", 3), ("scaled", 3), ("by class", 3 * (2 + y))]
+)
+def test_a_hinge_has_its_weights(kind, expected):
+    np.testing.assert_allclose(weights_of(kind), np.broadcast_to(expected, y.shape))
+
+
+@pytest.mark.parametrize("kind", ["wider", "squared", "norm", "tilted", "intercept"])
+def test_anything_else_has_none(kind):
+    assert weights_of(kind) is None
+
+
+def test_a_path_needs_rising_multiples():
+    weights = 2 + y
+    assert [each.C for each in as_path([weights, 3 * weights])[0]] == [1, 3]
+    assert as_path([3 * weights, weights]) is None
+    assert as_path([weights, weights + 1]) is None
+
+
+def test_a_search_scores_as_scikit_learn_does():
+    costs, widths, folds = [0.3, 3, 30], [0.2, 1.0], StratifiedKFold(4)
+    ours = FormulationCV(Own(kind="by class"), {"C": costs}, gamma=widths, cv=folds).fit(X, y)
+    peer = SVC(class_weight={1: 3, -1: 1})
+    theirs = GridSearchCV(peer, {"C": costs, "gamma": widths}, cv=folds).fit(X, y)
+    scores = (np.sort(each.cv_results_["mean_test_score"]) for each in (ours, theirs))
+    np.testing.assert_allclose(*scores, atol=1e-12)
