@@ -228,7 +228,7 @@ class Descent:
 
         The arguments themselves are moved, which ξ could not do finely enough.
         """
-        outline, here = self._outline, self.here
+        outline, here, shift = self._outline, self.here, np.zeros(len(self.x))
         for _ in range(8):
             if outline.is_level(plane := here.plane()):
                 break
@@ -238,10 +238,8 @@ class Descent:
             scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
             slopes = scale * (dot(outline.columns.T, here.by_base) + outline.costs)
             step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), slopes, 1e-13)[0]
-            if (
-                not step.any()
-                or not (moved := here.at(here.base + dot(outline.columns, step))).is_finite
-            ):
+            shift = shift + step
+            here = self.here.moved(dot(outline.columns, shift))
+            if not (step.any() and here.is_finite):
                 break
-            here = moved
         return plane

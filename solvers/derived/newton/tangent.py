@@ -21,9 +21,11 @@ _MOST_USES = 16
 
 
 class Tangent:
-    """Where Vv + c is `base`."""
+    """Where Vv + c is `base`. What rounding lost of that is `lost`, which a narrow band magnifies."""
 
-    def __init__(self, layers: Layers, bands: list[Band | None], base: Floats) -> None:
+    def __init__(
+        self, layers: Layers, bands: list[Band | None], base: Floats, lost: Floats | None = None
+    ) -> None:
         self.layers, self.bands, self.base = layers, bands, base
         self.arguments, self.slopes = list[Floats](), list[Floats]()
         u = np.zeros(len(layers.prices))
@@ -32,6 +34,9 @@ class Tangent:
                 a = layer.with_earlier(base, u)
                 if band is not None and layer.slopes is not None:
                     tightened = a + band.margin if layer.atom is None else a
+                    if lost is not None:
+                        level = a.max(axis=1, keepdims=True) if _shifts(layer) else 0.0
+                        tightened = tightened - level + layer.of(lost)
                     p = layer.slopes.nearest(band.centre + band.sigma * tightened)
                     if layer.atom is not None and layers.U.nnz:  # other layers may use it
                         u[layer.outputs] = _smoothed_value(band, p, a)
@@ -45,6 +50,11 @@ class Tangent:
 
     def at(self, base: Floats) -> Tangent:
         return Tangent(self.layers, self.bands, base)
+
+    def moved(self, change: Floats) -> Tangent:
+        """By a change that may be below the rounding of `base`."""
+        base = self.base + change
+        return Tangent(self.layers, self.bands, base, change - (base - self.base))
 
     @property
     def is_finite(self) -> bool:
