@@ -3,7 +3,7 @@
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Mask
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap._support.compiled.simd import (
     NARROW_BYTES,
     element,
@@ -22,7 +22,7 @@ _STACK_STEPS = 15
 _STACK_TOLERANCE = 6e-7
 
 
-@compiled
+@compiled_when_repaid(lambda z, groups, **_: 10 * groups * z.size**2)
 def step_pairs(
     block: Floats,
     gradient: Floats,
@@ -112,7 +112,7 @@ def step_pairs(
         steps += 1
 
 
-@compiled
+@compiled_when_repaid(lambda z, first, end, **_: 3 * (end - first) * len(z) * z.shape[2] ** 2)
 def step_stack(
     K: Floats,
     rows: Indices,
@@ -154,7 +154,7 @@ def step_stack(
             line = own[i] * K.shape[1]
             for j in range(count):
                 block[np.uint64(i), np.uint64(j)] = element(K, line + element(own, j))
-            flattest = 5e-7 * block[i, i] if 5e-7 * block[i, i] > flattest else flattest
+            flattest = max(flattest, 5e-7 * np.float64(block[i, i]))
 
         for c in range(z.shape[0]):
             follows = chained and c > 0

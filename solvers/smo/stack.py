@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, PerMachine, column, peak, same
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap._support.compiled.simd import element
 from dualgap._support.threads import outside_python, parallel_map
 from dualgap.core.task import Answer, Task
@@ -25,7 +25,7 @@ _VALUES_PER_CALL = 2e5
 _STEP_ROWS = 100
 
 
-@compiled
+@compiled_when_repaid(lambda coef, at, start, end, **_: (end - start) * coef[:, 0].size * at.shape[1])
 def _expand(
     K: Floats,
     rows: Indices,
@@ -65,7 +65,7 @@ def _expand(
                         )
 
 
-@compiled
+@compiled_when_repaid(lambda z, groups, **_: 3 * z.size * groups)
 def _violations(
     gradient: Floats,
     z: Floats,

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap.core.driver import Steps
 from dualgap.core.goal import WIDEST_GAP, Goal, Stop
 from dualgap.core.task import Answer, Task
@@ -39,7 +39,7 @@ class Descent(Protocol):
         """Go on until the violation seems to be at most `target`, or a check is needed."""
 
 
-@compiled
+@compiled_when_repaid(lambda z, **_: 3 * z.size)
 def _review(
     z: Floats,
     gradient: Floats,

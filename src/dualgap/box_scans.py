@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices
-from dualgap._support.compiled.jit import compiled, helper
+from dualgap._support.compiled.jit import compiled_when_repaid, helper
 
 # Within this share of the largest variable, a variable is fading into its bound.
 NEAR_BOUND = 1e-3
@@ -56,7 +56,7 @@ def _make_up(
         k += stride - count * (k + stride >= count)
 
 
-@compiled
+@compiled_when_repaid(lambda z, totals, **_: 10 * z.size * totals.shape[1])
 def rebalance_groups(
     z: Floats, lower: Floats, upper: Floats, group: Indices, totals: Floats
 ) -> None:
@@ -88,7 +88,7 @@ def _midway(
     return -(low + high) / 2 if abs(low) < np.inf else 0.0
 
 
-@compiled
+@compiled_when_repaid(lambda z, **_: 10 * z.size)
 def conditions(
     z: Floats,
     gradient: Floats,

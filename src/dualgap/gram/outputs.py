@@ -3,7 +3,7 @@
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine, largest, same
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap.gram.base import Gram
 from dualgap.gram.twins import distinct
 
@@ -12,7 +12,7 @@ _TWINS_FROM_ROWS = 1500
 DEVIATIONS = 8
 
 
-@compiled
+@compiled_when_repaid(lambda terms, **_: terms.size)
 def _sum_errors(terms: Floats, bounds: Floats) -> None:
     for m in range(len(terms)):
         total = squares = 0.0

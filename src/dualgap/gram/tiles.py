@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap._support.compiled.jit import compiled, helper
+from dualgap._support.compiled.jit import compiled, compiled_when_repaid, helper
 from dualgap._support.compiled.simd import (
     REGISTER_BYTES,
     SQUARE,
@@ -190,7 +190,12 @@ def _shape(values: Floats, count: int, shape: int, gamma: float, coef0: float, d
         store(values, j * lanes, result)
 
 
-@compiled
+def _sweep_microseconds(rows: Indices, cols: Indices, centre: Floats, **_: Any) -> float:
+    panels = 1 + rows.size // (WIDE_BYTES // 8)
+    return 10.0 * panels * (cols.size + 4) * (centre.size + 2)
+
+
+@compiled_when_repaid(_sweep_microseconds)
 def sweep(
     recipe: Any,
     centre: Floats,
@@ -292,7 +297,7 @@ def sweep(
                     panel[np.uint64(element(indices, k) * lanes + lane)] = 0.0
 
 
-@compiled
+@compiled_when_repaid(lambda values, norms, **_: values.size + 10 * norms.size)
 def centred_norms(values: Floats, centre: Floats, norms: Floats) -> None:
     """‖x − centre‖² for each dense row, without a centred copy of the data."""
     width, lanes = centre.size, WIDE_BYTES // 8

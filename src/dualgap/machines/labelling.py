@@ -8,7 +8,7 @@ from scipy import sparse
 
 from dualgap._public.names import stored
 from dualgap._support.arrays import Floats, Indices, Labels, Mask
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap._support.lazy import cached_property
 from dualgap.inputs.labels import between_thresholds, probabilities
 from dualgap.machines.probability import couple
@@ -25,7 +25,7 @@ def _sigmoid(values: Floats, sigmoids: Floats) -> Floats:
     return np.reciprocal(p, out=p)
 
 
-@compiled
+@compiled_when_repaid(lambda values, **_: 2 * values.size)
 def _count_votes(
     values: Floats, positive: Indices, negative: Indices, rank: Indices, votes: Floats
 ) -> None:

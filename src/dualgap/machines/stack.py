@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, Mask, dot, filled, largest
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap._support.lazy import cached_property
 from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation
@@ -79,7 +79,7 @@ def stackable(
     )
 
 
-@compiled
+@compiled_when_repaid(lambda sides, weights, **_: 5 * len(sides) * len(weights))
 def _lay_out(
     sides: Indices, row_class: Indices, weights: Floats, counts: Indices
 ) -> tuple[Indices, Floats, Floats]:

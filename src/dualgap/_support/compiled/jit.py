@@ -2,9 +2,11 @@
 
 import pickle
 import sys
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,10 +23,42 @@ _SIMD_VERSION = zlib.crc32(Path(__file__).with_name("simd.py").read_bytes())
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
+class _Allowance:
+    """The seconds for which this process may still run loops uncompiled.
+
+    Compiling a small fit takes ten seconds, and interpreting it a fraction of one. The allowance
+    ends with the first machine code, so that a cache which is begun is also completed.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self.left = seconds
+
+    def end(self) -> None:
+        self.left = 0.0
+
+    def spend_on(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        from dualgap._support.compiled.uncompiled import run_uncompiled
+
+        before, began = self.left, time.thread_time()
+        result = run_uncompiled(function, *arguments)
+        # Not a subtraction, which would count a nested call twice.
+        self.left = min(self.left, before - (time.thread_time() - began))
+        return result
+
+
+_allowance = _Allowance(3.0)
+
+
 class _QuickCache(FunctionCache):  # type: ignore[misc]
     """Loads machine code without importing Numba's compiler, which takes longer than a small fit."""
 
+    def is_empty(self) -> bool:
+        with suppress(Exception):  # a damaged index, which loading will replace
+            return not self._cache_file._load_index()
+        return False
+
     def load_overload(self, signature: Any, context: Any) -> Any:
+        _allowance.end()
         rtsys.initialize(context)
         try:
             return self._load_overload(signature, context)
@@ -39,7 +73,7 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
 
 
 def _dispatcher(function: Function, **options: Any) -> Any:
-    """The vector loops have no meaning in plain Python, so NUMBA_DISABLE_JIT is passed over.
+    """Only `uncompiled.py` can run the vector loops in Python, so NUMBA_DISABLE_JIT is passed over.
 
     Left to itself, Numba compiles a callee again for each literal argument that it is given.
     """
@@ -58,6 +92,31 @@ def compiled(function: Function) -> Function:
     with suppress(RuntimeError):  # no writable folder: compile in each process
         dispatcher._cache = _QuickCache(function)
     return dispatcher
+
+
+def compiled_when_repaid(microseconds: Callable[..., float]) -> Callable[[Function], Function]:
+    """`compiled`, but on a fresh install Python runs the calls that fit in the allowance.
+
+    `microseconds` estimates that from the arguments, which it takes by name. The source must mean
+    the same to Python, where float32 times a literal is float32 and a literal cannot be divided by 0.
+    """
+
+    def decorate(function: Function) -> Function:
+        dispatcher: Any = compiled(function)
+        compile_for, names = dispatcher._compile_for_args, function.__code__.co_varnames
+
+        # Numba asks only when it has no machine code for the arguments, so later calls pay nothing.
+        def code_for(*arguments: Any) -> Any:
+            cache, named = dispatcher._cache, dict(zip(names, arguments, strict=False))
+            affordable = _allowance.left > 0 and microseconds(**named) < 1e6 * _allowance.left
+            if affordable and (not isinstance(cache, _QuickCache) or cache.is_empty()):
+                return partial(_allowance.spend_on, function)
+            return compile_for(*arguments)
+
+        dispatcher._compile_for_args = code_for
+        return dispatcher
+
+    return decorate
 
 
 def helper(function: Function) -> Function:
@@ -82,6 +141,7 @@ class _Compilation(event.Listener):  # type: ignore[misc]
         self._disabled.append(numba.config.DISABLE_JIT)
         if (dispatcher.py_func.__module__ or "").startswith("dualgap."):
             numba.config.DISABLE_JIT = 0
+            _allowance.end()
             if not self._announced:
                 kept = "; later runs reuse the result" * isinstance(dispatcher._cache, _QuickCache)
                 # A notebook paints standard error red, as if something had gone wrong.

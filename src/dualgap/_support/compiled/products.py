@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap._support.compiled.simd import WIDE_BYTES, element, fma, full_wide, load_wide, store
 
 LANES = WIDE_BYTES // 8
 
 
-@compiled
+@compiled_when_repaid(lambda weights, K, **_: 10 * weights.size * K.shape[1] / LANES)
 def _combine(
     weights: Floats,
     columns: Indices,

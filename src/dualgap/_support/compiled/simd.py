@@ -3,6 +3,7 @@
 Numba's own vectoriser neither keeps a tile of sums in registers nor vectorises `exp` or an argmax.
 These are LLVM's portable vector types, which it splits to fit whatever registers the CPU has.
 Scalars broadcast. Arrays are C-contiguous, indexed flat, and not bounds-checked.
+`uncompiled.py` has their meanings in plain Python.
 """
 
 import math
@@ -109,7 +110,7 @@ def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
     return builder.extract_element(value, _INT32(0))
 
 
-def _emit_exp(builder: Any, x: Any) -> Any:
+def emit_exp(builder: Any, x: Any) -> Any:
     """exp(x) = 2^k exp(r) with |r| <= ln(2)/2, for x <= 0."""
     bits = _bits(x)
     # Below the cutoff the result is 0, which keeps slow subnormal numbers out of later sums.
@@ -137,6 +138,18 @@ def _emit_exp(builder: Any, x: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", x, constant(cutoff)), result, constant(0.0))
 
 
+def emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _llvm(builder, "fmuladd", a, b, c)
+
+
+def emit_lane_max(builder: Any, x: Any) -> Any:
+    return _fold(builder, x, _larger)
+
+
+def emit_lane_sum(builder: Any, x: Any) -> Any:
+    return _fold(builder, x, lambda builder, a, b: builder.fadd(a, b))
+
+
 def _unary(emit: Callable[..., Any], *, to_scalar: bool = False) -> Any:
     return intrinsic(lambda _, x: ((x.dtype if to_scalar else x)(x), _lowering(emit)))
 
@@ -149,12 +162,12 @@ def _ternary(emit: Callable[..., Any]) -> Any:
     return intrinsic(typed)
 
 
-exp = _unary(_emit_exp)
+exp = _unary(emit_exp)
 absolute = _unary(lambda builder, x: _llvm(builder, "fabs", x))
-lane_max = _unary(lambda builder, x: _fold(builder, x, _larger), to_scalar=True)
-lane_sum = _unary(lambda b, x: _fold(b, x, lambda b, u, v: b.fadd(u, v)), to_scalar=True)
+lane_max = _unary(emit_lane_max, to_scalar=True)
+lane_sum = _unary(emit_lane_sum, to_scalar=True)
 maximum = intrinsic(lambda _, a, b: (a(a, b), _lowering(_larger)))
-fma = _ternary(lambda builder, a, b, c: _llvm(builder, "fmuladd", a, b, c))
+fma = _ternary(emit_fma)
 where = _ternary(lambda builder, mask, a, b: builder.select(mask, a, b))
 
 
