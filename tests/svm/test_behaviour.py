@@ -12,6 +12,7 @@ from squared_hinge import SquaredHinge
 from support import sample
 
 from dualgap import DataWarning, InfeasibleError, InputError, TooLargeError, audit, solve
+from dualgap.gram.general import StoredGram
 from dualgap.kernels import RBF
 from dualgap.machines.probability import couple, fit_sigmoids
 from dualgap.svm import LPSVR, LSSVC, LSSVR, SVC, SVR, FormulationClassifier, NuSVC, OneClassSVM
@@ -262,3 +263,12 @@ def test_machines_trained_together_get_the_general_certificate(scheme, settings)
     ):
         assert (ours.primal, ours.dual) == pytest.approx((general.primal, general.dual), rel=1e-9)
         assert general.kkt_violation - 1e-8 <= ours.kkt_violation <= 1e-3
+
+
+@pytest.mark.parametrize(("apart", "stores"), [(2.0, False), (0.0, True)])
+def test_wide_rows_are_stored_only_for_many_support_vectors(apart, stores):
+    y = np.arange(2000) % 2
+    random = np.random.default_rng(0)
+    X = (random.normal(size=(2000, 3)) + apart * y[:, None]) @ random.normal(size=(3, 200))
+    data, _ = SVC()._training_data(X, y)
+    assert isinstance(data.gram, StoredGram) == stores
