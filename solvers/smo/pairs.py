@@ -17,7 +17,6 @@ from dualgap._support.compiled.simd import (
     where,
 )
 
-_STACK_STEPS = 15
 # The least that steps in float32 can be asked for at one go.
 _STACK_TOLERANCE = 6e-7
 
@@ -126,6 +125,7 @@ def step_stack(
     groups: int,
     gradient: Floats,
     target: Floats,
+    most_steps: Indices,
     chained: bool,
     z: Floats,
     steps: Indices,
@@ -201,7 +201,7 @@ def step_stack(
                 member,
                 groups,
                 tolerance,
-                _STACK_STEPS * (count + 100) - steps[c, m],
+                most_steps[m] - steps[c, m],
                 flattest,
             )
             steps[c, m], crawled[c, m] = steps[c, m] + taken, not finished

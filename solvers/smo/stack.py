@@ -14,8 +14,10 @@ from dualgap._support.threads import outside_python, parallel_map
 from dualgap.core.task import Answer, Task
 from dualgap.gram import Gram
 from dualgap.gram.base import slices
+from dualgap.gram.general import StoredGram
 from dualgap.gram.outputs import summed_error
 from dualgap.proof.classic import Values, from_values
+from dualgap.solvers.smo.finishing import Finisher
 from dualgap.solvers.smo.pairs import step_stack
 from dualgap.solvers.smo.tolerances import Tolerances
 
@@ -23,9 +25,14 @@ from dualgap.solvers.smo.tolerances import Tolerances
 _VALUES_PER_CALL = 2e5
 # What does not shrink with a machine makes each of its steps as costly as this many more rows.
 _STEP_ROWS = 100
+# Pairs crawl after this many steps for each row. On a path, where there is a `Finisher`, they
+# crawl once they have scanned as many rows as it takes time for, but not before the fewest steps.
+_STEPS_PER_ROW, _FEWEST_STEPS_PER_ROW, _FINISHING_ROWS = 15, 3, 3_000_000
 
 
-@compiled_when_repaid(lambda coef, at, start, end, **_: (end - start) * coef[:, 0].size * at.shape[1])
+@compiled_when_repaid(
+    lambda coef, at, start, end, **_: (end - start) * coef[:, 0].size * at.shape[1]
+)
 def _expand(
     K: Floats,
     rows: Indices,
@@ -99,6 +106,7 @@ class StackOutputs:
         self.K, self.rows, self.counts, self._first = gram.stored, rows, counts, len(held_out)
         self._at = np.empty((len(rows), self._first + rows.shape[1]), np.int64)
         self._at[:, : self._first], self._at[:, self._first :] = held_out, rows
+        self.envelope = gram.envelope
         self._envelope, self._values = gram.envelope[rows], np.zeros((places, *self._at.shape))
         self._coef, self.noise = np.zeros((2, places, *rows.shape))
         self.most_noise, self._widest = 0.0, peak(self._envelope)
@@ -137,13 +145,21 @@ class StackOutputs:
 
 
 class _Pairs:
-    """The `Descent` of a stack: pair steps on each machine's whole block. One that crawls is left."""
+    """The `Descent` of a stack: pair steps on each machine's whole block.
+
+    Where they crawl, a path is finished with Newton steps, and a machine with no path is left.
+    """
 
     def __init__(self, task: Task, outputs: StackOutputs) -> None:
         self.qp, self._outputs, self._chained = task.box_qp, outputs, True
         self.z = self.qp.start(None)
         self.steps = np.zeros(self.z.shape[:-1], np.int64)
         self.exhausted = np.zeros(self.steps.shape, bool)
+        self.finishing_steps = np.zeros_like(self.steps)
+        rows = outputs.counts + _STEP_ROWS
+        self._most_steps = _STEPS_PER_ROW * rows
+        if len(self.z) > 1:
+            self._most_steps = np.maximum(_FEWEST_STEPS_PER_ROW * rows, _FINISHING_ROWS // rows)
 
     def check(self) -> tuple[Floats, Floats, PerMachine]:
         qp, violations = self.qp, np.zeros(self.steps.shape)
@@ -169,6 +185,7 @@ class _Pairs:
                     qp.groups,
                     self._gradient,
                     target,
+                    self._most_steps,
                     self._chained,
                     self.z,
                     self.steps,
@@ -176,7 +193,29 @@ class _Pairs:
                 )
 
         parallel_map(some, stored.parts)
+        if len(self.z) > 1:
+            crawled = self.exhausted & (self._chained | (target < np.inf))
+            for machine in np.flatnonzero(crawled.any(axis=0)):
+                self._finish(machine, np.flatnonzero(crawled[:, machine]), target)
         self._chained = False
+
+    def _finish(self, machine: int, places: Indices, target: Floats) -> None:
+        """On the first run, pairs left the places after the first of these at zero."""
+        qp, stored, finisher = self.qp, self._outputs, None
+        own = np.s_[:, machine, : stored.counts[machine]]
+        z, lower, upper, linear = self.z[own], qp.lower[own], qp.upper[own], qp.linear[own]
+        gram, rows = StoredGram(stored.K, stored.envelope), stored.rows[own[1:]]
+        for c in places:
+            if finisher and self._chained:
+                finisher.grow(lower[c - 1] + upper[c - 1], lower[c] + upper[c])
+            else:
+                finisher = Finisher(gram, rows, linear[c], z[c])
+            finisher.steps = 0
+            finished = finisher.finish(lower[c], upper[c], target[c, machine] / 5)
+            z[c], self.exhausted[c, machine] = finisher.z, not finished
+            self.finishing_steps[c, machine] += finisher.steps
+            if not finished:
+                return
 
 
 class SolvedStack(NamedTuple):
@@ -198,4 +237,4 @@ def solve_stack(task: Task, outputs: StackOutputs) -> SolvedStack:
         values = from_values(task.instance, answer)
         met = task.goal.met_by(values.bounds)
         if same(met, True) or tolerances.tighten(np.where(met, 0.0, values.bounds.proven_gap)):
-            return SolvedStack(answer, values, met, descent.steps)
+            return SolvedStack(answer, values, met, descent.steps + descent.finishing_steps)

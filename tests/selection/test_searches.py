@@ -12,7 +12,9 @@ from support import sample
 
 from dualgap import InputError, load, save, svm
 from dualgap.formulations import LPSVR, NuSVM
-from dualgap.selection import LSSVCCV, LSSVRCV, SVCCV, SVRCV, FormulationCV
+from dualgap.machines.training import Trainer
+from dualgap.selection import LSSVCCV, LSSVRCV, SVCCV, SVRCV, FormulationCV, folds
+from dualgap.solvers.smo.finishing import Finisher
 
 GRID = {"C": [10.0, 0.1, 1000.0, 1.0], "gamma": [0.01, 0.1, 0.5, 2.0]}
 
@@ -176,3 +178,22 @@ def expected_failures(estimator):
 )
 def test_estimator_protocol(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_path_on_which_pairs_crawl_is_finished_in_its_stack(classes, monkeypatch):
+    random = np.random.default_rng(0)
+    X, weights = random.uniform(0, 4, (400, 2)), random.uniform(0.5, 2, 400)
+    y = (np.floor(X).sum(axis=1) + (random.random(400) < 0.2)) % classes
+    grid = {"C": [1.0, 30.0, 1000.0, 30_000.0], "gamma": [1.0]}
+    with monkeypatch.context() as patch:
+        patch.setattr(folds, "stacks", lambda *_: False)
+        singly = SVCCV(**grid, cv=3, refit=False).fit(X, y, sample_weight=weights)
+    finished, finish = [], Finisher.finish
+    monkeypatch.setattr(
+        Finisher, "finish", lambda *all: finished.append(finish(*all)) or finished[-1]
+    )
+    monkeypatch.setattr(Trainer, "train", lambda *_: pytest.fail("a machine was trained alone"))
+    stacked = SVCCV(**grid, cv=3, refit=False).fit(X, y, sample_weight=weights)
+    assert finished
+    assert_same_search(stacked, singly, atol=0.01)

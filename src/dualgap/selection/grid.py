@@ -33,7 +33,8 @@ class CrossValidation:
     def run(self, candidates: list[Any]) -> list[list[Trial]]:
         """For each candidate, an unfitted estimator or the error in making it, a trial on each fold."""
         valid = [n for n, each in enumerate(candidates) if not isinstance(each, Exception)]
-        trials = [[Trial({}, failure=str(each))] * len(self.splits) for each in candidates]
+        failures = [str(each) if isinstance(each, Exception) else "" for each in candidates]
+        trials = [[Trial({}, failure=each)] * len(self.splits) for each in failures]
         if not valid:
             return trials
         folds = [self._fold(candidates[valid[0]], *split) for split in self.splits]
