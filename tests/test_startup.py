@@ -43,7 +43,11 @@ print(d.solve(d.formulations.CSVM(10), [[0], [1]], [0, 1], kernel=d.kernels.RBF(
 
 @pytest.mark.parametrize(
     "model",
-    ["SVC()", "SVC(kernel='poly')", "SVC(kernel='laplacian', C=30, class_weight={0: 0.3})"],
+    [
+        "SVC().fit(X, y)",
+        "SVC(kernel='poly').fit(X, y == 1)",
+        "SVC(kernel='laplacian', C=30, class_weight={0: 0.3}).fit(X, y)",
+    ],
 )
 def test_a_fresh_install_fits_without_compiling_and_gives_the_same_bits(model, tmp_path):
     script = f"""
@@ -52,7 +56,7 @@ from dualgap._support.compiled import jit
 from dualgap.svm import SVC
 jit._allowance.left = SECONDS
 X, y = load_iris(return_X_y=True)
-fitted = {model}.fit(X, y)
+fitted = {model}
 print(fitted.dual_coef_.tolist(), fitted.decision_function(X).tolist(), fitted.predict(X))
 print([(each.primal, each.dual, each.kkt_violation) for each in fitted.certificate_.machines])
 """

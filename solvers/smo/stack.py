@@ -195,7 +195,7 @@ class _Pairs:
         parallel_map(some, stored.parts)
         if len(self.z) > 1:
             crawled = self.exhausted & (self._chained | (target < np.inf))
-            for machine in np.flatnonzero(crawled.any(axis=0)):
+            for machine in np.flatnonzero(crawled.any(axis=0)).tolist():
                 self._finish(machine, np.flatnonzero(crawled[:, machine]), target)
         self._chained = False
 

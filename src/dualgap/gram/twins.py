@@ -3,12 +3,12 @@
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 
 _NO_INDICES, _NO_INDPTR = np.zeros(0, np.int32), np.zeros(0, np.int64)
 
 
-@compiled
+@compiled_when_repaid(lambda bits, first, **_: 2 * (bits.size + first.size))
 def _first_equal(
     bits: Indices, indices: Indices, indptr: Indices, table: Indices, first: Indices
 ) -> None:

@@ -76,7 +76,7 @@ def _emitted(emit: Callable[..., Any], *operands: Any) -> Floats:
     lanes, result = vector.lanes, (ctypes.c_char * vector.lanes.nbytes)()
     run = _machine_code(emit, lanes.itemsize, lanes.size, len(operands))
     run(result, *map(vector.bytes_of, operands))
-    return np.frombuffer(result, lanes.dtype)
+    return np.frombuffer(result.raw, lanes.dtype)
 
 
 def _where(mask: _Vector, a: Any, b: Any) -> _Vector:
