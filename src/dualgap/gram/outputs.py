@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine, largest, same
-from dualgap._support.compiled.jit import compiled
+from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap.gram.base import Gram
 from dualgap.gram.twins import distinct
 
@@ -16,7 +16,7 @@ _SHARED_PASS = 2
 DEVIATIONS = 8
 
 
-@compiled
+@compiled_when_repaid(lambda terms, **_: terms.size)
 def _sum_errors(terms: Floats, bounds: Floats) -> None:
     for m in range(len(terms)):
         total = squares = 0.0
