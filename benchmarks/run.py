@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import analysis
+import classic
 import click
 import derived
 import large
@@ -256,6 +257,7 @@ PARTS = {
     "million": derived.million_part,
     "literature": literature.literature_part,
     "races": races.races_part,
+    "classic": classic.classic_part,
     "cross-check": large.cross_check_part,
     "cg": large.cg_part,
     "exact": large.exact_part,

@@ -80,7 +80,7 @@ class CrossValidation:
 
         if self.client is None:
             # CVXPY's own solvers, which a linear program may need, are not safe on threads.
-            is_ours = example.solver in (None, "smo", "newton", "subspace", "interior")
+            is_ours = example.solver in (None, "smo", "newton", "blocks", "subspace", "interior")
             own_solver = is_ours and example._formulation().quadratic
             work.shared  # noqa: B018  (built once, before the threads want it)
             parallel_map(
