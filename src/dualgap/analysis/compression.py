@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import EPSILON, Floats, Indices, Rows, largest
 from dualgap._support.resources import require_memory
 from dualgap.analysis.centres import RIDGE, can_move, nearer_labels, nearer_w, project
@@ -23,7 +22,6 @@ _CHANGED_LABELS = 0.005
 _LABELLED_ROWS, _LABELLED_VALUES = 20_000, 5 * 10**6
 
 
-@documented
 def compress(
     model: Any,
     X: Rows,
@@ -43,8 +41,8 @@ def compress(
         X: Rows like those to be predicted, such as the training rows.
         size: The most centres.
         tolerance: In place of `size`, the most that `compression_.bound` may be.
-        max_iter: The most steps of each L-BFGS run that moves the centres. With 0 they stay. The
-            default is 20 to 400, by their cost.
+        max_iter: The most steps of each L-BFGS run that moves the centres. With 0 they stay.
+            The default is 20 to 400, by their cost.
 
     Returns:
         An estimator of the same kind. Its `compression_` says what changed, and its `certificate_`

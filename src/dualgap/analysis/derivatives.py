@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.lazy import cached_property
 from dualgap._support.resources import require_memory
@@ -27,7 +26,6 @@ from dualgap.kernels import Kernel
 from dualgap.selection import LeaveOneOut
 
 
-@documented
 def sensitivity(
     solution: Any,
     X: Rows,
@@ -43,8 +41,8 @@ def sensitivity(
     Nothing is fitted again at another setting. At a kink it warns that derivatives are one-sided.
 
     Args:
-        solution: A `Solution`; or a fitted binary classifier or regressor,
-            alone or ending a pipeline or a search.
+        solution: A `Solution`; or a fitted binary classifier or regressor, alone or ending a
+            pipeline or a search.
         X: The rows that it was fitted on.
         y: Their labels or targets.
         at: The rows whose decision values are differentiated. By default, X.
@@ -65,7 +63,6 @@ def sensitivity(
     return Sensitivity(optimum_of(solution, X, y, at, sample_weight, given))
 
 
-@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Derivatives:
     """Those of the optimal value, laid out as in `Sensitivity` but for one number.
@@ -91,14 +88,14 @@ class Derivatives:
         return f"Derivatives(parameters={self.parameters})"
 
 
-@documented
 class Sensitivity:
     """What `sensitivity` returns. A model with several outputs has a second axis for them.
 
     Attributes:
         values: The exact optimum's decision values at the new rows.
-        parameters: For each numeric parameter of the formulation and the kernel, the derivative of
-            each value. A name that both have is the kernel's; the other is `formulation__name`.
+        parameters: For each numeric parameter of the formulation and the kernel, the derivative
+            of each value. A name that both have is the kernel's; the other is
+            `formulation__name`.
         objective: The derivatives of the optimal value.
         one_sided: Whether the support changes here. The derivatives are then for the side on
             which the `changing` rows keep their state.

@@ -11,7 +11,6 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from dualgap import svm
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Labels, Rows
 from dualgap._support.progress import bar
 from dualgap._support.resources import require_memory
@@ -303,7 +302,12 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         return X
 
     def predict(self, X: Rows) -> Labels:
-        """The best estimator's predictions for the rows `X`."""
+        """The best estimator's predictions for the rows `X`.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         rows = self._rows(X)
         return self.best_estimator_.predict(rows)
 
@@ -318,11 +322,28 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-@documented
 class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
     """An RBF `SVC` whose C and length scales descend the held-out logistic loss.
 
     With more than two classes, the one-against-one machines share their parameters.
+
+    Args:
+        per_feature: Whether to go on from one gamma to a length scale for each feature.
+        cv: The folds, as in scikit-learn.
+        max_evaluations: The cross-validations for one gamma. Length scales get twice as many
+            more.
+        penalty: The price of each feature in use, in about nats of held-out log-likelihood. At
+            0 the length scales are free, and overfit the folds sooner.
+        n_jobs: The most threads to use. None is all cores.
+        verbose: Whether to show progress on standard error.
+
+    Attributes:
+        best_estimator_: The model with the best parameters, fitted on all the rows.
+        best_params_: Its `C`, its `epsilon`, and `gamma` or `length_scales`.
+        best_loss_: The cross-validated loss there. It is optimistic, since it was minimised.
+        relevance_: Each feature's standard deviation over its length scale.
+        certificate_: That of the final fit. The search itself is not convex, and has none.
+        n_fits_: How many models were fitted on folds.
 
     Examples:
         >>> import numpy as np
@@ -333,7 +354,12 @@ class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
     """
 
     def decision_function(self, X: Rows) -> Floats:
-        """The best estimator's decision values for the rows `X`."""
+        """The best estimator's decision values for the rows `X`.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         rows = self._rows(X)
         return self.best_estimator_.decision_function(rows)
 
@@ -343,6 +369,24 @@ class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
         return self.best_estimator_.classes_
 
 
-@documented
 class GradientSVR(RegressorMixin, _GradientSearch):  # type: ignore[misc]
-    """An RBF `SVR` whose C, ε and length scales descend the held-out squared error."""
+    """An RBF `SVR` whose C, ε and length scales descend the held-out squared error.
+
+    Args:
+        per_feature: Whether to go on from one gamma to a length scale for each feature.
+        cv: The folds, as in scikit-learn.
+        max_evaluations: The cross-validations for one gamma. Length scales get twice as many
+            more.
+        penalty: The price of each feature in use, in about nats of held-out log-likelihood. At
+            0 the length scales are free, and overfit the folds sooner.
+        n_jobs: The most threads to use. None is all cores.
+        verbose: Whether to show progress on standard error.
+
+    Attributes:
+        best_estimator_: The model with the best parameters, fitted on all the rows.
+        best_params_: Its `C`, its `epsilon`, and `gamma` or `length_scales`.
+        best_loss_: The cross-validated loss there. It is optimistic, since it was minimised.
+        relevance_: Each feature's standard deviation over its length scale.
+        certificate_: That of the final fit. The search itself is not convex, and has none.
+        n_fits_: How many models were fitted on folds.
+    """

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import EPSILON, Floats, Indices, Labels, Rows
 from dualgap._support.resources import require_memory
 from dualgap.checking.agreement import Entry, report
@@ -37,7 +36,6 @@ def _votes(rows: Floats, features: Indices, thresholds: Floats) -> Floats:
     return np.where(rows[:, features] > thresholds, 1.0, -1.0)
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class Boosted:
     """A vote of decision stumps, each +1 above its threshold and −1 otherwise.
@@ -65,18 +63,34 @@ class Boosted:
     seconds: float
 
     def decision_function(self, X: Rows) -> Floats:
-        """Each row's weighted vote."""
+        """Each row's weighted vote.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         rows = _dense(X)
         if rows.shape[1] != self.n_features:
             raise InputError(f"X has {rows.shape[1]} features, but the model has {self.n_features}")
         return _votes(rows, self.features, self.thresholds) @ self.weights + self.intercept
 
     def predict(self, X: Rows) -> Labels:
-        """Each row's label."""
+        """Each row's label.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         return self.classes[(self.decision_function(X) >= 0).astype(int)]
 
     def margins(self, X: Rows, y: Any) -> Floats:
-        """y f(x) as a share of the total vote, which counts the intercept as a voter."""
+        """y f(x) as a share of the total vote, which counts the intercept as a voter.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+        """
         total = np.abs(self.weights).sum() + abs(self.intercept)
         return (
             np.where(np.asarray(y) == self.classes[1], 1, -1)
@@ -125,7 +139,6 @@ class _Ballot:
         )
 
 
-@documented
 def lp_boost(
     X: Rows,
     y: Any,
@@ -138,8 +151,15 @@ def lp_boost(
     """LPBoost: minimise ‖weights‖₁ + C Σ s (1 − y f)₊ over all decision stumps.
 
     Args:
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
         solver: "generation" adds the stumps that the dual point most needs, round by round. The
             name of a CVXPY solver gives it the whole dual at once.
+        gap: The relative duality gap to reach.
 
     Returns:
         A `Boosted`.
@@ -214,7 +234,6 @@ def _solve_lp(
     return values["beta"].value, float(values["b"].value), rules["model"].dual_value
 
 
-@documented
 def cross_check_boosting(
     X: Rows,
     y: Any,
@@ -223,7 +242,17 @@ def cross_check_boosting(
     sample_weight: ArrayLike | None = None,
     gap: float = DEFAULT_GAP,
 ) -> Report:
-    """A `Report` on column generation by simplex, beside the whole dual by interior point."""
+    """A `Report` on column generation by simplex, beside the whole dual by interior point.
+
+    Args:
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        gap: The relative duality gap to reach.
+    """
     found = {
         name: lp_boost(X, y, C=C, sample_weight=sample_weight, solver=name, gap=gap)
         for name in ("generation", "clarabel")

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
@@ -20,7 +19,6 @@ from dualgap.solving import solve
 MOST_FEATURES = 40
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class Density:
     """The density Σ weights[j] N(x; centres[j], bandwidth² I).
@@ -38,12 +36,16 @@ class Density:
     solution: Solution
 
     def pdf(self, X: Rows) -> Floats:
-        """The density at each row."""
+        """The density at each row.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         height = (2 * math.pi * self.bandwidth**2) ** (-self.centres.shape[1] / 2)
         return height * RBF(0.5 / self.bandwidth**2)(X, self.centres) @ self.weights
 
 
-@documented
 def density_problem(
     X: Rows, bandwidth: float, sample_weight: ArrayLike | None = None
 ) -> dict[str, Any]:
@@ -51,6 +53,12 @@ def density_problem(
 
     K holds the overlaps ∫ of two components, and y the kernel density estimate at each row;
     both are divided by one component's overlap with itself.
+
+    Args:
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        bandwidth: The standard deviation of each Gaussian, in the units of X.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
     """
     check_number("bandwidth", bandwidth)
     rows = as_rows(X)
@@ -62,14 +70,17 @@ def density_problem(
     return {"formulation": SparseMixture(), "X": rows, "y": y, "kernel": RBF(0.25 / bandwidth**2)}
 
 
-@documented
 def estimate_density(
     X: Rows, bandwidth: float, *, sample_weight: ArrayLike | None = None, **options: Any
 ) -> Density:
     """The sparse Gaussian mixture with the least estimated integrated squared error.
 
     Args:
-        options: Passed on to `solve`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        bandwidth: The standard deviation of each Gaussian, in the units of X.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        **options: Passed on to `solve`.
 
     Returns:
         A `Density`.

@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows
 from dualgap.errors import InputError
 from dualgap.inputs.checks import as_rows
 
 
-@documented
 def image_shifts(
     shape: tuple[int, int], *, pixels: int = 1, fill: float = 0.0
 ) -> list[Callable[[Any], Floats]]:
@@ -40,7 +38,6 @@ def image_shifts(
     return [shifter(offset) for offset in ((-pixels, 0), (pixels, 0), (0, -pixels), (0, pixels))]
 
 
-@documented
 def virtual_examples(
     fitted: Any, X: Rows, y: Any, transforms: Sequence[Callable[[Any], Any]]
 ) -> tuple[Any, Any]:
@@ -49,6 +46,7 @@ def virtual_examples(
     Args:
         fitted: A `Solution` or an estimator.
         X: The rows that it was fitted on.
+        y: Each row's label or target. Novelty detection takes none.
         transforms: Functions that map rows to as many rows with the same labels.
 
     Returns:

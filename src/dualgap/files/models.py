@@ -7,7 +7,6 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from dualgap._public.docstrings import documented
 from dualgap._support.storage import PathLike, atomic_write, read_text
 from dualgap.core.solution import Solution
 from dualgap.errors import InputError
@@ -30,7 +29,6 @@ def _without_searches(model: Any) -> Any:
     return model
 
 
-@documented
 def save(
     model: Any, path: PathLike, *, format: str = "dualgap", support_vectors: bool = True
 ) -> None:
@@ -90,7 +88,6 @@ def _onnx() -> ModuleType:
         ) from None
 
 
-@documented
 def load(path: PathLike) -> Any:
     """Read a model that `save` or LIBSVM's `svm-train` wrote. No code in the file is ever run.
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._public.names import pickled_in, stored
 from dualgap._support.arrays import Floats, Indices, Rows, dense
 from dualgap.core.instance import Instance
@@ -53,7 +52,6 @@ def _entries(matrix: Any, row: int) -> tuple[Indices, Floats]:
 
 
 @pickled_in("dualgap.analysis")
-@documented
 @dataclass(frozen=True, eq=False)
 class Compression:
     """What `compress` changed. With several machines, a single figure is for the worst.
@@ -64,8 +62,8 @@ class Compression:
         distance: ‖w − w̃‖, the greatest of `distances`.
         distances: ‖w − w̃‖ for each machine, from the kernel and not from samples.
         norms: ‖w‖ for each machine.
-        bound: No decision value changes by more, at any x whose k(x, x) is within those of X: for
-            an RBF kernel, at any x. Elsewhere the bound is `distance` × √k(x, x).
+        bound: No decision value changes by more, at any x whose k(x, x) is within those of X:
+            for an RBF kernel, at any x. Elsewhere the bound is `distance` × √k(x, x).
         change: The largest change in a decision value on X.
         rms_change: The root mean square of those changes.
     """

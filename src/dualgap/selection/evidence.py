@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import linalg, optimize
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.lazy import cached_property
 from dualgap._support.resources import require_memory
@@ -31,9 +30,11 @@ from dualgap.solving import pose, run
 _REACH, _WORST_CONDITION = math.log(1e8), 1e10
 
 
-@documented
 class Evidence:
     """The evidence of one LS-SVM, at the σ² that maximises it.
+
+    Args:
+        instance: The problem on its data, with the forms that it offers to solvers.
 
     Attributes:
         log_evidence: The log marginal likelihood.
@@ -103,6 +104,8 @@ class Evidence:
         """The posterior mean at each row, and a standard deviation.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             noise: Whether that is of a new y, or else of f alone.
         """
         if isinstance(self.kernel, Precomputed):
@@ -123,7 +126,6 @@ class Evidence:
         return mean, np.sqrt(self.sigma2 * variance)
 
 
-@documented
 def evidence(
     formulation: Formulation,
     X: Rows,
@@ -134,13 +136,20 @@ def evidence(
 ) -> Evidence:
     """The evidence of an `LSSVM` or `LSSVR` with this kernel.
 
+    Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+
     Returns:
         An `Evidence`, which also predicts with error bars.
     """
     return Evidence(pose(formulation, X, y, kernel, sample_weight))
 
 
-@documented
 def maximise_evidence(
     formulation: Formulation,
     X: Rows,
@@ -153,6 +162,12 @@ def maximise_evidence(
     """Climb from an `LSSVM`'s or `LSSVR`'s C and the kernel to a local maximum of the evidence.
 
     Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
         per_feature: Whether each RBF then becomes an `ARD` kernel, and the climb goes on.
 
     Returns:
@@ -210,7 +225,6 @@ def _climb(start: Evidence) -> Evidence:
     return best
 
 
-@documented
 def rank_kernels(
     formulation: Formulation,
     X: Rows,
@@ -219,7 +233,16 @@ def rank_kernels(
     kernels: Sequence[KernelLike],
     sample_weight: ArrayLike | None = None,
 ) -> list[Evidence]:
-    """The `Evidence` of each kernel at its own maximum, best first."""
+    """The `Evidence` of each kernel at its own maximum, best first.
+
+    Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernels: The kernel objects to choose among.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+    """
     found = [
         maximise_evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight)
         for kernel in kernels

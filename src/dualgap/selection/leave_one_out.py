@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.progress import bar
 from dualgap._support.resources import require_memory
@@ -24,14 +23,14 @@ from dualgap.solvers.choice import choose
 from dualgap.solving import pose, run
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
     """Leave-one-out predictions and errors. Each array has an entry for each C.
 
     Attributes:
         C: The values tried.
-        values: values[c, i] is f(X[i]) from the model trained without row i; NaN at weight zero.
+        values: values[c, i] is f(X[i]) from the model trained without row i; NaN at weight
+            zero.
         error: The weighted error rate, or the mean squared error for regression.
         support_bound: The share of the weight on support vectors, which bounds a C-SVM's error.
         refits: How many problems had to be solved again.
@@ -49,7 +48,6 @@ class LeaveOneOut:
         return float(self.C[self.error.argmin()])
 
 
-@documented
 def leave_one_out(
     formulation: Formulation,
     X: Rows,
@@ -68,7 +66,17 @@ def leave_one_out(
     refitted, warm, without each support vector. Any other formulation is refitted for every row.
 
     Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
         C: A list of values to try. None is the formulation's own.
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        gap: The relative duality gap to reach.
+        progress: Whether to show progress on standard error.
+        given: Side data by name, for a primal that takes them. Each has a row for each row of
+            X.
 
     Returns:
         A `LeaveOneOut`.

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows, dot
 from dualgap._support.lazy import cp
 from dualgap._support.resources import require_memory
@@ -37,7 +36,6 @@ from dualgap.solvers.choice import choose
 from dualgap.solving import pose, run
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class Mixture:
     """A learned combination of kernels.
@@ -219,7 +217,6 @@ def _on_simplex(point: Floats) -> Floats:
     return weights / weights.sum() if weights.any() else np.full(len(point), 1 / len(point))
 
 
-@documented
 def learn_kernel(
     formulation: Formulation,
     X: Rows,
@@ -235,7 +232,14 @@ def learn_kernel(
     A larger kernel always looks better, so give kernels whose diagonals are of the same size.
 
     Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernels: The kernel objects to choose among.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
         solver: "smo", or the name of a CVXPY solver.
+        gap: The relative duality gap to reach.
 
     Returns:
         A `Mixture`.
@@ -250,7 +254,6 @@ def learn_kernel(
     return mixture
 
 
-@documented
 def cross_check_mixture(
     formulation: Formulation,
     X: Rows,
@@ -260,7 +263,17 @@ def cross_check_mixture(
     sample_weight: ArrayLike | None = None,
     gap: float = DEFAULT_GAP,
 ) -> Report:
-    """A `Report` on `learn_kernel` by the loop over SMO and by the cone program."""
+    """A `Report` on `learn_kernel` by the loop over SMO and by the cone program.
+
+    Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernels: The kernel objects to choose among.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        gap: The relative duality gap to reach.
+    """
     problem = _Problem(formulation, X, y, kernels, sample_weight)
     found = {solver: problem.solve(solver, gap) for solver in ("smo", "clarabel")}
     results = [

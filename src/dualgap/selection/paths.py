@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap._support.lazy import Axes
 from dualgap._support.progress import bar
@@ -25,7 +24,6 @@ from dualgap.solvers.choice import SolverLike, choose
 from dualgap.solving import run
 
 
-@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
     """Solutions along one parameter.
@@ -72,7 +70,11 @@ class Path:
         return repr(self.to_frame())
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Support vectors against the parameter, with the objective on a second axis."""
+        """Support vectors against the parameter, with the objective on a second axis.
+
+        Args:
+            ax: The Matplotlib axes to draw on. None makes a new figure.
+        """
         import matplotlib.pyplot as plt
 
         ax, table = ax or plt.subplots(layout="constrained")[1], self.to_frame().sort_index()
@@ -95,7 +97,6 @@ class Path:
         return ax
 
 
-@documented
 def path(
     formulation: Formulation,
     X: Rows,
@@ -113,9 +114,20 @@ def path(
     """Solve for each value of one parameter, starting each from its neighbour.
 
     Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
         gap: The relative duality gap to reach: 1e-6 unless `tol` is given.
         tol: The KKT violation at which to stop instead.
-        parameter: One of the formulation's, with a list of values, such as `C=[0.1, 1, 10]`.
+        progress: Whether to show progress on standard error.
+        given: Side data by name, for a primal that takes them. Each has a row for each row of
+            X.
+        **parameter: One of the formulation's, with a list of values, such as `C=[0.1, 1, 10]`.
 
     Returns:
         A `Path`.

@@ -263,7 +263,17 @@ class Search(WithClient):
         sample_weight: ArrayLike | None = None,
         **given: Any,
     ) -> Self:
-        """Cross-validate every setting, refit the best on all the rows, and return this search."""
+        """Cross-validate every setting, refit the best on all the rows, and return this search.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+            groups: Each row's group, for a `cv` that needs them.
+            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+            **given: Side data by name, for a primal that takes them. Each has a row for each row of
+                X.
+        """
         with thread_limit(self.n_jobs):
             validation = self._validation(X, y, groups, sample_weight, given)
             axes = self._axes(validation.scoring.y)
@@ -379,6 +389,8 @@ class Search(WithClient):
         """The best estimator's predictions.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         return self._best_with(given).predict(X)
@@ -389,6 +401,10 @@ class Search(WithClient):
         """By `scoring`, as in `GridSearchCV`.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         best = self._best_with(given)
@@ -403,6 +419,8 @@ class Search(WithClient):
         """The best classifier's decision values.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         return self._best_with(given).decision_function(X)
@@ -417,6 +435,8 @@ class Search(WithClient):
         """The best classifier's probabilities, if it has any.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         return self._best_with(given).predict_proba(X)
@@ -436,7 +456,11 @@ class Search(WithClient):
         return as_sklearn(self._best)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """A heat map of the search, with a star on the best setting."""
+        """A heat map of the search, with a star on the best setting.
+
+        Args:
+            ax: The Matplotlib axes to draw on. None makes a new figure.
+        """
         check_is_fitted(self, "cv_results_")
         return heat_map(self.cv_results_, self._metric, self.best_index_, ax)
 

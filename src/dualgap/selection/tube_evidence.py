@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows, dot
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
@@ -22,7 +21,6 @@ from dualgap.solvers import SMO
 from dualgap.solving import pose, run
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class TubeEvidence:
     """An SVR whose C and ε were chosen by its approximate evidence.
@@ -71,7 +69,6 @@ def _fit_noise(residual: Floats, spread: Floats) -> tuple[float, float]:
     return rate_and_cost(epsilon)[0], float(epsilon)
 
 
-@documented
 def svr_evidence(
     X: Rows,
     y: ArrayLike | None,
@@ -83,6 +80,10 @@ def svr_evidence(
     """Alternate an SVR fit with updates of C and ε, until they settle.
 
     Args:
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+            values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
         max_iter: The most fits.
         rtol: The relative change below which they have settled.
 

@@ -16,7 +16,6 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Labels, Rows, same
 from dualgap._support.threads import thread_limit
 from dualgap.core.dataset import Dataset
@@ -103,7 +102,16 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return bool(self.probability) and str(self.probability) != "deprecated"
 
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, **given: Any) -> Self:
-        """Train every machine, and return this estimator."""
+        """Train every machine, and return this estimator.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+            **given: Side data by name, for a primal that takes them. Each has a row for each row of
+                X.
+        """
         trainer = self._trainer().with_time_share(0.5 if self._calibrates else 1.0)
         with thread_limit(self.n_jobs):
             data, y = self._training_data(X, y, given)
@@ -354,6 +362,8 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         `decision_function_shape="ovo"`, each machine's value.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         shape = self.decision_function_shape
@@ -363,6 +373,8 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """Each row's label.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         if self.break_ties and self.decision_function_shape == "ovo":
@@ -376,6 +388,10 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """The accuracy on these rows.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         return ClassifierMixin.score(
@@ -387,6 +403,8 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """One column for each of `classes_`. The likeliest class can differ from `predict`.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         if self._labels.sigmoids is None:
@@ -400,6 +418,8 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         """The logarithm of `predict_proba`.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         with np.errstate(divide="ignore"):
@@ -457,10 +477,74 @@ def _machine_names(labelling: Labelling) -> list[Any]:
     )
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVC(Classifier):
     """The C-SVM classifier, in the place of `sklearn.svm.SVC`, with a certificate.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+        probability: Whether to fit a sigmoid to each machine's held-out values, for
+            `predict_proba`. That takes five more fits.
+        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
+            factors inverse to the classes' sizes.
+        decision_function_shape: With over two classes: "ovr" for a score for each class, or
+            "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
+        random_state: The seed of the folds behind the probabilities, and of a random code. None
+            is a fixed seed.
+        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
+            class. None is exhaustive up to six classes.
+        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
+            counts their signs.
+        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
+            or a dict of them by a pair of labels, a label or a column.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
+        classes_: The labels, in sorted order.
+        class_weight_: Each class's factor on its rows' weights.
+        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
+        probA_: The slope of each machine's sigmoid, if there are probabilities.
+        probB_: Its offset.
 
     Examples:
         >>> from dualgap import datasets
@@ -476,10 +560,74 @@ class SVC(Classifier):
         return CSVM(self.C)
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class NuSVC(Classifier):
     """The ν-SVM classifier, in the place of `sklearn.svm.NuSVC`, with a certificate.
+
+    Args:
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+        probability: Whether to fit a sigmoid to each machine's held-out values, for
+            `predict_proba`. That takes five more fits.
+        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
+            factors inverse to the classes' sizes.
+        decision_function_shape: With over two classes: "ovr" for a score for each class, or
+            "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
+        random_state: The seed of the folds behind the probabilities, and of a random code. None
+            is a fixed seed.
+        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
+            class. None is exhaustive up to six classes.
+        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
+            counts their signs.
+        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
+            or a dict of them by a pair of labels, a label or a column.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
+        classes_: The labels, in sorted order.
+        class_weight_: Each class's factor on its rows' weights.
+        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
+        probA_: The slope of each machine's sigmoid, if there are probabilities.
+        probB_: Its offset.
 
     Examples:
         >>> from dualgap import datasets
@@ -495,10 +643,74 @@ class NuSVC(Classifier):
         return NuSVM(self.nu)
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class LSSVC(Classifier):
     """The least-squares SVM classifier. It solves a linear system, and keeps every row.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+        probability: Whether to fit a sigmoid to each machine's held-out values, for
+            `predict_proba`. That takes five more fits.
+        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
+            factors inverse to the classes' sizes.
+        decision_function_shape: With over two classes: "ovr" for a score for each class, or
+            "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
+        random_state: The seed of the folds behind the probabilities, and of a random code. None
+            is a fixed seed.
+        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
+            class. None is exhaustive up to six classes.
+        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
+            counts their signs.
+        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
+            or a dict of them by a pair of labels, a label or a column.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
+        classes_: The labels, in sorted order.
+        class_weight_: Each class's factor on its rows' weights.
+        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
+        probA_: The slope of each machine's sigmoid, if there are probabilities.
+        probB_: Its offset.
 
     Examples:
         >>> from dualgap import datasets
@@ -514,13 +726,73 @@ class LSSVC(Classifier):
         return LSSVM(self.C)
 
 
-@documented
 @dataclass(repr=False, eq=False)
 class FormulationClassifier(Classifier):
     """A classifier for any formulation, your own included.
 
     Args:
         formulation: One whose task is classification. None is `CSVM()`.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+        probability: Whether to fit a sigmoid to each machine's held-out values, for
+            `predict_proba`. That takes five more fits.
+        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
+            factors inverse to the classes' sizes.
+        decision_function_shape: With over two classes: "ovr" for a score for each class, or
+            "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
+        random_state: The seed of the folds behind the probabilities, and of a random code. None
+            is a fixed seed.
+        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
+            class. None is exhaustive up to six classes.
+        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
+            counts their signs.
+        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
+            or a dict of them by a pair of labels, a label or a column.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
+        classes_: The labels, in sorted order.
+        class_weight_: Each class's factor on its rows' weights.
+        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
+        probA_: The slope of each machine's sigmoid, if there are probabilities.
+        probB_: Its offset.
 
     Examples:
         >>> from dualgap import datasets

@@ -39,7 +39,8 @@ class WithClient(BaseEstimator):  # type: ignore[misc]
         """Ask for `sample_weight`, or for a given column, where scikit-learn routes metadata.
 
         Args:
-            requests: For each name, True to get it, False not to, or the name that it is passed under.
+            **requests: For each name, True to get it, False not to, or the name that it is passed
+                under.
         """
         # scikit-learn's own method knows only the names in the signature of `fit`.
         setter = RequestMethod("fit", sorted(requests), validate_keys=False)

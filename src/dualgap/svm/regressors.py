@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin, RegressorMixin
 
 from dualgap import formulations
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Labels, Rows
 from dualgap._support.threads import thread_limit
 from dualgap.core.dataset import Dataset
@@ -35,7 +34,16 @@ class _SingleMachine(KernelMachine):
 
 class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, **given: Any) -> Self:
-        """Train the machine, and return this estimator."""
+        """Train the machine, and return this estimator.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+            **given: Side data by name, for a primal that takes them. Each has a row for each row of
+                X.
+        """
         several = not is_vouched(self._formulation()) and np.ndim(y) == 2 and np.shape(y)[1] > 1
         with thread_limit(self.n_jobs):
             trainer = self._trainer()
@@ -46,6 +54,8 @@ class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
         """Each row's predicted target.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         values = self._values(X, given)
@@ -57,6 +67,10 @@ class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
         """R² on these rows.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         return RegressorMixin.score(self._with_given(given) if given else self, X, y, sample_weight)
@@ -70,10 +84,54 @@ class Regressor(RegressorMixin, _SingleMachine):  # type: ignore[misc]
         self._adopt(replace(model, noise_scale=float(tame.mean())))
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVR(Regressor):
     """ε-support vector regression, in the place of `sklearn.svm.SVR`, with a certificate.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        epsilon: The half-width of the tube within which an error costs nothing, in the units of
+            y.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
 
     Examples:
         >>> from dualgap import datasets
@@ -90,11 +148,55 @@ class SVR(Regressor):
         return formulations.EpsilonSVR(self.C, self.epsilon)
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class NuSVR(Regressor):
     """Regression that chooses its tube's width, in the place of `sklearn.svm.NuSVR`, with a
     certificate.
+
+    Args:
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
     """
 
     nu: float = 0.5
@@ -104,10 +206,53 @@ class NuSVR(Regressor):
         return formulations.NuSVR(self.C, self.nu)
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class LSSVR(Regressor):
-    """Least-squares support vector regression: kernel ridge regression with a free intercept."""
+    """Least-squares support vector regression: kernel ridge regression with a free intercept.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
+    """
 
     C: float = 1.0
 
@@ -115,14 +260,56 @@ class LSSVR(Regressor):
         return formulations.LSSVR(self.C)
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class LPSVR(Regressor):
     """Regression by a linear program, whose penalty ‖β‖₁ keeps very few support vectors.
 
     Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        epsilon: The half-width of the tube within which an error costs nothing, in the units of
+            y.
         nu: If given, `epsilon` is chosen so that at most this share of the rows lie outside the
             tube.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
     """
 
     C: float = 1.0
@@ -135,13 +322,51 @@ class LPSVR(Regressor):
         return formulations.NuLPSVR(self.C, self.nu)
 
 
-@documented
 @dataclass(repr=False, eq=False)
 class FormulationRegressor(Regressor):
     """A regressor for any formulation, your own included.
 
     Args:
         formulation: One whose task is regression. None is `EpsilonSVR()`.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+
+    Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
     """
 
     formulation: Any = None
@@ -150,12 +375,52 @@ class FormulationRegressor(Regressor):
         return checked_formulation(self.formulation or formulations.EpsilonSVR(), "regression")
 
 
-@documented
 @dataclass(kw_only=True, repr=False, eq=False)
 class OneClassSVM(OutlierMixin, _SingleMachine):  # type: ignore[misc]
     """Novelty detection, in the place of `sklearn.svm.OneClassSVM`, with a certificate.
 
+    Args:
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
+            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
+            `coef0`.
+        degree: The power of the polynomial kernel.
+        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
+            the variance of X), and "auto" is 1 / features.
+        coef0: The constant in the polynomial and sigmoid kernels.
+        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+        cache_size: The megabytes that blocks of the Gram matrix may take.
+        verbose: Whether to show progress on standard error.
+        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
+        solver: A solver's name, a solver object or a function. None is the fastest that
+            applies.
+        gap: The relative duality gap at which to stop, in place of `tol`.
+        warm_start: Whether to start from the last fit, if that had as many rows and machines.
+        n_jobs: The most threads to use. None is all cores.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this
+            rank.
+        max_time: Seconds after which to keep the best model so far, with a warning.
+        checkpoint: A file in which to save progress, and from which to resume.
+        client: A Dask client, on whose workers the kernel values are computed.
+
     Attributes:
+        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
+        support_: The numbers of the training rows that are support vectors.
+        support_vectors_: Those rows.
+        n_support_: How many there are; for a classifier, in each class.
+        dual_coef_: Their coefficients β.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's w. Only the linear kernel has it.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The solver's steps; for a classifier, for each machine.
+        shape_fit_: The shape of the training rows.
+        n_features_in_: Their number of features.
+        feature_names_in_: Their columns' names, if they had any.
+        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
+            None.
         offset_: ρ, which is `score_samples` less `decision_function`.
     """
 
@@ -167,20 +432,42 @@ class OneClassSVM(OutlierMixin, _SingleMachine):  # type: ignore[misc]
     def fit(
         self, X: Rows, y: ArrayLike | None = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Find the region that holds most rows, and return this estimator."""
+        """Find the region that holds most rows, and return this estimator.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            y: Each row's label or target. Novelty detection takes none.
+            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        """
         with thread_limit(self.n_jobs):
             return self._train(self._trainer(), self._training_data(X)[0], None, sample_weight)
 
     def decision_function(self, X: Rows) -> Floats:
-        """Each row's value: positive inside the region, and negative outside."""
+        """Each row's value: positive inside the region, and negative outside.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         return self._values(X)[:, 0]
 
     def score_samples(self, X: Rows) -> Floats:
-        """Each row's value before the offset is taken off."""
+        """Each row's value before the offset is taken off.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         return self.decision_function(X) + self.offset_
 
     def predict(self, X: Rows) -> Labels:
-        """1 for each row inside the region, and −1 for each outside."""
+        """1 for each row inside the region, and −1 for each outside.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         return np.where(self.decision_function(X) >= 0, 1, -1)
 
     @property

@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.resources import require_memory
 from dualgap.errors import InputError
@@ -16,7 +15,6 @@ from dualgap.inputs.checks import as_rows
 from dualgap.inputs.scales import column_ranges
 
 
-@documented
 class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Maps each feature's training range onto [lower, upper]. A constant feature becomes 0.
 
@@ -41,6 +39,8 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         """Learn each feature's range, and return this scaler.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             y: Not used.
         """
         if not self.lower < self.upper:
@@ -55,7 +55,12 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         return np.where(values == greatest, self.upper, scaled) * (least < greatest)
 
     def transform(self, X: Rows) -> Rows:
-        """The scaled rows. A value outside the training range lands outside [lower, upper]."""
+        """The scaled rows. A value outside the training range lands outside [lower, upper].
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         check_is_fitted(self)
         rows, every = self._rows(X, reset=False), slice(None)
         if sparse.issparse(rows):
