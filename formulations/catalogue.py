@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Labels, Rows
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
@@ -38,9 +37,13 @@ class _Penalised(QuadraticFormulation):
         return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + self.C * risk), named(**rules))
 
 
-@documented
 class SquaredHinge(_Penalised):
-    """The L2-loss SVM (Cortes and Vapnik, 1995)."""
+    """The L2-loss SVM (Cortes and Vapnik, 1995).
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+    """
 
     task = "classification"
     latex = Derived()
@@ -50,9 +53,13 @@ class SquaredHinge(_Penalised):
         return self._problem(w, s @ cp.square(cp.pos(1 - cp.multiply(y, f))), model=model)
 
 
-@documented
 class Logistic(_Penalised):
-    """Kernel logistic regression (Zhu and Hastie, 2005): f is the log-odds."""
+    """Kernel logistic regression (Zhu and Hastie, 2005): f is the log-odds.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+    """
 
     task = "classification"
     latex = Derived()
@@ -63,12 +70,13 @@ class Logistic(_Penalised):
         return self._problem(w, s @ cp.logistic(-cp.multiply(y, f)), model=model)
 
 
-@documented
 @dataclass(frozen=True)
 class Quantile(_Penalised):
     """Quantile regression, by the pinball loss (Takeuchi, Le, Sears and Smola, 2006).
 
     Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
         tau: The share of the targets that should lie below f, between 0 and 1.
     """
 
@@ -82,12 +90,13 @@ class Quantile(_Penalised):
         return self._problem(w, s @ pinball, model=model)
 
 
-@documented
 @dataclass(frozen=True)
 class Huber(_Penalised):
     """Regression with a loss that is squared near zero and linear beyond (Huber, 1964).
 
     Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
         delta: The size of residual at which it becomes linear.
     """
 
@@ -100,7 +109,6 @@ class Huber(_Penalised):
         return self._problem(w, s @ cp.huber(y - f, self.delta) / 2, model=model)
 
 
-@documented
 @dataclass(frozen=True)
 class FairSVM(_Penalised):
     """The C-SVM, with little covariance between f and the given column `sensitive` (Zafar, Valera,
@@ -110,6 +118,8 @@ class FairSVM(_Penalised):
     column of 0 and 1 each.
 
     Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
         limit: The largest size that the covariance may have.
     """
 
@@ -125,13 +135,14 @@ class FairSVM(_Penalised):
         return self._problem(w, s @ cp.pos(1 - cp.multiply(y, f)), model=model, fair=fair)
 
 
-@documented
 @dataclass(frozen=True)
 class SVMPlus(_Penalised):
     """Learning with privileged information (Vapnik and Vashist, 2009). The slack is a second model,
     on the given rows `privileged`.
 
     Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
         gamma: The weight of the second model's squared norm.
         kernel: The second model's kernel; by default linear.
     """
@@ -149,10 +160,13 @@ class SVMPlus(_Penalised):
         return cp.Problem(cp.Minimize(value), rules)
 
 
-@documented
 class Ordinal(_Penalised):
     """Ordinal regression with a hinge at every threshold (Chu and Keerthi, 2007). It predicts one of
     the labels, in their sorted order.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
     """
 
     task = "classification"
@@ -181,10 +195,13 @@ class _IndexedOrdinal(Ordinal):
         return self._problem(w, cp.sum(s @ cp.pos(1 - margins)), model=model)
 
 
-@documented
 class Ranking(_Penalised):
     """The ranking SVM (Joachims, 2002), on pairs with the same value in the given column `query`.
     It predicts a score.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
     """
 
     task = "regression"
@@ -196,9 +213,13 @@ class Ranking(_Penalised):
         return self._problem(w, (s[i] * s[j]) @ cp.pos(1 - f[i] + f[j]), model=model)
 
 
-@documented
 class CrammerSinger(_Penalised):
-    """One machine for all classes (Crammer and Singer, 2001)."""
+    """One machine for all classes (Crammer and Singer, 2001).
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+    """
 
     task = "classification"
     latex = Derived()
@@ -211,12 +232,13 @@ class CrammerSinger(_Penalised):
         return self._problem(w, s @ loss, model=model)
 
 
-@documented
 @dataclass(frozen=True)
 class RobustSVM(_Penalised):
     """The C-SVM for rows that may each be a little off (Xu, Caramanis and Mannor, 2009).
 
     Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
         radius: How far off, in feature space.
     """
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, PerMachine, column, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
@@ -35,7 +34,6 @@ def signed_box(y: Floats, cap: Floats) -> tuple[Floats, Floats]:
 
 
 @vouched
-@documented
 @dataclass(frozen=True, repr=False)
 class CSVM(QuadraticFormulation):
     """The soft-margin classifier: minimise ½‖w‖² + C Σ s (1 − y f)₊.
@@ -113,10 +111,14 @@ class CSVM(QuadraticFormulation):
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class NuSVM(QuadraticFormulation):
-    """minimise ½‖w‖² − νSρ + Σ s (ρ − y f)₊ over ρ ≥ 0, where S = Σ s."""
+    """minimise ½‖w‖² − νSρ + Σ s (ρ − y f)₊ over ρ ≥ 0, where S = Σ s.
+
+    Args:
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
+    """
 
     nu: Parameter = 0.5
     task = "classification"

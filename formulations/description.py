@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
@@ -18,13 +17,16 @@ from dualgap.problems import BoxQP, rebalance
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class SVDD(QuadraticFormulation):
     """Support vector data description: a sphere that leaves at most a share ν outside.
 
     With centre c = w/νS, expanding ‖φ(x) − c‖² ≤ R² gives f(x) ≥ ½νS k(x, x). So the targets y
     are ½νS k(x, x), and the decision function is f less that: ½νS (R² − ‖φ(x) − c‖²).
+
+    Args:
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
     """
 
     nu: Parameter = 0.5
@@ -67,7 +69,6 @@ class SVDD(QuadraticFormulation):
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class SparseMixture(QuadraticFormulation):
     """Mixture weights β on the simplex that maximise yᵀβ − ½βᵀKβ.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
@@ -53,18 +52,26 @@ class _LeastSquares(QuadraticFormulation):
 
 
 @vouched
-@documented
 class LSSVM(_LeastSquares):
-    """minimise ½‖w‖² + ½C Σ s (y − f)², for labels y = ±1."""
+    """minimise ½‖w‖² + ½C Σ s (y − f)², for labels y = ±1.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+    """
 
     task = "classification"
     latex = Derived()
 
 
 @vouched
-@documented
 class LSSVR(_LeastSquares):
-    """minimise ½‖w‖² + ½C Σ s (y − f)²"""
+    """minimise ½‖w‖² + ½C Σ s (y − f)²
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+    """
 
     task = "regression"
     latex = Derived()

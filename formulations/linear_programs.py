@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import LinearFormulation
@@ -32,10 +31,15 @@ def unit_correlations(K: Matrix, u: cp.Expression) -> list[cp.Constraint]:
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class LPSVR(LinearFormulation):
-    """minimise ‖β‖₁ + C Σ s (|y − f| − ε)₊"""
+    """minimise ‖β‖₁ + C Σ s (|y − f| − ε)₊
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        epsilon: The half-width of the tube within which an error costs nothing, in the units of y.
+    """
 
     C: Parameter = 1.0
     epsilon: Parameter = 0.1
@@ -70,10 +74,16 @@ class LPSVR(LinearFormulation):
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class NuLPSVR(LinearFormulation):
-    """minimise ‖β‖₁ + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""
+    """minimise ‖β‖₁ + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
+    """
 
     C: Parameter = 1.0
     nu: Parameter = 0.5
@@ -114,10 +124,14 @@ class NuLPSVR(LinearFormulation):
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class OneNormSVM(LinearFormulation):
-    """minimise ‖β‖₁ + C Σ s (1 − y f)₊"""
+    """minimise ‖β‖₁ + C Σ s (1 − y f)₊
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+    """
 
     C: Parameter = 1.0
     task = "classification"

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows, by_machine, filled
 from dualgap._support.lazy import cp
 from dualgap._support.resources import require_memory
@@ -20,13 +19,12 @@ from dualgap.inputs.checks import check_number
 from dualgap.proof.models import linear_model as linear_model
 
 
-@documented
 def named(**constraints: Any) -> list[cp.Constraint]:
     """Constraints with labels, for printing, for `dualgap.constraints` and for
     `Solution.multipliers`.
 
     Args:
-        constraints: CVXPY constraints, each labelled by its keyword.
+        **constraints: CVXPY constraints, each labelled by its keyword.
     """
     return [constraint.set_label(name) for name, constraint in constraints.items()]
 

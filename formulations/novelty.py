@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
@@ -23,10 +22,14 @@ from dualgap.problems import BoxQP, rebalance
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class OneClass(QuadraticFormulation):
-    """minimise ½‖w‖² − νSρ + Σ s (−f)₊, where f = wᵀφ(x) − ρ and S = Σ s. The intercept is −ρ."""
+    """minimise ½‖w‖² − νSρ + Σ s (−f)₊, where f = wᵀφ(x) − ρ and S = Σ s. The intercept is −ρ.
+
+    Args:
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
+    """
 
     nu: Parameter = 0.5
     task = "novelty"
@@ -64,6 +67,12 @@ class OneClass(QuadraticFormulation):
         return rebalance(beta, 0.0, s, self.nu * s.sum())
 
     def settle_intercept(self, intercept: float, outputs: Floats, s: Floats) -> float:
-        """The nearest best ρ for this w, which leaves at most a share ν outside at any accuracy."""
+        """The nearest best ρ for this w, which leaves at most a share ν outside at any accuracy.
+
+        Args:
+            intercept: The intercept b.
+            outputs: Kβ.
+            s: Each row's weight, which is positive.
+        """
         lowest, highest = quantiles(outputs, s, self.nu)
         return -min(max(-intercept, lowest), highest if self.nu < 1 else np.inf)

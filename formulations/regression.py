@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import EPSILON, Floats, dot
 from dualgap._support.lazy import Matrix, Parameter, cp
 from dualgap.core.formulation import QuadraticFormulation
@@ -86,13 +85,13 @@ def _two_sided_qp(y: Floats, cap: Floats, epsilon: float, **equalities: Any) -> 
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class EpsilonSVR(QuadraticFormulation):
     """minimise ½‖w‖² + C Σ s (|y − f| − ε)₊
 
     Args:
         C: The price of slack. With `inf`, every row must lie in the tube.
+        epsilon: The half-width of the tube within which an error costs nothing, in the units of y.
     """
 
     C: Parameter = 1.0
@@ -137,10 +136,16 @@ class EpsilonSVR(QuadraticFormulation):
 
 
 @vouched
-@documented
 @dataclass(frozen=True)
 class NuSVR(QuadraticFormulation):
-    """minimise ½‖w‖² + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s."""
+    """minimise ½‖w‖² + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s.
+
+    Args:
+        C: The price of loss against the size of w. A larger one fits the training rows more
+            closely.
+        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
+            vectors.
+    """
 
     C: Parameter = 1.0
     nu: Parameter = 0.5

@@ -5,14 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from dualgap._public.docstrings import documented
 from dualgap.core.driver import Method, drive
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.solvers.derived.basis import with_exact_zeros
 
 
-@documented
 class Solver(ABC):
     """Optional base class: a plain function from `Task` to `Answer` is a solver too."""
 
@@ -43,23 +41,43 @@ class Solver(ABC):
         return [self(task) for task in tasks]
 
     def refusal(self, instance: Instance) -> str | None:
-        """Why this solver cannot take the problem, if it cannot."""
+        """Why this solver cannot take the problem, if it cannot.
+
+        Args:
+            instance: The problem on its data, with the forms that it offers to solvers.
+        """
         return None
 
     def bytes_needed(self, instance: Instance) -> float:
-        """Memory beyond the data and the budget."""
+        """Memory beyond the data and the budget.
+
+        Args:
+            instance: The problem on its data, with the forms that it offers to solvers.
+        """
         return 0.0
 
     def engines(self, instance: Instance) -> set[str]:
-        """The solvers that do the work. Routes that share one do not vouch for each other."""
+        """The solvers that do the work. Routes that share one do not vouch for each other.
+
+        Args:
+            instance: The problem on its data, with the forms that it offers to solvers.
+        """
         return {self.name}
 
     def independent(self, instance: Instance) -> bool:
-        """Whether the route owes nothing to SMO or to the box QP that SMO reads."""
+        """Whether the route owes nothing to SMO or to the box QP that SMO reads.
+
+        Args:
+            instance: The problem on its data, with the forms that it offers to solvers.
+        """
         return False
 
     def thread_safe(self, instance: Instance) -> bool:
-        """Whether several machines may be trained at once."""
+        """Whether several machines may be trained at once.
+
+        Args:
+            instance: The problem on its data, with the forms that it offers to solvers.
+        """
         return False
 
 
@@ -68,7 +86,11 @@ class Iterative(Solver):
 
     @abstractmethod
     def methods(self, task: Task) -> Iterator[Method]:
-        """Its ways to the optimum. Each is tried if the one before falls short."""
+        """Its ways to the optimum. Each is tried if the one before falls short.
+
+        Args:
+            task: The solve in progress.
+        """
 
     def __call__(self, task: Task) -> Answer:
         return with_exact_zeros(task, drive(task, self.methods(task)))

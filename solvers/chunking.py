@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, largest
 from dualgap._support.lazy import cp
 from dualgap.core.driver import Method, Steps
@@ -18,7 +17,6 @@ from dualgap.solvers.general import Cvxpy
 from dualgap.solvers.outside import run
 
 
-@documented
 @dataclass(frozen=True)
 class Chunking(BoxSolver):
     """Decomposition with Clarabel on each chunk: the worst violators, and then free variables.

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import EPSILON, Floats, dot, largest
 from dualgap._support.lazy import cached_property
 from dualgap.core.driver import Method, Stall, Steps, drive
@@ -24,7 +23,6 @@ from dualgap.solvers.krylov import ConjugateGradients
 _MOST_STEPS, _FRUITLESS_STEPS, _MOST_CHECKS = 2000, 200, 4
 
 
-@documented
 @dataclass(frozen=True)
 class CG(Iterative):
     """Conjugate gradients for the LS-SVM, preconditioned by a randomly pivoted Cholesky factor of
@@ -66,7 +64,11 @@ class CG(Iterative):
         yield _Searches([task], self.rank).method(0)
 
     def together(self, tasks: Sequence[Task]) -> list[Answer]:
-        """Tasks with one K and ridge share the factor, and every pass over the kernel values."""
+        """Tasks with one K and ridge share the factor, and every pass over the kernel values.
+
+        Args:
+            tasks: Problems that differ only in their targets.
+        """
         searches = _Searches(tasks, self.rank)
         return [drive(task, [searches.method(number)]) for number, task in enumerate(tasks)]
 

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import EPSILON, Floats
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import blas_limit, interruptible
@@ -75,7 +74,6 @@ class Factorisation:
         return response - intercept * self._response_to_ones, float(intercept)
 
 
-@documented
 @dataclass(frozen=True)
 class Direct(Solver):
     """Cholesky for a linear system; otherwise the KKT system on the set that SMO or simplex found.

@@ -12,7 +12,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsmr
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, dense
 from dualgap._support.lazy import cp
 from dualgap._support.threads import interruptible
@@ -35,7 +34,6 @@ from dualgap.solvers.outside import run
 from dualgap.solvers.statement import statement
 
 
-@documented
 def constraints(problem: cp.Problem) -> dict[str, cp.Constraint]:
     """A problem's labelled constraints by name. Their multipliers are in `.dual_value`.
 
@@ -45,7 +43,6 @@ def constraints(problem: cp.Problem) -> dict[str, cp.Constraint]:
     return {rule.label: rule for rule in problem.constraints if rule.label}
 
 
-@documented
 @dataclass(frozen=True)
 class Cvxpy(Iterative):
     """A solver of CVXPY's, on the formulation's own statement.
@@ -161,6 +158,9 @@ class Cvxpy(Iterative):
         """Checked bounds on the optimum of this route's program, and the answer at the best point.
 
         Clarabel solves it in units taken from its own last result, until the bounds meet.
+
+        Args:
+            task: The solve in progress.
         """
         problem, models = self._plain_statement(task, 1.0)
         canonical = Canonical(problem, [])

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices
 from dualgap._support.resources import require_memory
 from dualgap._support.threads import interruptible
@@ -210,7 +209,6 @@ def _by_clarabel(task: Task) -> Steps:
     return Stop.INACCURATE
 
 
-@documented
 @dataclass(frozen=True)
 class Generation(Iterative):
     """Adds the kernel functions and the rows that the present answer violates, until none is."""

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from dualgap._public.docstrings import documented
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.errors import SolverError
@@ -12,12 +11,15 @@ from dualgap.solvers.smo import SMO
 from dualgap.solvers.smo.coordinates import Coordinates
 
 
-@documented
 @dataclass(frozen=True)
 class Coordinate(SMO):
     """Dual coordinate descent, which keeps w, under SMO's outer loop.
 
     A least-squares SVM on few features is solved through their normal equations instead.
+
+    Args:
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
     """
 
     descent = Coordinates

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices
 from dualgap.core.driver import Method, Stall, Steps
 from dualgap.core.goal import DEFAULT_GAP, Stop
@@ -28,7 +27,6 @@ from dualgap.solvers.proximal import ProximalNewton
 _MOST_STEPS, _FRUITLESS_STEPS = 1000, 100
 
 
-@documented
 @dataclass(frozen=True)
 class LowRank(Iterative):
     """Solves the problem on at most `rank` Nyström features.

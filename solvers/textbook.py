@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import EPSILON, Floats, largest
 from dualgap.core.driver import Method, Steps
 from dualgap.core.goal import Stop
@@ -20,7 +19,6 @@ PairRule = Literal["second-order", "first-order", "random"]
 _MOST_STEPS = 500_000
 
 
-@documented
 class PairStep(NamedTuple):
     """One step of SMO.
 
@@ -39,7 +37,6 @@ class PairStep(NamedTuple):
     z: Floats
 
 
-@documented
 def smo_steps(
     K: Floats, qp: BoxQP, rule: PairRule = "second-order", start: Floats | None = None
 ) -> Iterator[PairStep]:
@@ -49,7 +46,9 @@ def smo_steps(
     ("first-order"), the one that lowers the objective most ("second-order"), or any that helps.
 
     Args:
+        K: The Gram matrix.
         qp: The problem, such as `CSVM().box_qp(y, s)`.
+        rule: How the pair is chosen: "second-order", "first-order" or "random".
         start: Coefficients to start from. None is zero.
     """
     if rule not in ("second-order", "first-order", "random"):
@@ -87,10 +86,13 @@ def smo_steps(
         yield PairStep(i, j, float(length), float(violation), z)
 
 
-@documented
 @dataclass(frozen=True)
 class TextbookSMO(BoxSolver):
-    """Runs `smo_steps` until the certificate is good enough, or for 500,000 steps by default."""
+    """Runs `smo_steps` until the certificate is good enough, or for 500,000 steps by default.
+
+    Args:
+        rule: How the pair is chosen: "second-order", "first-order" or "random".
+    """
 
     rule: PairRule = "second-order"
     practical_rows = 2000

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, dot
 from dualgap._support.compiled.jit import compiled, helper
 from dualgap._support.threads import outside_python, parallel_map, raise_if_cancelled
@@ -35,7 +34,6 @@ _FALL, _MOST_ROUNDS = 0.03, 400
 _LEAD = 0.1
 
 
-@documented
 @dataclass(frozen=True)
 class Blocks(Subspace):
     """Dual ascent on all of one row's multipliers at a time, for a loss such as Crammer and Singer's.

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, largest
 from dualgap.core.driver import Method, Steps
 from dualgap.core.goal import Stop
@@ -29,7 +28,6 @@ from dualgap.solvers.derived.rays import check_bounded, check_feasible
 _MOST_FUNCTIONS, _KEPT_FUNCTIONS, _FRUITLESS_ROUNDS, _MOST_ROUNDS = 20, 10, 6, 300
 
 
-@documented
 @dataclass(frozen=True)
 class Subspace(Iterative):
     """For any convex primal. Clarabel solves it on a few functions at a time."""

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats
 from dualgap.core.driver import Method, Steps
 from dualgap.core.instance import Instance
@@ -15,10 +14,14 @@ from dualgap.solvers.smo.shards import Sharded
 from dualgap.solvers.smo.tolerances import smo_descents
 
 
-@documented
 @dataclass(frozen=True)
 class SMO(BoxSolver):
-    """Two-level SMO on the box QP, written or derived, with Newton steps where pairs would crawl."""
+    """Two-level SMO on the box QP, written or derived, with Newton steps where pairs would crawl.
+
+    Args:
+        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
+            same.
+    """
 
     shrinking: bool = True
     descent: ClassVar[type[Decomposition]] = Sharded
@@ -53,7 +56,11 @@ class SMO(BoxSolver):
             yield Method(polyhedral.unbalanced_steps(task))
 
     def minimise(self, task: Task) -> tuple[Floats, Answer]:
-        """The box QP's variables, and the answer that they give."""
+        """The box QP's variables, and the answer that they give.
+
+        Args:
+            task: The solve in progress.
+        """
         answer = self(task)
         return task.box_qp.variables(answer.coef), answer
 

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from sklearn import datasets
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats
 from dualgap.svm import RangeScaler
 
@@ -34,7 +33,6 @@ def digits() -> tuple[Floats, Any]:
     return X / 16, y
 
 
-@documented
 def for_task(task: str, rows: int | None = None) -> tuple[str, Floats, Any]:
     """The name, X and y of a bundled set that suits a task.
 

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Protocol, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Rows, largest
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, Gram, slices
@@ -62,7 +61,6 @@ class _PlainBasis:
         return result
 
 
-@documented
 class Kernel(ABC):
     """Call a kernel on two sets of rows for the matrix k(aᵢ, bⱼ). A subclass defines `matrix`.
 
@@ -83,7 +81,12 @@ class Kernel(ABC):
 
     @abstractmethod
     def matrix(self, A: Rows, B: Rows) -> Floats:
-        """k(aᵢ, bⱼ) for rows that are already checked."""
+        """k(aᵢ, bⱼ) for rows that are already checked.
+
+        Args:
+            A: Some rows.
+            B: Other rows of the same shape.
+        """
 
     @property
     def definiteness(self) -> Definiteness:
@@ -91,7 +94,12 @@ class Kernel(ABC):
         return Definiteness.ASSUMED
 
     def rows(self, X: Rows) -> Rows:
-        """X, checked and in the form that `matrix` takes."""
+        """X, checked and in the form that `matrix` takes.
+
+        Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+        """
         return as_rows(X, objects=self.takes_objects)
 
     def gram(self, rows: Rows) -> Gram:
@@ -173,7 +181,6 @@ class _Compiled(Kernel):
         return self.gram(centres)
 
 
-@documented
 @dataclass(frozen=True)
 class Linear(_Compiled):
     """The inner product xᵀz."""
@@ -185,7 +192,6 @@ class Linear(_Compiled):
         return LinearGram(rows)
 
 
-@documented
 @dataclass(frozen=True)
 class Polynomial(_Compiled):
     """The kernel (gamma xᵀz + coef0) ** degree.
@@ -215,7 +221,6 @@ class Polynomial(_Compiled):
         return Recipe(INNER, POWER, float(self.gamma), float(self.coef0), int(self.degree))
 
 
-@documented
 @dataclass(frozen=True)
 class RBF(_Compiled):
     """The radial basis function exp(−gamma ‖x − z‖²).
@@ -233,7 +238,6 @@ class RBF(_Compiled):
         return Recipe(SQUARED, EXP, -float(self.gamma))
 
 
-@documented
 @dataclass(frozen=True)
 class ARD(Kernel):
     """exp(−½ Σ ((xₖ − zₖ) / length_scales[k])²): an RBF kernel with a length scale for each
@@ -274,7 +278,6 @@ class ARD(Kernel):
         return RBF(0.5).gram(self._stretched(rows, rows[:1]))
 
 
-@documented
 @dataclass(frozen=True)
 class Laplacian(_Compiled):
     """The kernel exp(−gamma ‖x − z‖₁).
@@ -292,7 +295,6 @@ class Laplacian(_Compiled):
         return Recipe(MANHATTAN, EXP, -float(self.gamma))
 
 
-@documented
 @dataclass(frozen=True)
 class Sigmoid(_Compiled):
     """tanh(gamma xᵀz + coef0), which is not positive semidefinite in general.
@@ -317,7 +319,6 @@ class Sigmoid(_Compiled):
         return Recipe(INNER, TANH, float(self.gamma), float(self.coef0))
 
 
-@documented
 @dataclass(frozen=True)
 class Precomputed(Kernel):
     """X is the Gram matrix. To predict, pass k(new row, training row) for every training row."""
@@ -341,7 +342,6 @@ class Precomputed(Kernel):
         return chosen
 
 
-@documented
 @dataclass(frozen=True)
 class Function(Kernel):
     """Any function as a kernel. A callable given as `kernel=` is wrapped for you.
@@ -390,10 +390,14 @@ class _Combination(Kernel):
         return X
 
 
-@documented
 @dataclass(frozen=True)
 class Sum(_Combination):
-    """What `left + right` gives."""
+    """What `left + right` gives.
+
+    Args:
+        left: A kernel.
+        right: Another kernel.
+    """
 
     left: Kernel
     right: Kernel
@@ -405,10 +409,14 @@ class Sum(_Combination):
         return SumGram((1.0, self.left.gram(rows)), (1.0, self.right.gram(rows)))
 
 
-@documented
 @dataclass(frozen=True)
 class Product(_Combination):
-    """What `left * right` gives: the product, entry by entry."""
+    """What `left * right` gives: the product, entry by entry.
+
+    Args:
+        left: A kernel.
+        right: Another kernel.
+    """
 
     left: Kernel
     right: Kernel
@@ -420,7 +428,6 @@ class Product(_Combination):
         return ProductGram(self.left.gram(rows), self.right.gram(rows))
 
 
-@documented
 @dataclass(frozen=True)
 class Scaled(_Combination):
     """What `factor * kernel` gives.

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import (
     EPSILON,
     Floats,
@@ -30,7 +29,6 @@ __all__ = ["BoxQP", "LinearSystem", "TubeLP", "rebalance"]
 NEGLIGIBLE = 1e-4
 
 
-@documented
 def rebalance(
     z: Floats, lower: Floats | float, upper: Floats | float, total: PerMachine = 0.0
 ) -> Floats:
@@ -67,7 +65,6 @@ def complementarity(
     return dot(step, pull - ridge * step / 2)
 
 
-@documented
 @dataclass(frozen=True, init=False, eq=False)
 class BoxQP:
     """minimise ½ zᵀ(K[row, row] + diag(ridge)) z + linearᵀz
@@ -136,22 +133,38 @@ class BoxQP:
         return [np.flatnonzero(self.group == group) for group in range(len(self.totals))]
 
     def coef(self, z: Floats) -> Floats:
-        """Each row's coefficient β: the sum of its variables."""
+        """Each row's coefficient β: the sum of its variables.
+
+        Args:
+            z: The box QP's variables.
+        """
         return z + 0.0 if isinstance(self._by_row, slice) else np.bincount(self.row, z)
 
     def variables(self, coef: Floats) -> Floats:
-        """The variables nearest to giving these coefficients."""
+        """The variables nearest to giving these coefficients.
+
+        Args:
+            coef: The coefficients β, one for each row.
+        """
         return np.minimum(np.maximum(coef[..., self._by_row], self.lower), self.upper)
 
     def feasible(self, z: Floats) -> Floats:
-        """A nearby point that is within the bounds and has the totals."""
+        """A nearby point that is within the bounds and has the totals.
+
+        Args:
+            z: The box QP's variables.
+        """
         z = np.array(z, np.float64, order="C")
         totals = filled((*z.shape[:-1], self.groups), self.totals)
         rebalance_groups(*by_machine(z, self.lower, self.upper, self.group, totals))
         return z
 
     def start(self, coef: Floats | None) -> Floats:
-        """A feasible point near `coef`, or near zero."""
+        """A feasible point near `coef`, or near zero.
+
+        Args:
+            coef: The coefficients β, one for each row.
+        """
         if coef is None:
             return self.feasible(np.zeros(self.linear.shape))
         z, pushed = self.variables(coef), self.variables(coef * (1 + 16 * EPSILON))
@@ -159,24 +172,42 @@ class BoxQP:
         return self.feasible(np.where((pushed == self.lower) | (pushed == self.upper), pushed, z))
 
     def gradient(self, z: Floats, outputs: Floats) -> Floats:
-        """The gradient at z, given outputs = Kβ."""
+        """The gradient at z, given outputs = Kβ.
+
+        Args:
+            z: The box QP's variables.
+            outputs: Kβ.
+        """
         pulled = outputs[..., self._by_row]
         return (pulled + self.ridge * z if np.count_nonzero(self.ridge) else pulled) + self.linear
 
     def objective(self, z: Floats, gradient: Floats) -> PerMachine:
-        """The objective at z."""
+        """The objective at z.
+
+        Args:
+            z: The box QP's variables.
+            gradient: The box QP's gradient at z.
+        """
         return dot(z, gradient + self.linear) / 2
 
     def mobility(self, z: Floats) -> tuple[Floats, Floats]:
         """How free each variable is to rise and to fall: 1, fading to 0 at a bound.
 
         The fade lets one rule serve interior-point answers, which never quite reach a bound.
+
+        Args:
+            z: The box QP's variables.
         """
         near = column(NEAR_BOUND * peak(z) + 1e-300)
         return np.minimum(self.upper - z, near) / near, np.minimum(z - self.lower, near) / near
 
     def multipliers(self, z: Floats, gradient: Floats) -> Floats:
-        """Each group's multiplier: from its free variables, else mid-way in the allowed range."""
+        """Each group's multiplier: from its free variables, else mid-way in the allowed range.
+
+        Args:
+            z: The box QP's variables.
+            gradient: The box QP's gradient at z.
+        """
         return self._conditions(z, gradient, None)[0]
 
     def _conditions(
@@ -191,7 +222,13 @@ class BoxQP:
         return multipliers, violations[()]
 
     def violation(self, coef: Floats, outputs: Floats, intercept: PerMachine) -> PerMachine:
-        """The worst violation of the optimality conditions by a model with outputs = Kβ."""
+        """The worst violation of the optimality conditions by a model with outputs = Kβ.
+
+        Args:
+            coef: The coefficients β, one for each row.
+            outputs: Kβ.
+            intercept: The intercept b.
+        """
         z = self.variables(coef)
         return self._conditions(z, self.gradient(z, outputs), intercept)[1]
 
@@ -201,7 +238,13 @@ class BoxQP:
         return gradient + intercept + levels[self.group]
 
     def support(self, coef: Floats, outputs: Floats, intercept: float) -> tuple[Mask, Mask]:
-        """The rows that are support vectors, and those of them that are at their bound."""
+        """The rows that are support vectors, and those of them that are at their bound.
+
+        Args:
+            coef: The coefficients β, one for each row.
+            outputs: Kβ.
+            intercept: The intercept b.
+        """
         gradient = self.gradient(z := self.variables(coef), outputs)
         reduced = self._reduced(gradient, self.multipliers(z, gradient), intercept)
         z = self.settled(z, reduced, largest(gradient))
@@ -215,6 +258,7 @@ class BoxQP:
         taken to be.
 
         Args:
+            z: The box QP's variables.
             reduced: The gradient, with each group's multiplier added.
             gradient_scale: The size of a large gradient.
         """
@@ -239,7 +283,6 @@ def confirmed_violation(
     return violation if gap <= 2 * own else np.nan
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class LinearSystem:
     """(K + diag(ridge)) β + b = targets, with Σβ = 0.
@@ -253,7 +296,6 @@ class LinearSystem:
     targets: Floats
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class TubeLP:
     """minimise ‖β‖₁ + Σ cost · (distance of f from [lower − ε, upper + ε]) + tube_price · ε
@@ -280,6 +322,8 @@ class TubeLP:
         """The KKT violation of u against the sides of a tube of this width, as a box QP's.
 
         Args:
+            u: A linear program's dual point.
+            f: The model's value on each row.
             width: ε.
         """
         edges, zero = np.concatenate([self.lower - width, self.upper + width]), 0 * u

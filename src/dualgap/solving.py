@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.lazy import Client, cp
 from dualgap._support.resources import require_memory
@@ -55,7 +54,6 @@ def pose(
     return Instance.from_user(formulation, data, y, sample_weight)
 
 
-@documented
 def solve(
     formulation: Formulation,
     X: Rows,
@@ -88,8 +86,8 @@ def solve(
         sample_weight: Non-negative weights of the rows' losses.
         solver: A name, a solver object or a function. The default is the fastest that applies.
         side: "primal" or "dual" (the default), for the solvers reached through CVXPY.
-        rank: The most Nyström features, for solver "low-rank", which it implies; or the rank of
-            the preconditioner, for "cg".
+        rank: The most Nyström features, for solver "low-rank", which it implies; or the rank of the
+            preconditioner, for "cg".
         gap: The relative duality gap to reach: 1e-6 unless `tol` is given.
         tol: The KKT violation at which to stop instead, as in LIBSVM.
         max_iter: The most steps that the solver may take.
@@ -140,7 +138,6 @@ def _as_start(warm_start: Solution | ArrayLike, instance: Instance) -> Start:
     return start._replace(coef=coef)
 
 
-@documented
 def certify(
     formulation: Formulation,
     X: Rows,
@@ -157,11 +154,19 @@ def certify(
     """The certificate of f(x) = Σᵢ coef[i] k(X[i], x) + intercept, wherever it came from.
 
     Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its values.
+        y: Each row's label or target. Novelty detection takes none.
         coef: Laid out as a `Solution`'s. With further models, a dict by the names of their w, such
             as `{"w": solution.coef, **solution.further_coefs}`.
+        intercept: The intercept b.
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
         dual_point: The point behind the lower bound. None is `coef` for a QP. For an LP one is then
             found by solving it. That is always done for a primal with further models, other points,
             derivatives or constraints on w.
+        client: A Dask client, on whose workers the kernel values are computed.
+        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
 
     Returns:
         A `Certificate`, whose two bounds enclose the optimum.
@@ -239,7 +244,6 @@ def _witness(start: Start, instance: Instance) -> Witness | None:
     return start.witness(instance) if instance.prover.takes_witness else None
 
 
-@documented
 def program(
     formulation: Formulation,
     X: Rows,
@@ -256,7 +260,13 @@ def program(
     zero are left out.
 
     Args:
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its values.
+        y: Each row's label or target. Novelty detection takes none.
         side: "primal" or "dual".
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
 
     Returns:
         A `cvxpy.Problem`. Its variables are in `.var_dict`, and its constraints in

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness
@@ -79,13 +78,13 @@ class _StringKernel(Kernel):
         return super().gram(rows) if len(rows) <= 3000 else Linear().gram(self._vectors(rows))
 
 
-@documented
 @dataclass(frozen=True)
 class Spectrum(_StringKernel):
     """Counts pairs of equal substrings, wherever they are (Leslie, Eskin and Noble, 2002).
 
     Args:
         k: The length of the substrings.
+        normalised: Whether to scale each string's features, so that k(x, x) = 1.
 
     Examples:
         >>> Spectrum(2, normalised=False)(["banana"], ["ananas"]).tolist()
@@ -100,13 +99,13 @@ class Spectrum(_StringKernel):
         return _counts(*last, len(strings))
 
 
-@documented
 @dataclass(frozen=True)
 class WeightedDegree(_StringKernel):
     """Equal substrings at equal positions; length d ≤ D has weight 2 (D − d + 1) / (D (D + 1)).
 
     Args:
         degree: D, the greatest length.
+        normalised: Whether to scale each string's features, so that k(x, x) = 1.
     """
 
     degree: int = 3

@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Mask, dot, largest
 from dualgap._support.threads import raise_if_cancelled
 from dualgap.core.driver import Method, Stall, Steps
@@ -40,7 +39,6 @@ _LEAST_MU = 1e-16
 _DIVERGING = 1e7
 
 
-@documented
 @dataclass(frozen=True)
 class Interior(Subspace):
     """An interior-point method whose step is one dense system, as large as the kernel's rank.

@@ -8,7 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, largest
 from dualgap._support.threads import raise_if_cancelled
 from dualgap.core.driver import Method, Stall, Steps
@@ -37,7 +36,6 @@ _MANY_ROWS = 3000
 _EXACTNESS = 1e-5
 
 
-@documented
 @dataclass(frozen=True)
 class Newton(Subspace):
     """Newton steps, with any kinks and constraints smoothed by the method of multipliers.

@@ -13,7 +13,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from dualgap import svm
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, Rows
 from dualgap.checking.liblinear import audit_liblinear
 from dualgap.core.dataset import Dataset
@@ -37,7 +36,6 @@ from dualgap.svm.classifiers import Classifier
 _PEERS = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 
-@documented
 def audit(
     fitted: Any,
     X: Rows,
@@ -50,12 +48,15 @@ def audit(
     """How far a fitted SVM is from the optimum on its training data.
 
     Args:
-        fitted: A `Solution`; or one of our SVMs or scikit-learn's, alone or ending a pipeline or
-            a search. A model from a LIBSVM file does not record C, nu or epsilon, so
-            `set_params` first.
+        fitted: A `Solution`; or one of our SVMs or scikit-learn's, alone or ending a pipeline or a
+            search. A model from a LIBSVM file does not record C, nu or epsilon, so `set_params`
+            first.
         X: The rows that it was fitted on.
+        y: Each row's label or target. Novelty detection takes none.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
         sample: For a low-rank answer, which is judged on the exact kernel: estimate the gap from
             this many rows, in place of (support vectors)² kernel values.
+        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
 
     Returns:
         A `Certificate`. Of several machines it is the worst, with all of them in `.machines`.

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._public.names import stored
 from dualgap._support.arrays import Rows
 from dualgap._support.display import untypeset
@@ -249,7 +248,6 @@ def _reason(instance: Instance, route: str) -> str:
     return " and ".join(reason for reason, holds in found.items() if holds)
 
 
-@documented
 def explain(
     formulation: Formulation,
     X: Rows,
@@ -271,8 +269,8 @@ def explain(
         kernel: The kernel, as for `solve`.
         sample_weight: Each row's weight.
         given: The side data that the primal takes, by name.
-        steps: Whether to show the primal, the Lagrangian, stationarity, the model and
-            complementary slackness too.
+        steps: Whether to show the primal, the Lagrangian, stationarity, the model and complementary
+            slackness too.
 
     Returns:
         An explanation that prints as text, and is typeset in a notebook. It has the dual's

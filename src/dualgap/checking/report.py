@@ -6,7 +6,6 @@ from enum import StrEnum
 from html import escape
 from typing import Any
 
-from dualgap._public.docstrings import documented
 from dualgap._public.names import pickled_in, stored
 from dualgap._support.display import untypeset
 from dualgap.core.solution import Solution
@@ -63,20 +62,18 @@ def _known(value: Any) -> Any:
 
 
 @pickled_in("dualgap")
-@documented
 @dataclass(frozen=True, repr=False)
 class Report:
     """What `cross_check` found. It prints as a table.
 
     Attributes:
         title: The problem.
-        agree: Whether nothing disagrees, all that you wrote was checked, and two routes
-            that share no solver are certified.
+        agree: Whether nothing disagrees, all that you wrote was checked, and two routes that share
+            no solver are certified.
         verdict: That in a sentence, which names any route at fault.
-        routes: A record for each route: its name `route`, its `status`, the bounds `objective`
-            and `dual`, their `gap`, its `distance` in f from the best route, the counts
-            `support`, `free` and `bounded`, `seconds`, a `note`, and whether it is `independent`
-            of SMO.
+        routes: A record for each route: its name `route`, its `status`, the bounds `objective` and
+            `dual`, their `gap`, its `distance` in f from the best route, the counts `support`,
+            `free` and `bounded`, `seconds`, a `note`, and whether it is `independent` of SMO.
         solutions: Each route's `Solution`, by its name.
     """
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Rows
 from dualgap._support.progress import bar
 from dualgap.checking.agreement import Agreement, Entry, report
@@ -55,7 +54,6 @@ LP_ROUTES = (
 )
 
 
-@documented
 def cross_check(
     formulation: Formulation,
     X: Rows,
@@ -75,10 +73,17 @@ def cross_check(
     primal. Above 2,000 rows the CVXPY routes are seeded with the best answer before them.
 
     Args:
-        routes: Solvers to run in place of the usual ones, each as `solve` takes it. A usual
-            route is skipped if it would be too slow; one that you name, only if it cannot run.
+        formulation: What to solve, such as `CSVM(C=1.0)`.
+        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its values.
+        y: Each row's label or target. Novelty detection takes none.
+        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
+        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        routes: Solvers to run in place of the usual ones, each as `solve` takes it. A usual route
+            is skipped if it would be too slow; one that you name, only if it cannot run.
         extra: Solvers to run as well as the usual ones.
         gap: The relative gap to which each route must be certified.
+        progress: Whether to show progress on standard error.
+        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
 
     Returns:
         A `Report`, which prints as a table.

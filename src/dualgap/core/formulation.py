@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from dualgap._public.docstrings import documented
 from dualgap._public.names import stored
 from dualgap._support.arrays import Floats, PerMachine, Rows
 from dualgap._support.lazy import Matrix, cp
@@ -19,7 +18,6 @@ from dualgap.problems import BoxQP, LinearSystem, TubeLP
 from dualgap.proof.models import with_rule
 
 
-@documented
 class Formulation(Parametrised, ABC):
     """A convex program for the model f(x) = Σ βᵢ k(xᵢ, x) + b.
 
@@ -47,23 +45,32 @@ class Formulation(Parametrised, ABC):
         """The primal as a CVXPY problem, built on `linear_model`. It is all that you must write.
 
         Args:
+            F: A row of features for each training row, with FFᵀ = K; for a linear program, K
+                itself.
             y: Each row's target; for a classifier ±1, or a class number.
-            given: A further parameter of your method names a given column.
-            named: So does a keyword.
+            s: Each row's weight, which is positive.
+            *given: A further parameter of your method names a given column.
+            **named: So does a keyword.
         """
 
     def prediction(self, /, *needs: Any, **named: Any) -> Floats:
         """What the model predicts, in NumPy, if that is not f.
 
         Args:
-            needs: Each parameter of your method names what it needs: a model's values on the new
+            *needs: Each parameter of your method names what it needs: a model's values on the new
                 rows, such as `f` or `f_v`; a variable of the primal; or a given column.
-            named: So does a keyword.
+            **named: So does a keyword.
         """
         raise NotImplementedError
 
     def dual(self, K: Matrix, y: Floats, s: Floats, /) -> cp.Problem:
-        """The dual. Its constraint "balance" has the intercept as its multiplier."""
+        """The dual. Its constraint "balance" has the intercept as its multiplier.
+
+        Args:
+            K: The Gram matrix.
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
+        """
         raise NotImplementedError
 
     def primal_value(self, penalty: PerMachine, f: Floats, y: Floats, s: Floats, /) -> PerMachine:
@@ -71,6 +78,9 @@ class Formulation(Parametrised, ABC):
 
         Args:
             penalty: ‖w‖² for a QP, and ‖β‖₁ for an LP.
+            f: The model's value on each row.
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
         """
         raise NotImplementedError
 
@@ -79,23 +89,44 @@ class Formulation(Parametrised, ABC):
 
         Args:
             point: β for a QP, and u for an LP.
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
         """
         raise NotImplementedError
 
     def widths(self, f: Floats, y: Floats, s: Floats) -> dict[str, PerMachine]:
-        """The margin "rho" or the tube "epsilon" that is best for f, where the primal chooses it."""
+        """The margin "rho" or the tube "epsilon" that is best for f, where the primal chooses it.
+
+        Args:
+            f: The model's value on each row.
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
+        """
         return {}
 
     def intercept_price(self, s: Floats) -> float:
-        """The factor of any term linear in b, which the certificate adds to `primal_value`."""
+        """The factor of any term linear in b, which the certificate adds to `primal_value`.
+
+        Args:
+            s: Each row's weight, which is positive.
+        """
         return 0.0
 
     def self_similarity(self, s: Floats) -> float:
-        """For novelty detection: the multiple of k(x, x) that is the target, which f must reach."""
+        """For novelty detection: the multiple of k(x, x) that is the target, which f must reach.
+
+        Args:
+            s: Each row's weight, which is positive.
+        """
         return 0.0
 
     def check_data(self, y: Floats, s: Floats) -> None:
-        """Raise `InfeasibleError` if the labels and weights alone rule out a solution."""
+        """Raise `InfeasibleError` if the labels and weights alone rule out a solution.
+
+        Args:
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
+        """
 
     @property
     def may_be_unbounded(self) -> bool:
@@ -114,8 +145,9 @@ class Formulation(Parametrised, ABC):
         """This formulation with more constraints.
 
         Args:
-            rule: Returns a constraint, or a list or dict of them. Its parameters say by name what it
-                needs: `f`, `w`, `b` or another variable of the primal; `y`, `s`; or a given column.
+            rule: Returns a constraint, or a list or dict of them. Its parameters say by name what
+                it needs: `f`, `w`, `b` or another variable of the primal; `y`, `s`; or a given
+                column.
         """
         if not callable(rule):
             raise InputError(f"the rule must be a function, such as lambda f: f >= 0; got {rule!r}")
@@ -152,7 +184,6 @@ def _in_latex(number: float) -> str:
     return rf"{digits}\times10^{{{int(exponent)}}}" if exponent else digits
 
 
-@documented
 class QuadraticFormulation(Formulation):
     """A formulation that penalises ½‖w‖², so that β is also the dual point.
 
@@ -182,23 +213,40 @@ class QuadraticFormulation(Formulation):
         Args:
             beta: Feasible coefficients.
             norm2: βᵀKβ.
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
         """
         raise NotImplementedError
 
     def box_qp(self, y: Floats, s: Floats) -> BoxQP | None:
-        """The negated dual, for the SMO family."""
+        """The negated dual, for the SMO family.
+
+        Args:
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
+        """
         return None
 
     def linear_system(self, y: Floats, s: Floats) -> LinearSystem | None:
-        """The optimality conditions, if they are linear."""
+        """The optimality conditions, if they are linear.
+
+        Args:
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
+        """
         return None
 
     def settle_intercept(self, intercept: float, outputs: Floats, s: Floats) -> float:
-        """The intercept to return, given a solver's estimate and outputs = Kβ."""
+        """The intercept to return, given a solver's estimate and outputs = Kβ.
+
+        Args:
+            intercept: The intercept b.
+            outputs: Kβ.
+            s: Each row's weight, which is positive.
+        """
         return intercept
 
 
-@documented
 class LinearFormulation(Formulation):
     """A formulation that penalises ‖β‖₁. Its dual point u is separate, with ‖Ku‖∞ ≤ 1.
 
@@ -212,11 +260,18 @@ class LinearFormulation(Formulation):
 
         Args:
             u: A feasible dual point.
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
         """
         raise NotImplementedError
 
     def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
-        """The problem for the solvers that do not go through CVXPY."""
+        """The problem for the solvers that do not go through CVXPY.
+
+        Args:
+            y: Each row's label or target. Novelty detection takes none.
+            s: Each row's weight, which is positive.
+        """
         raise NotImplementedError
 
 

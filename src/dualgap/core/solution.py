@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from dualgap._public.docstrings import documented
 from dualgap._public.names import pickled_in
 from dualgap._support.arrays import Floats, Indices, Labels, PerMachine, Rows
 from dualgap._support.display import labelled_lines, labelled_table
@@ -35,7 +34,6 @@ def _diagonal(kernel: Kernel, X: Rows) -> Floats:
 
 
 @pickled_in("dualgap")
-@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
     """The model f(x) = Σᵢ coef[i] k(X[i], x) + intercept, with its certificate.
@@ -45,9 +43,9 @@ class Solution:
         kernel: The kernel k.
         intercept: The intercept, or one for each output.
         certificate: The two bounds on the optimum, recomputed from the data.
-        coef: One coefficient for each training row, in a column for each output if there are several.
-            After them comes one for each point of `f.at` and `f.derivative`, and each entry of a w
-            that the primal uses.
+        coef: One coefficient for each training row, in a column for each output if there are
+            several. After them comes one for each point of `f.at` and `f.derivative`, and each
+            entry of a w that the primal uses.
         support: The rows that are support vectors, by complementary slackness.
         bounded: Those of them at their upper bound.
         dual_point: The dual point behind the certificate: `coef` for a QP, u for an LP. At low rank
@@ -111,6 +109,8 @@ class Solution:
         """f on each row, or the formulation's own `prediction`.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
             client: A Dask array is evaluated on its workers.
             given: The columns that the `prediction` takes, for these rows.
         """
@@ -132,6 +132,9 @@ class Solution:
         """Labels, values, or for one class +1 inside and −1 outside.
 
         Args:
+            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
+                values.
+            client: A Dask client, on whose workers the kernel values are computed.
             given: The columns that the formulation's `prediction` takes, for these rows.
         """
         values = self.decision_function(X, client=client, given=given)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Indices, PerMachine
 from dualgap._support.threads import raise_if_cancelled
 from dualgap.core.assessment import Assessment, assess
@@ -22,7 +21,6 @@ from dualgap.problems import BoxQP
 from dualgap.proof.kernel_risk import Witness
 
 
-@documented
 class Step(NamedTuple):
     """One entry of `solution.history`.
 
@@ -44,12 +42,13 @@ class Step(NamedTuple):
 Observer = Callable[[Step], None]
 
 
-@documented
 @dataclass(frozen=True, eq=False)
 class Answer:
     """A solver's result.
 
     Args:
+        coef: The coefficients β, one for each row.
+        intercept: The intercept b.
         stop: Why it returned.
         iterations: Its steps.
         objective: Its own account of the optimum, which the cross-check holds it to.
@@ -85,11 +84,11 @@ class Answer:
         return same and np.array_equal(self.coef, other.coef)
 
 
-@documented
 class Task:
     """One solve in progress. A solver is any callable from a `Task` to an `Answer`.
 
     Args:
+        instance: The problem on its data, with the forms that it offers to solvers.
         observer: Is called with each `Step`.
         keeper: The problem's place in a checkpoint.
         witness: The rest of the answer that `start` came from, where the dual is derived.
@@ -200,13 +199,18 @@ class Task:
         return self.instance.box_qp
 
     def outputs(self, coef: Floats) -> Floats:
-        """Kβ in float64. The certificate reuses this pass."""
+        """Kβ in float64. The certificate reuses this pass.
+
+        Args:
+            coef: The coefficients β, one for each row.
+        """
         return self.instance.outputs(coef)
 
     def answer(self, z: Floats, stop: Stop = Stop.SOLVED, iterations: int = 0) -> Answer:
         """The answer at a point of the box QP, with its intercept worked out.
 
         Args:
+            z: The box QP's variables.
             stop: Why the solver returns.
             iterations: Its steps.
         """
@@ -219,7 +223,11 @@ class Task:
         return Answer(coef, intercept, stop, iterations, -qp.objective(z, gradient))
 
     def assess(self, answer: Answer) -> Assessment:
-        """The answer's certificate and support."""
+        """The answer's certificate and support.
+
+        Args:
+            answer: A solver's result.
+        """
         for known in (self._last, self.best.narrowest):
             if known is not None and answer._same_point(known.answer):
                 return known
@@ -227,11 +235,19 @@ class Task:
         return self._last
 
     def accepts(self, answer: Answer) -> bool:
-        """Whether an answer meets the goal. Unlike `reached`, this leaves no record."""
+        """Whether an answer meets the goal. Unlike `reached`, this leaves no record.
+
+        Args:
+            answer: A solver's result.
+        """
         return bool(self.goal.met_by(self.assess(answer).certificate))
 
     def reached(self, answer: Answer) -> bool:
-        """Certify an answer, record it in the history, and say whether it meets the goal."""
+        """Certify an answer, record it in the history, and say whether it meets the goal.
+
+        Args:
+            answer: A solver's result.
+        """
         self.offer(lambda: answer.start, lambda: answer.witness)
         assessment = self.assess(answer)
         self.best.consider(assessment.of(answer))

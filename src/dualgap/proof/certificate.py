@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from dualgap._public.docstrings import documented
 from dualgap._public.names import pickled_in
 from dualgap._support.arrays import Floats, PerMachine
 from dualgap._support.display import labelled_lines, labelled_table
@@ -61,15 +60,14 @@ class StackBounds(Figures):
 
 
 @pickled_in("dualgap")
-@documented
 @dataclass(frozen=True)
 class Certificate(Figures):
     """Bounds dual ≤ optimum ≤ primal, computed in float64 from the data and the coefficients.
 
     Attributes:
         primal: The primal objective of the model as returned.
-        dual: The dual objective at the returned dual point, after repair if it was infeasible;
-            or −∞ if it could not be made feasible.
+        dual: The dual objective at the returned dual point, after repair if it was infeasible; or
+            −∞ if it could not be made feasible.
         infeasibility: How far repair moved that point, relative to its largest entry.
         kkt_violation: The worst violation of the optimality conditions, in units of f.
         rounding: A bound on the float64 rounding errors of `primal` and `dual` together.

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import EPSILON, Floats, Rows, largest
 from dualgap._support.lazy import Matrix, cp
 from dualgap.errors import InputError
@@ -127,7 +126,6 @@ def width_of(kernel: Kernel, row_shape: tuple[int, ...]) -> int | None:
     return row_shape[0] if isinstance(kernel, Linear) and row_shape[0] <= _WIDEST else None
 
 
-@documented
 def linear_model(
     F: Matrix,
     name: str = "w",
