@@ -1,4 +1,7 @@
-"""Pictures. Each takes `ax=` and returns it, and tells things apart by shape as well as colour."""
+"""Pictures of models and of their optimisation, which tell things apart by shape and by colour.
+
+Each takes Matplotlib axes as `ax=`. See the guide `pictures.md`.
+"""
 
 from dualgap.plot.diagnostics import convergence, influence, kkt, path, search, sparsity
 from dualgap.plot.models import boundary, regions, smo_animation, tube

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Rows
 from dualgap._support.lazy import Axes
 from dualgap.core.solution import Solution
@@ -16,9 +15,18 @@ from dualgap.plot.models import half_width, margin_of
 from dualgap.plot.style import COLOURS, axes, check_training_rows, legend, literal, look
 
 
-@documented
 def convergence(solution: Solution, *, ax: Axes | None = None) -> Axes:
-    """The primal and dual values closing on the optimum, step by step."""
+    """Draw the primal and dual values closing on the optimum, step by step.
+
+    See the guide `pictures.md`.
+
+    Args:
+        solution: What `solve` returned. Its solver must have recorded a `history`.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+
+    Returns:
+        The axes.
+    """
     if not solution.history:
         raise InputError(f"the solver {solution.solver} recorded no history")
     ax = axes(ax)
@@ -33,7 +41,7 @@ def convergence(solution: Solution, *, ax: Axes | None = None) -> Axes:
         label="primal: an upper bound",
     )
     ax.plot(steps, dual, "^-", markersize=3, color=COLOURS[0], label="dual: a lower bound")
-    ax.axhline(solution.certificate.dual, color="black", linewidth=0.6)
+    ax.axhline(solution.certificate.dual, color="black", linewidth=0.6, label="final dual value")
     ax.set(
         xlabel="step",
         ylabel="objective",
@@ -43,7 +51,6 @@ def convergence(solution: Solution, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-@documented
 def kkt(
     solution: Solution,
     X: Rows,
@@ -52,10 +59,22 @@ def kkt(
     ax: Axes | None = None,
     given: Given = None,
 ) -> Axes:
-    """Each row's multiplier against its margin, or its residual. At the optimum they form a step.
+    """Draw each row's multiplier against its margin, its residual or its decision value.
+
+    These are for a two-class model, a regression and a one-class model. For the hinge loss, the
+    KKT conditions put the points of an optimum on a step.
+
+    See the guide `pictures.md`.
 
     Args:
-        given: The columns that the formulation's `prediction` takes, for these rows.
+        solution: What `solve` returned.
+        X: The rows that it was trained on, with any number of features.
+        y: Their labels or targets. A one-class model takes none.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+        given: The columns that the formulation's `prediction` takes, if any, for these rows.
+
+    Returns:
+        The axes.
     """
     check_training_rows(solution, X, y)
     if y is None and solution.formulation.task != "novelty":
@@ -65,8 +84,10 @@ def kkt(
     if solution.formulation.task == "regression":
         position, labels = np.asarray(y).ravel() - values, ("residual y − f", "multiplier")
         corners = half_width(solution, position) * np.array([-1, 1])
+        edge = "edge of the tube" if corners.any() else "no residual"
     elif solution.classes is None:
         position, labels, corners = values, ("decision value", "multiplier"), np.zeros(1)
+        edge = "boundary"
     else:
         signs = np.where(np.asarray(y) == solution.classes[1], 1, -1)
         position, multipliers, labels = (
@@ -75,8 +96,9 @@ def kkt(
             ("margin y f", "multiplier α"),
         )
         corners = np.array([margin_of(solution, values, y)])
-    for corner in corners:
-        ax.axvline(corner, color="black", linewidth=0.6, linestyle="--")
+        edge = "margin"
+    lines = [ax.axvline(each, color="black", linewidth=0.6, linestyle="--") for each in corners]
+    lines[0].set_label(edge)
     others = np.setdiff1d(np.arange(len(values)), solution.support)
     for number, (rows, name) in enumerate(
         (
@@ -92,14 +114,21 @@ def kkt(
     return ax
 
 
-@documented
 def sparsity(
     solutions: Solution | Sequence[Solution] | Mapping[Any, Solution], *, ax: Axes | None = None
 ) -> Axes:
-    """The support vectors' coefficients, by size.
+    """Draw the sizes of the support vectors' coefficients, largest first, on a log scale.
+
+    The legend gives each model's number of support vectors.
+
+    See the guide `pictures.md`.
 
     Args:
         solutions: One `Solution`, a list of them, or a dict of them by name.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+
+    Returns:
+        The axes.
     """
     several = [solutions] if isinstance(solutions, Solution) else solutions
     named = (
@@ -118,28 +147,36 @@ def sparsity(
             **look(number),
             label=f"{literal(name)} ({len(sizes)})",
         )
-    ax.set(xlabel="rank", ylabel="|β|", yscale="log")
+    ax.set(xlabel="support vector, by rank", ylabel="size of the coefficient, |β|", yscale="log")
     legend(ax)
     return ax
 
 
-@documented
 def influence(
     found: Any, row: int = 0, *, count: int = 10, labels: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """The training rows that most move one prediction, as bars.
+    """Draw the training rows that most move one prediction, as bars.
+
+    See the guide `pictures.md`.
 
     Args:
         found: What `dualgap.analysis.sensitivity` returned.
-        row: Which of its new rows.
+        row: Which of the rows in its `at` is the one predicted.
         count: How many training rows to show.
         labels: Something to show beside each training row's number, such as y.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+
+    Returns:
+        The axes.
     """
     ax, pulls = axes(ax), found.influence(row).head(count)
     names = [
         f"{n}" if labels is None else f"{n}: {literal(np.asarray(labels)[n])}" for n in pulls.index
     ]
-    ax.barh(names, pulls, color=np.where(pulls > 0, COLOURS[1], COLOURS[0]))
+    bars = ax.barh(names, pulls, color=np.where(pulls > 0, COLOURS[1], COLOURS[0]))
+    for name, chosen in (("raises f", pulls > 0), ("lowers f", pulls < 0)):
+        if chosen.any():
+            bars[int(np.argmax(chosen))].set_label(name)
     ax.axvline(0, color="black", linewidth=0.6)
     value = np.ravel(found.values[row])[0]
     ax.set(
@@ -147,24 +184,41 @@ def influence(
         ylabel="training row",
     )
     ax.set_ylim(len(pulls) - 0.5, -0.5)
+    legend(ax)
     return ax
 
 
-@documented
 def path(found: Any, *, ax: Axes | None = None) -> Axes:
-    """Support vectors and the objective along a path.
+    """Draw the number of support vectors and the objective along a path of one parameter.
+
+    See the guide `pictures.md`.
 
     Args:
         found: What `dualgap.selection.path` returned.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+
+    Returns:
+        The axes.
     """
     return found.plot(ax)
 
 
-@documented
 def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
-    """A search's scores as a heat map, with a star on the best setting.
+    """Draw a search's scores as a heat map, with a star on the best setting.
+
+    See the guide `pictures.md`.
 
     Args:
-        fitted: A fitted `SVCCV`, or one of its relatives.
+        fitted: A fitted `SVCCV`, or another search from `dualgap.selection`.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+
+    Returns:
+        The axes.
     """
-    return fitted.plot(ax)
+    drawn = fitted.plot(ax)
+    tried, best = drawn.lines[-2:]
+    # A white rim shows the dots on the dark end of the colour map too.
+    tried.set(label="tried", markersize=5, markeredgecolor="white", markeredgewidth=0.4)
+    best.set(label="best", markersize=12)
+    legend(drawn)
+    return drawn

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 from matplotlib.animation import FuncAnimation
+from matplotlib.colors import to_rgba
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Floats, Rows
 from dualgap._support.lazy import Axes
 from dualgap.core.formulation import Formulation
@@ -25,17 +25,20 @@ from dualgap.plot.style import (
     COLOURS,
     axes,
     check_training_rows,
+    label_axes,
     legend,
     literal,
     look,
+    mark_support,
     marker_area,
-    ring_support,
+    names_of,
 )
 from dualgap.solvers import smo_steps
 from dualgap.solving import pose
 
 #: Gives the columns that a `prediction` takes, for any rows.
 Columns = Callable[[Rows], Given] | None
+_FEATURES = ("feature 1", "feature 2")
 
 
 def _points(X: Rows, features: int) -> Floats:
@@ -53,34 +56,47 @@ def _mesh(points: Floats, steps: int = 200) -> tuple[Floats, Floats, Floats]:
     return across, up, np.column_stack([np.tile(across, steps), np.repeat(up, steps)])
 
 
+def _scatter(ax: Any, points: Floats, area: float, **style: Any) -> None:
+    # Snapped to pixels, a small marker with thin arms can lose its whole area.
+    ax.scatter(*points.T, s=area, linewidths=0, snap=False, **style)
+
+
 def _scatter_classes(ax: Any, points: Floats, y: Any) -> None:
-    labels = np.zeros(len(points)) if y is None else np.asarray(y)
+    """Above the lines and the rings, and a rare class above a common one, so that none is buried."""
+    labels = np.zeros(len(points)) if y is None else np.ravel(y)
     for number, label in enumerate(np.unique(labels)):
-        ax.scatter(
-            *points[labels == label].T,
-            s=marker_area(ax, len(points)),
-            linewidths=0,
+        own = labels == label
+        _scatter(
+            ax,
+            points[own],
+            marker_area(ax, len(points)),
+            zorder=2.4 - 0.3 * own.mean(),
+            label="rows" if y is None else literal(label),
             **look(number),
-            label=None if y is None else literal(label),
         )
+
+
+def _key_line(ax: Axes, name: str, width: float, style: str = "-") -> None:
+    """A contour has no entry in a legend, so an empty line stands for it."""
+    ax.plot([], [], color="black", linewidth=width, linestyle=style, label=name)
 
 
 def _level_lines(
     ax: Axes, across: Floats, up: Floats, values: Floats, margin: float | None
 ) -> None:
     values = values.reshape(len(up), len(across))
-    ax.contourf(across, up, np.sign(values), [-2, 0, 2], colors=COLOURS[:2], alpha=0.1)
-    for level in (0.0, -margin, margin) if margin else (0.0,):
-        if values.min() < level < values.max():
+    ax.contourf(across, up, np.sign(values), [-2, 0, 2], colors=COLOURS[:2], alpha=0.1, zorder=0)
+    for name, levels, width, style in (
+        ("boundary", [0.0], 1.6, "-"),
+        ("margin", [-margin, margin] if margin else [], 0.8, "--"),
+    ):
+        crossed = [level for level in levels if values.min() < level < values.max()]
+        for level in crossed:
             ax.contour(
-                across,
-                up,
-                values,
-                [level],
-                colors="black",
-                linestyles="--" if level else "-",
-                linewidths=0.8 if level else 1.6,
+                across, up, values, [level], colors="black", linestyles=style, linewidths=width
             )
+        if crossed:
+            _key_line(ax, name, width, style)
 
 
 def margin_of(solution: Solution, values: Floats, y: Any) -> float:
@@ -107,7 +123,6 @@ def _widths(solution: Solution, f: Floats, y: Floats) -> Mapping[str, float]:
     return solution.variables or solution.formulation.widths(f, y, np.ones(len(f)))
 
 
-@documented
 def boundary(
     solution: Solution,
     X: Rows,
@@ -116,10 +131,31 @@ def boundary(
     ax: Axes | None = None,
     given: Columns = None,
 ) -> Axes:
-    """The boundary (solid) and margins (dashed). Free support vectors are ringed, bounded ones dotted.
+    """Draw a two-class or one-class model over its training rows, which have two features.
+
+    The boundary is a solid line and the margins are dashed. A free support vector has a ring round
+    it, and one whose multiplier is at its upper bound has a square.
+
+    See the guide `pictures.md`.
 
     Args:
-        given: If the formulation's `prediction` takes columns: a function from rows to their dict.
+        solution: What `solve` returned.
+        X: The rows that it was trained on. A DataFrame's column names label the axes.
+        y: Their labels. A one-class model takes none.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+        given: Needed only if the formulation's `prediction` takes given columns. It is a function
+            from rows to the dict of those columns, as the picture predicts at points of its own.
+
+    Returns:
+        The axes.
+
+    Examples:
+        >>> from dualgap import plot, solve
+        >>> from dualgap.formulations import CSVM
+        >>> X, y = [[0, 0], [1, 0], [2, 2], [3, 2]], [0, 0, 1, 1]
+        >>> ax = plot.boundary(solve(CSVM(), X, y), X, y)
+        >>> ax.get_xlabel()
+        'feature 1'
     """
     points = _points(X, 2)
     check_training_rows(solution, points, y)
@@ -133,31 +169,54 @@ def boundary(
         if solution.classes is None
         else margin_of(solution, values_of(solution, points, given), y)
     )
-    _level_lines(ax, across, up, values_of(solution, grid, given), margin)
     _scatter_classes(ax, points, y)
-    ring_support(ax, points, solution.free, solution.bounded)
+    mark_support(ax, points, solution.free, solution.bounded)
+    _level_lines(ax, across, up, values_of(solution, grid, given), margin)
+    label_axes(ax, *names_of(X, *_FEATURES))
     legend(ax)
     return ax
 
 
-@documented
 def regions(model: Any, X: Rows, y: Any, *, ax: Axes | None = None, given: Columns = None) -> Axes:
-    """Each class's region under any fitted classifier, outlined so that it reads in grey.
+    """Shade the region in which a classifier predicts each class, for any number of classes.
+
+    A region has the colour of its class's points, and an outline so that it also reads in grey.
+
+    See the guide `pictures.md`.
 
     Args:
-        model: A classifier or a `Solution`, on two features.
-        given: If the formulation's `prediction` takes columns: a function from rows to their dict.
+        model: A fitted classifier or a `Solution`, on two features.
+        X: The rows to draw, which need not be the training rows. A DataFrame's column names label
+            the axes.
+        y: Their labels.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+        given: Needed only if the formulation's `prediction` takes given columns. It is a function
+            from rows to the dict of those columns, as the picture predicts at points of its own.
+
+    Returns:
+        The axes.
     """
     points = _points(X, 2)
+    if np.size(y) != len(points) or y is None:
+        raise InputError(f"regions needs a label in y for each of the {len(points)} rows of X")
     ax, (across, up, grid) = axes(ax), _mesh(points, 300)
     rows = type(X)(grid, columns=X.columns) if hasattr(X, "columns") else grid
     predicted = model.predict(rows, **({"given": _columns(given, rows)} if given else {}))
-    for number, label in enumerate(np.unique(y)):
-        inside = (predicted == label).reshape(len(up), len(across)).astype(float)
-        ax.contourf(across, up, inside, [0.5, 1.5], colors=[look(number)["color"]], alpha=0.18)
+    predicted = np.reshape(predicted, (len(up), len(across)))
+    _scatter_classes(ax, points, y)
+    shown = np.unique(y).tolist()
+    without_rows = [label for label in np.unique(predicted).tolist() if label not in shown]
+    for number, label in enumerate(shown + without_rows):
+        inside = (predicted == label).astype(float)
+        shade = to_rgba(look(number)["color"], alpha=0.15)
+        ax.contourf(across, up, inside, [0.5, 1.5], colors=[shade])
         if np.ptp(inside):
             ax.contour(across, up, inside, [0.5], colors="black", linewidths=0.7)
-    _scatter_classes(ax, points, y)
+        if label in without_rows:
+            ax.fill([], [], color=shade, label=f"{literal(label)} (no rows)")
+    if len(np.unique(predicted)) > 1:
+        _key_line(ax, "boundary", 0.7)
+    label_axes(ax, *names_of(X, *_FEATURES))
     legend(ax)
     return ax
 
@@ -168,14 +227,25 @@ def half_width(solution: Solution, residual: Floats) -> float:
     return float(_widths(solution, 0 * residual, residual).get("epsilon", given))
 
 
-@documented
 def tube(
     solution: Solution, X: Rows, y: Any, *, ax: Axes | None = None, given: Columns = None
 ) -> Axes:
-    """A regression on one feature: its ε-tube, and each slack as a stick.
+    """Draw a regression on one feature, with its ε-tube, and each slack as a vertical stick.
+
+    Support vectors are marked as in `boundary`, unless every row is a free one.
+
+    See the guide `pictures.md`.
 
     Args:
-        given: If the formulation's `prediction` takes columns: a function from rows to their dict.
+        solution: What `solve` returned for a regression.
+        X: The rows that it was trained on. A DataFrame's column name labels the horizontal axis.
+        y: Their targets. A Series's name labels the vertical axis.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
+        given: Needed only if the formulation's `prediction` takes given columns. It is a function
+            from rows to the dict of those columns, as the picture predicts at points of its own.
+
+    Returns:
+        The axes.
     """
     x, targets = _points(X, 1)[:, 0], np.ravel(y)
     check_training_rows(solution, x, targets)
@@ -194,7 +264,7 @@ def tube(
             linewidth=0,
             label=f"ε = {epsilon:.3g}",
         )
-    ax.plot(grid, curve, color="black")
+    ax.plot(grid, curve, color="black", label="prediction")
     ax.vlines(
         x,
         np.clip(targets, fitted - epsilon, fitted + epsilon),
@@ -203,14 +273,15 @@ def tube(
         linewidth=1,
         label="slack",
     )
-    ax.scatter(x, targets, s=marker_area(ax, len(x)), linewidths=0, color=COLOURS[4])
+    points = np.column_stack([x, targets])
+    _scatter(ax, points, marker_area(ax, len(x)), color=COLOURS[0], zorder=2.1, label="rows")
     if len(solution.free) < len(x):
-        ring_support(ax, np.column_stack([x, targets]), solution.free, solution.bounded)
+        mark_support(ax, points, solution.free, solution.bounded)
+    label_axes(ax, *names_of(X, "x"), *names_of(y, "y"))
     legend(ax)
     return ax
 
 
-@documented
 def smo_animation(
     formulation: Formulation,
     X: Rows,
@@ -221,13 +292,21 @@ def smo_animation(
     steps: int = 30,
     ax: Axes | None = None,
 ) -> FuncAnimation:
-    """One frame for each step of SMO on a classifier, with the moving pair joined.
+    """Animate SMO on a two-class problem: a frame for each step, with the moving pair joined.
+
+    See the guide `pictures.md`.
 
     Args:
+        formulation: A classifier whose dual SMO can solve, such as `CSVM(C=1.0)`.
+        X: The training rows, with two features.
+        y: Their labels.
+        kernel: A kernel object, or a function of two sets of rows. None is `Linear()`.
+        rule: How the pair is chosen: "second-order", "first-order" or "random".
         steps: The most frames.
+        ax: The Matplotlib axes to draw on. None makes a new figure.
 
     Returns:
-        A Matplotlib animation, which must be kept: show it with `.to_jshtml()` or `.save()`.
+        A Matplotlib animation. Keep it in a variable, and show it with `.to_jshtml()` or `.save()`.
     """
     points = _points(X, 2)
     task = Task(pose(formulation, points, y, kernel, None), Goal())
@@ -252,13 +331,20 @@ def smo_animation(
             float(normaliser(formulation, found.variables, found.certificate)),
         )
         _scatter_classes(ax, points, y)
-        ring_support(
+        mark_support(
             ax,
             points,
             np.flatnonzero(found.support & ~found.bounded),
             np.flatnonzero(found.bounded),
         )
-        ax.plot(*points[qp.row[[step.i, step.j]]].T, color=COLOURS[5], linewidth=2.5)
+        ax.plot(
+            *points[qp.row[[step.i, step.j]]].T,
+            color=COLOURS[5],
+            linewidth=2.5,
+            label="moving pair",
+        )
+        label_axes(ax, *names_of(X, *_FEATURES))
+        legend(ax)
         ax.set_title(
             f"step {number + 1}: dual {found.certificate.dual:.4g}, primal {found.certificate.primal:.4g}"
         )

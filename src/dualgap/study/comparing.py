@@ -15,7 +15,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
 
 from dualgap import __version__
-from dualgap._public.docstrings import documented
 from dualgap._support.arrays import Indices
 from dualgap._support.lazy import Client
 from dualgap._support.progress import bar
@@ -93,7 +92,6 @@ def _for(name: str, setting: Any, names: Mapping[str, Any], what: str, default: 
     return setting.get(name, default)
 
 
-@documented
 def compare(
     formulations: Mapping[str, Formulation | BaseEstimator],
     datasets: Mapping[str, Sequence[Any]],
@@ -116,38 +114,44 @@ def compare(
 ) -> Study:
     """Run each formulation on each data set, over repeated splits that are the same for all.
 
-    A run that fails is a row with its cause, and the rest go on.
+    A run that fails becomes a row with its cause, and the rest go on.
+
+    See the guide `studies.md`.
 
     Args:
-        formulations: By name. An estimator may stand among them, with its own kernel and solver.
-        datasets: By name, `(X, y)`; or `(X, y, X_test, y_test)`, with a fixed test set.
-        kernel: One for all, or a dict by data set.
-        repeats: The number of splits. A fixed test set is used once, unless `train_size` is
-            smaller.
+        formulations: The models to compare, by name. A scikit-learn estimator may stand among
+            them; it keeps its own kernel and solver.
+        datasets: The data sets by name, each `(X, y)`, or `(X, y, X_test, y_test)` with a fixed
+            test set.
+        kernel: One kernel for all, or a dict of kernels by data set. None is `Linear()`.
+        repeats: The number of splits. A fixed test set is used once, unless `train_size` is less
+            than the number of training rows.
         seed: Decides every split and fold.
-        test_size: The share of the rows that is held out.
-        train_size: The most rows to train on; each repeat draws its own.
-        solvers: A third axis, each as `solve` takes it.
-        grids: `{parameter: values}` to tune inside each split, or a dict of those by
-            formulation.
-            "gamma" and "kernel" are the kernel's.
-        folds: Of the cross-validation that tunes.
-        scale: Whether to scale the features, as fitted on the training part.
-        given: `{column: values}`, or a dict of those by data set. Each primal gets those that it
-            takes.
-        gap: The relative gap of each final fit.
-        measures: Further columns, each a function of the fitted model and the test rows X and y.
+        test_size: The share of the rows that is held out, where there is no fixed test set.
+        train_size: The most rows to train on. Each repeat draws its own.
+        solvers: Every formulation is run with each of these, given as `solve` takes its `solver`.
+            None is the default solver.
+        grids: `{parameter: values}` to tune by cross-validation inside each split, or a dict of
+            those by formulation. The parameters "kernel" and "gamma" set the kernel.
+        folds: The number of folds of that cross-validation.
+        scale: Whether to scale the features, by a scaler fitted on the training part.
+        given: Side data as `{column: values}`, or a dict of those by data set. Each primal gets
+            the columns that it takes.
+        gap: The relative duality gap to which each formulation's final fit is solved.
+        measures: Further columns by name, each a function of the fitted model and of the test
+            part's X and y that returns a number.
         cache: A folder of finished runs, from which an interrupted study resumes.
         client: A Dask client, whose workers take the runs.
-        progress: Show the runs on standard error.
+        progress: Whether to show a progress bar on standard error.
 
     Returns:
-        A `Study`, which prints as means with standard errors.
+        A `Study`, which prints as tables of means with standard errors.
 
     Examples:
-        >>> from dualgap import datasets
+        >>> from dualgap import compare, datasets
         >>> from dualgap.formulations import CSVM, LSSVM
-        >>> study = compare({"hinge": CSVM(), "square": LSSVM()}, {"wine": datasets.wine()}, repeats=3)
+        >>> models = {"hinge": CSVM(), "square": LSSVM()}
+        >>> study = compare(models, {"wine": datasets.wine()}, repeats=3, scale=True)
         >>> len(study.frame)
         6
     """

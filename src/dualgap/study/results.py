@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dualgap._public.docstrings import documented
 from dualgap._public.names import pickled_in
 from dualgap._support.display import untypeset
 from dualgap.errors import InputError
@@ -37,7 +36,6 @@ def _with_error(mean: float, error: float) -> str:
 
 
 @pickled_in("dualgap")
-@documented
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
     """The results of `compare`.
