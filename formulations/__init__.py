@@ -1,4 +1,11 @@
-"""What is solved. The classic forms state primal, dual and solver form separately; the rest, a primal."""
+"""The problems that `solve` takes, and the base classes for writing your own.
+
+A formulation is a convex program for the model f(x) = wᵀφ(x) + b, where φ is the kernel's feature
+map. Each entry states its primal, in which (t)₊ means max(t, 0). The classic SVMs also have a dual
+written by hand. For the others, the dual is derived from the primal.
+
+See the guide `formulations.md`.
+"""
 
 from dualgap._public.names import publish
 from dualgap.core.formulation import Formulation, LinearFormulation, QuadraticFormulation

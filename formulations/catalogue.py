@@ -38,11 +38,25 @@ class _Penalised(QuadraticFormulation):
 
 
 class SquaredHinge(_Penalised):
-    """The L2-loss SVM (Cortes and Vapnik, 1995).
+    """The SVM with a squared hinge loss, or L2-loss SVM (Cortes and Vapnik, 1995).
+
+        minimise  ½‖w‖² + C Σᵢ sᵢ (1 − yᵢfᵢ)₊²
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
+    labels yᵢ are ±1.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import SquaredHinge
+        >>> solution = solve(SquaredHinge(C=1), [[-1], [1]], ["no", "yes"])
+        >>> solution.decision_function([[-1], [1]]).round(2).tolist()
+        [-0.8, 0.8]
     """
 
     task = "classification"
@@ -54,11 +68,26 @@ class SquaredHinge(_Penalised):
 
 
 class Logistic(_Penalised):
-    """Kernel logistic regression (Zhu and Hastie, 2005): f is the log-odds.
+    """Kernel logistic regression (Zhu and Hastie, 2005).
+
+        minimise  ½‖w‖² + C Σᵢ sᵢ log(1 + exp(−yᵢfᵢ))
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
+    labels yᵢ are ±1. The model's value is the log-odds of the class +1, so its solution has
+    `predict_proba`.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import Logistic
+        >>> solution = solve(Logistic(C=1), [[-1], [1]], ["no", "yes"])
+        >>> solution.predict_proba([[0], [1]]).round(2).tolist()
+        [[0.5, 0.5], [0.34, 0.66]]
     """
 
     task = "classification"
@@ -74,10 +103,23 @@ class Logistic(_Penalised):
 class Quantile(_Penalised):
     """Quantile regression, by the pinball loss (Takeuchi, Le, Sears and Smola, 2006).
 
+        minimise  ½‖w‖² + C Σᵢ sᵢ max(τ (yᵢ − fᵢ), (τ − 1)(yᵢ − fᵢ))
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight.
+
+    See the guide `formulations.md`.
+
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
-        tau: The share of the targets that should lie below f, between 0 and 1.
+        tau: The share τ of the targets that should lie below f, strictly between 0 and 1.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import Quantile
+        >>> solution = solve(Quantile(tau=0.7), [[0]] * 5, [1, 2, 3, 4, 90])
+        >>> solution.predict([[0]]).round(2).tolist()
+        [4.0]
     """
 
     tau: Parameter = 0.5
@@ -94,10 +136,24 @@ class Quantile(_Penalised):
 class Huber(_Penalised):
     """Regression with a loss that is squared near zero and linear beyond (Huber, 1964).
 
+        minimise  ½‖w‖² + C Σᵢ sᵢ h(yᵢ − fᵢ)
+        where     h(r) = ½r² if |r| ≤ δ, and δ|r| − ½δ² otherwise
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight.
+
+    See the guide `formulations.md`.
+
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
-        delta: The size of residual at which it becomes linear.
+        delta: The size δ of residual at which the loss becomes linear, in the units of y.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import Huber
+        >>> solution = solve(Huber(delta=1), [[0]] * 4, [1, 2, 3, 90])
+        >>> solution.predict([[0]]).round(1).tolist()  # the mean would be 24
+        [2.5]
     """
 
     delta: Parameter = 1.0
@@ -111,16 +167,31 @@ class Huber(_Penalised):
 
 @dataclass(frozen=True)
 class FairSVM(_Penalised):
-    """The C-SVM, with little covariance between f and the given column `sensitive` (Zafar, Valera,
-    Gomez Rodriguez and Gummadi, 2017).
+    """The C-SVM with a limit on the covariance between f and a sensitive attribute.
 
-    `sensitive` may have several columns, each of which is limited. Groups named by text get a
-    column of 0 and 1 each.
+        minimise    ½‖w‖² + C Σᵢ sᵢ (1 − yᵢfᵢ)₊
+        subject to  |Σᵢ sᵢ (zᵢ − m) fᵢ| / Σᵢ sᵢ ≤ limit
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
+    labels yᵢ are ±1. The attribute z is passed as `given={"sensitive": z}`, and m is its weighted
+    mean. It may have several columns, each of which is limited. Groups named by text get a column
+    of 0 and 1 each. The problem is from Zafar, Valera, Gomez Rodriguez and Gummadi (2017).
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
         limit: The largest size that the covariance may have.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import FairSVM
+        >>> X, y, z = [[0], [1], [3], [4]], [0, 0, 1, 1], [0, 1, 0, 1]
+        >>> f = solve(FairSVM(limit=0.05), X, y, given={"sensitive": z}).decision_function(X)
+        >>> round(float(np.cov(z, f, bias=True)[0, 1]), 3)
+        0.05
     """
 
     limit: Parameter = 0.05
@@ -137,14 +208,29 @@ class FairSVM(_Penalised):
 
 @dataclass(frozen=True)
 class SVMPlus(_Penalised):
-    """Learning with privileged information (Vapnik and Vashist, 2009). The slack is a second model,
-    on the given rows `privileged`.
+    """SVM+, which learns with features known only in training (Vapnik and Vashist, 2009).
+
+        minimise    ½‖w‖² + ½γ‖v‖² + C Σᵢ sᵢgᵢ
+        subject to  yᵢfᵢ ≥ 1 − gᵢ,  gᵢ ≥ 0
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
+    labels yᵢ are ±1. The slack gᵢ = vᵀψ(zᵢ) + d is a second model, on the rows z that are passed as
+    `given={"privileged": z}`. Predicting does not need z.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
-        gamma: The weight of the second model's squared norm.
-        kernel: The second model's kernel; by default linear.
+        gamma: The weight γ of the second model's squared norm.
+        kernel: The second model's kernel, whose feature map is ψ. It is `Linear()` if left out.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import SVMPlus
+        >>> X, y, hard = [[0], [1], [3], [4]], [0, 0, 1, 1], [[0], [1], [1], [0]]
+        >>> solve(SVMPlus(), X, y, given={"privileged": hard}).predict([[1], [3]]).tolist()
+        [0, 1]
     """
 
     gamma: Parameter = 1.0
@@ -161,12 +247,27 @@ class SVMPlus(_Penalised):
 
 
 class Ordinal(_Penalised):
-    """Ordinal regression with a hinge at every threshold (Chu and Keerthi, 2007). It predicts one of
-    the labels, in their sorted order.
+    """Ordinal regression, with a hinge loss at every threshold (Chu and Keerthi, 2007).
+
+        minimise  ½‖w‖² + C Σᵢ Σⱼ sᵢ (1 − σᵢⱼ (fᵢ − θⱼ))₊
+
+    Here fᵢ = wᵀφ(xᵢ) is the model's value on row i, with no intercept, and sᵢ is that row's sample
+    weight. The labels are taken in sorted order, and a threshold θⱼ separates each from the next.
+    The sign σᵢⱼ is +1 if the label of row i belongs above threshold j, and −1 if below. It predicts
+    one of the labels, and the thresholds are in `solution.variables["thresholds"]`.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import Ordinal
+        >>> solution = solve(Ordinal(C=10), [[0], [2], [4]], [1, 2, 3])
+        >>> solution.variables["thresholds"].round(2).tolist(), solution.predict([[2.5]]).tolist()
+        ([1.0, 3.0], [2])
     """
 
     task = "classification"
@@ -196,12 +297,27 @@ class _IndexedOrdinal(Ordinal):
 
 
 class Ranking(_Penalised):
-    """The ranking SVM (Joachims, 2002), on pairs with the same value in the given column `query`.
-    It predicts a score.
+    """The ranking SVM, which learns a score that orders the rows of a query (Joachims, 2002).
+
+        minimise  ½‖w‖² + C Σᵢⱼ sᵢsⱼ (1 − fᵢ + fⱼ)₊
+
+    Here fᵢ = wᵀφ(xᵢ) is the model's value on row i, with no intercept, and sᵢ is that row's sample
+    weight. The sum is over the pairs of rows that have the same query and yᵢ > yⱼ. Each row's query
+    is passed as `given={"query": ...}`. It predicts the score f.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import Ranking
+        >>> X, y, query = [[0], [1], [5], [6]], [3, 4, 0, 1], ["a", "a", "b", "b"]
+        >>> solution = solve(Ranking(C=10), X, y, given={"query": query})
+        >>> solution.predict([[2], [3]]).round(2).tolist()  # within a query, y rises with x
+        [2.0, 3.0]
     """
 
     task = "regression"
@@ -214,11 +330,27 @@ class Ranking(_Penalised):
 
 
 class CrammerSinger(_Penalised):
-    """One machine for all classes (Crammer and Singer, 2001).
+    """One SVM for any number of classes, with an output for each (Crammer and Singer, 2001).
+
+        minimise    ½ Σₖ ‖wₖ‖² + C Σᵢ sᵢξᵢ
+        subject to  f(xᵢ, yᵢ) − f(xᵢ, k) ≥ 1 − ξᵢ for each class k ≠ yᵢ,  ξᵢ ≥ 0
+
+    Here f(x, k) = wₖᵀφ(x) is the output for class k, with no intercept, and sᵢ is the sample weight
+    of row i. It predicts the class with the largest output.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CrammerSinger
+        >>> from dualgap.kernels import RBF
+        >>> solution = solve(CrammerSinger(), [[0], [2], [4]], ["a", "b", "c"], kernel=RBF(1.0))
+        >>> solution.predict([[0.5], [2.2], [3.5]]).tolist()
+        ['a', 'b', 'c']
     """
 
     task = "classification"
@@ -234,12 +366,26 @@ class CrammerSinger(_Penalised):
 
 @dataclass(frozen=True)
 class RobustSVM(_Penalised):
-    """The C-SVM for rows that may each be a little off (Xu, Caramanis and Mannor, 2009).
+    """The C-SVM for rows whose positions are uncertain (Xu, Caramanis and Mannor, 2009).
+
+        minimise  ½‖w‖² + C Σᵢ sᵢ (1 − yᵢfᵢ + radius · ‖w‖)₊
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
+    labels yᵢ are ±1. Each row pays the hinge loss of the worst point within `radius` of it.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
-        radius: How far off, in feature space.
+        radius: How far each row may be from where it was seen, measured in feature space.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import RobustSVM
+        >>> solution = solve(RobustSVM(C=10, radius=1), [[-2], [2]], ["no", "yes"])
+        >>> solution.decision_function([[-1], [1]]).round(2).tolist()  # the margin is at ±1
+        [-1.0, 1.0]
     """
 
     radius: Parameter = 0.05

@@ -36,11 +36,27 @@ def signed_box(y: Floats, cap: Floats) -> tuple[Floats, Floats]:
 @vouched
 @dataclass(frozen=True, repr=False)
 class CSVM(QuadraticFormulation):
-    """The soft-margin classifier: minimise ½‖w‖² + C Σ s (1 − y f)₊.
+    """The soft-margin classifier, or C-SVM.
+
+        minimise    ½‖w‖² + C Σᵢ sᵢξᵢ
+        subject to  yᵢfᵢ ≥ 1 − ξᵢ,  ξᵢ ≥ 0
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
+    labels yᵢ are ±1.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of slack. `inf` gives the hard margin.
+        C: The price of each unit of slack ξᵢ. A larger C fits the training rows more closely, and
+            `inf` gives the hard margin, which allows no slack.
         intercept: Whether there is an intercept. Without one, b = 0.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CSVM
+        >>> solution = solve(CSVM(C=10), [[0], [4]], ["no", "yes"])
+        >>> solution.decision_function([[0], [3], [4]]).round(2).tolist()
+        [-1.0, 0.5, 1.0]
     """
 
     C: Parameter = 1.0
@@ -113,11 +129,26 @@ class CSVM(QuadraticFormulation):
 @vouched
 @dataclass(frozen=True)
 class NuSVM(QuadraticFormulation):
-    """minimise ½‖w‖² − νSρ + Σ s (ρ − y f)₊ over ρ ≥ 0, where S = Σ s.
+    """The ν-SVM, a classifier that chooses its own margin ρ.
+
+        minimise    ½‖w‖² − νSρ + Σᵢ sᵢξᵢ
+        subject to  yᵢfᵢ ≥ ρ − ξᵢ,  ξᵢ ≥ 0,  ρ ≥ 0
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. S is
+    the sum of the weights. The labels yᵢ are ±1.
+
+    See the guide `formulations.md`.
 
     Args:
-        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
-            vectors.
+        nu: A share in (0, 1]. At most this share of the rows, by weight, fall short of the margin,
+            and at least this share are support vectors.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import NuSVM
+        >>> solution = solve(NuSVM(nu=0.5), [[0], [4]], ["no", "yes"])
+        >>> round(float(solution.variables["rho"]), 2)
+        4.0
     """
 
     nu: Parameter = 0.5

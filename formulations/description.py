@@ -19,14 +19,28 @@ from dualgap.problems import BoxQP, rebalance
 @vouched
 @dataclass(frozen=True)
 class SVDD(QuadraticFormulation):
-    """Support vector data description: a sphere that leaves at most a share ν outside.
+    """Support vector data description: the smallest sphere in feature space around most rows.
 
-    With centre c = w/νS, expanding ‖φ(x) − c‖² ≤ R² gives f(x) ≥ ½νS k(x, x). So the targets y
-    are ½νS k(x, x), and the decision function is f less that: ½νS (R² − ‖φ(x) − c‖²).
+        minimise    ½‖w‖² + νSb + Σᵢ sᵢξᵢ
+        subject to  fᵢ ≥ ½νS k(xᵢ, xᵢ) − ξᵢ,  ξᵢ ≥ 0
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. S is
+    the sum of the weights. The constraint is ‖φ(xᵢ) − c‖² ≤ R² multiplied out, for the centre
+    c = w/(νS). The decision function is f(x) − ½νS k(x, x), which equals ½νS (R² − ‖φ(x) − c‖²). It
+    takes no y, and predicts +1 inside the sphere and −1 outside.
+
+    See the guide `formulations.md`.
 
     Args:
-        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
-            vectors.
+        nu: A share in (0, 1]. At most this share of the rows, by weight, are left outside, and at
+            least this share are support vectors.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import SVDD
+        >>> solution = solve(SVDD(nu=0.1), [[0], [1], [2], [4]])  # the interval from 0 to 4
+        >>> solution.predict([[-1], [3], [5]]).tolist()
+        [-1, 1, -1]
     """
 
     nu: Parameter = 0.5
@@ -71,10 +85,24 @@ class SVDD(QuadraticFormulation):
 @vouched
 @dataclass(frozen=True)
 class SparseMixture(QuadraticFormulation):
-    """Mixture weights β on the simplex that maximise yᵀβ − ½βᵀKβ.
+    """Mixture weights β that are non-negative and sum to 1, of which most are zero.
 
-    `dualgap.extensions.estimate_density` supplies K and y so that this minimises the integrated
-    squared error of a density. Sample weights enter through y.
+        minimise    ½‖w‖² + b
+        subject to  wᵀφ(xᵢ) + b ≥ yᵢ
+
+    The dual of this maximises yᵀβ − ½βᵀKβ over those β. `dualgap.extensions.estimate_density`
+    supplies K and y so that it minimises the integrated squared error of a density. Sample weights
+    enter only through y.
+
+    See the guide `extensions.md`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import SparseMixture
+        >>> solution = solve(SparseMixture(), np.eye(3), [0.9, 0.5, 0.0])
+        >>> solution.coef.round(2).tolist()
+        [0.7, 0.3, 0.0]
     """
 
     task = "regression"

@@ -53,11 +53,25 @@ class _LeastSquares(QuadraticFormulation):
 
 @vouched
 class LSSVM(_LeastSquares):
-    """minimise ½‖w‖² + ½C Σ s (y − f)², for labels y = ±1.
+    """The least-squares classifier, whose optimum solves a linear system.
+
+        minimise  ½‖w‖² + ½C Σᵢ sᵢ (yᵢ − fᵢ)²
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
+    labels yᵢ are ±1.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import LSSVM
+        >>> solution = solve(LSSVM(C=1), [[-1], [1]], ["no", "yes"])
+        >>> solution.decision_function([[-1], [1]]).round(2).tolist()
+        [-0.67, 0.67]
     """
 
     task = "classification"
@@ -66,11 +80,23 @@ class LSSVM(_LeastSquares):
 
 @vouched
 class LSSVR(_LeastSquares):
-    """minimise ½‖w‖² + ½C Σ s (y − f)²
+    """Least-squares regression, which is kernel ridge regression with an intercept.
+
+        minimise  ½‖w‖² + ½C Σᵢ sᵢ (yᵢ − fᵢ)²
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import LSSVR
+        >>> solve(LSSVR(C=1), [[-1], [1]], [0, 6]).predict([[-1], [1]]).round(2).tolist()
+        [1.0, 5.0]
     """
 
     task = "regression"

@@ -33,12 +33,26 @@ def unit_correlations(K: Matrix, u: cp.Expression) -> list[cp.Constraint]:
 @vouched
 @dataclass(frozen=True)
 class LPSVR(LinearFormulation):
-    """minimise ‖β‖₁ + C Σ s (|y − f| − ε)₊
+    """Regression as a linear program. Its penalty on ‖β‖₁ leaves few kernel functions.
+
+        minimise  ‖β‖₁ + C Σᵢ sᵢ (|yᵢ − fᵢ| − ε)₊
+
+    Here fᵢ = Σⱼ βⱼ k(xⱼ, xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
-        epsilon: The half-width of the tube within which an error costs nothing, in the units of y.
+        epsilon: The half-width ε of the tube within which an error costs nothing, in the units of
+            y.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import LPSVR
+        >>> solution = solve(LPSVR(C=10, epsilon=0.5), [[0], [1], [2]], [0, 1.5, 3])
+        >>> solution.coef.nonzero()[0].tolist(), solution.predict([[0], [2]]).round(2).tolist()
+        ([2], [0.5, 2.5])
     """
 
     C: Parameter = 1.0
@@ -76,13 +90,28 @@ class LPSVR(LinearFormulation):
 @vouched
 @dataclass(frozen=True)
 class NuLPSVR(LinearFormulation):
-    """minimise ‖β‖₁ + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s.
+    """Regression as a linear program that chooses the half-width ε of its own tube.
+
+        minimise    ‖β‖₁ + C (νSε + Σᵢ sᵢ (|yᵢ − fᵢ| − ε)₊)
+        subject to  ε ≥ 0
+
+    Here fᵢ = Σⱼ βⱼ k(xⱼ, xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight.
+    S is the sum of the weights.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
-        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
-            vectors.
+        nu: A share in (0, 1]. At most this share of the rows, by weight, lie outside the tube. If ε
+            is positive, at least this share lie outside it or on its edge.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import NuLPSVR
+        >>> solution = solve(NuLPSVR(C=1, nu=0.25), [[0], [1], [1], [2]], [0, 1, 3, 4])
+        >>> round(float(solution.variables["epsilon"]), 2)
+        1.0
     """
 
     C: Parameter = 1.0
@@ -126,11 +155,26 @@ class NuLPSVR(LinearFormulation):
 @vouched
 @dataclass(frozen=True)
 class OneNormSVM(LinearFormulation):
-    """minimise ‖β‖₁ + C Σ s (1 − y f)₊
+    """Classification as a linear program. Its penalty on ‖β‖₁ leaves few kernel functions.
+
+        minimise    ‖β‖₁ + C Σᵢ sᵢξᵢ
+        subject to  yᵢfᵢ ≥ 1 − ξᵢ,  ξᵢ ≥ 0
+
+    Here fᵢ = Σⱼ βⱼ k(xⱼ, xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight.
+    The labels yᵢ are ±1.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import OneNormSVM
+        >>> solution = solve(OneNormSVM(C=10), [[0], [1], [3], [4]], ["no", "no", "yes", "yes"])
+        >>> solution.coef.nonzero()[0].tolist(), solution.predict([[1.5], [2.5]]).tolist()
+        ([3], ['no', 'yes'])
     """
 
     C: Parameter = 1.0

@@ -20,11 +20,22 @@ from dualgap.proof.models import linear_model as linear_model
 
 
 def named(**constraints: Any) -> list[cp.Constraint]:
-    """Constraints with labels, for printing, for `dualgap.constraints` and for
-    `Solution.multipliers`.
+    """Give constraints names, and return them as the list that `cp.Problem` takes.
+
+    A name is shown when the problem is printed. It is also the constraint's key in
+    `Solution.multipliers` and in `dualgap.constraints`.
+
+    See the guide `extending.md`.
 
     Args:
-        **constraints: CVXPY constraints, each labelled by its keyword.
+        **constraints: CVXPY constraints, each under the name that it is to have.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> from dualgap.formulations import named
+        >>> xi = cp.Variable(3)
+        >>> [rule.label for rule in named(slack=xi >= 0, budget=cp.sum(xi) <= 1)]
+        ['slack', 'budget']
     """
     return [constraint.set_label(name) for name, constraint in constraints.items()]
 

@@ -24,11 +24,27 @@ from dualgap.problems import BoxQP, rebalance
 @vouched
 @dataclass(frozen=True)
 class OneClass(QuadraticFormulation):
-    """minimise ½‖w‖² − νSρ + Σ s (−f)₊, where f = wᵀφ(x) − ρ and S = Σ s. The intercept is −ρ.
+    """The one-class SVM, which separates most rows from the origin of feature space.
+
+        minimise    ½‖w‖² − νSρ + Σᵢ sᵢξᵢ
+        subject to  wᵀφ(xᵢ) ≥ ρ − ξᵢ,  ξᵢ ≥ 0
+
+    Here sᵢ is the sample weight of row i, and S is the sum of the weights. The intercept is −ρ. It
+    takes no y, and predicts +1 for a row like the training rows and −1 for a novel one.
+
+    See the guide `formulations.md`.
 
     Args:
-        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
-            vectors.
+        nu: A share in (0, 1]. At most this share of the rows, by weight, are left outside, and at
+            least this share are support vectors.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import OneClass
+        >>> from dualgap.kernels import RBF
+        >>> solution = solve(OneClass(nu=0.25), [[0], [1], [2], [3]], kernel=RBF(0.1))
+        >>> solution.predict([[1.5], [10]]).tolist()
+        [1, -1]
     """
 
     nu: Parameter = 0.5
@@ -72,7 +88,7 @@ class OneClass(QuadraticFormulation):
         Args:
             intercept: The intercept b.
             outputs: Kβ.
-            s: Each row's weight, which is positive.
+            s: Each row's sample weight, which is positive.
         """
         lowest, highest = quantiles(outputs, s, self.nu)
         return -min(max(-intercept, lowest), highest if self.nu < 1 else np.inf)

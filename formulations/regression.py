@@ -87,11 +87,26 @@ def _two_sided_qp(y: Floats, cap: Floats, epsilon: float, **equalities: Any) -> 
 @vouched
 @dataclass(frozen=True)
 class EpsilonSVR(QuadraticFormulation):
-    """minimise ½‖w‖² + C Σ s (|y − f| − ε)₊
+    """Support vector regression, in which an error smaller than ε costs nothing.
+
+        minimise  ½‖w‖² + C Σᵢ sᵢ (|yᵢ − fᵢ| − ε)₊
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of slack. With `inf`, every row must lie in the tube.
-        epsilon: The half-width of the tube within which an error costs nothing, in the units of y.
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
+            closely. With `inf`, every row must lie in the tube.
+        epsilon: The half-width ε of the tube within which an error costs nothing, in the units of
+            y.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import EpsilonSVR
+        >>> solution = solve(EpsilonSVR(C=10, epsilon=0.5), [[0], [2]], [0, 3])
+        >>> solution.predict([[0], [2]]).round(2).tolist()  # the flattest line within 0.5
+        [0.5, 2.5]
     """
 
     C: Parameter = 1.0
@@ -138,13 +153,28 @@ class EpsilonSVR(QuadraticFormulation):
 @vouched
 @dataclass(frozen=True)
 class NuSVR(QuadraticFormulation):
-    """minimise ½‖w‖² + C (νSε + Σ s (|y − f| − ε)₊) over ε ≥ 0, where S = Σ s.
+    """Support vector regression that chooses the half-width ε of its own tube.
+
+        minimise    ½‖w‖² + C (νSε + Σᵢ sᵢ (|yᵢ − fᵢ| − ε)₊)
+        subject to  ε ≥ 0
+
+    Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. S is
+    the sum of the weights.
+
+    See the guide `formulations.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
+        C: The weight of the loss against the penalty. A larger C fits the training rows more
             closely.
-        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
-            vectors.
+        nu: A share in (0, 1]. At most this share of the rows, by weight, lie outside the tube. If ε
+            is positive, at least this share are support vectors.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import NuSVR
+        >>> solution = solve(NuSVR(C=1, nu=0.5), [[0], [2]], [0, 3])
+        >>> round(float(solution.variables["epsilon"]), 2)
+        0.5
     """
 
     C: Parameter = 1.0

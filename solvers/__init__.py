@@ -1,4 +1,11 @@
-"""How it is solved. Pass a name or one of these objects as `solver=`, or write your own."""
+"""The solvers, and what you need to write your own.
+
+Pass one of these objects, or its name, as the `solver` of `solve`. Several of them work on a box
+QP, which is a quadratic program whose variables have only bounds and fixed sums. An SVM's dual is
+one, and `dualgap.problems.BoxQP` states the form.
+
+See the guide `solvers.md`.
+"""
 
 from dualgap._public.names import publish
 from dualgap.core.goal import Stop

@@ -12,11 +12,19 @@ from dualgap.solvers.derived.basis import with_exact_zeros
 
 
 class Solver(ABC):
-    """Optional base class: a plain function from `Task` to `Answer` is a solver too."""
+    """An optional base class for solvers.
 
-    #: The most rows on which a cross-check finds this route worth waiting for.
+    A plain function from a `Task` to an `Answer` is a solver too. Subclass this one and write
+    `__call__` if you also want to declare a name, the memory needed, or the problems refused.
+
+    See the guide `extending.md`.
+
+    Attributes:
+        practical_rows: The most rows on which `cross_check` runs this solver as a usual route.
+        shares_passes: Whether problems with the same Gram matrix are faster solved `together`.
+    """
+
     practical_rows: ClassVar[float] = math.inf
-    #: Whether problems with one matrix are best solved `together`.
     shares_passes: ClassVar[bool] = False
 
     @property
@@ -26,7 +34,7 @@ class Solver(ABC):
 
     @property
     def approximation(self) -> str | None:
-        """What decides the problem that is solved, if that is not the one posed."""
+        """A description of the approximate problem that it solves, or None if it is exact."""
         return None
 
     @abstractmethod
@@ -41,34 +49,36 @@ class Solver(ABC):
         return [self(task) for task in tasks]
 
     def refusal(self, instance: Instance) -> str | None:
-        """Why this solver cannot take the problem, if it cannot.
+        """Return the reason why this solver cannot take the problem, or None if it can.
 
         Args:
-            instance: The problem on its data, with the forms that it offers to solvers.
+            instance: The formulation on its data, as in `task.instance`.
         """
         return None
 
     def bytes_needed(self, instance: Instance) -> float:
-        """Memory beyond the data and the budget.
+        """Return the bytes of memory that it needs beyond the data and `memory_mb`.
 
         Args:
-            instance: The problem on its data, with the forms that it offers to solvers.
+            instance: The formulation on its data, as in `task.instance`.
         """
         return 0.0
 
     def engines(self, instance: Instance) -> set[str]:
-        """The solvers that do the work. Routes that share one do not vouch for each other.
+        """Return the names of the solvers that do the work.
+
+        `cross_check` does not let two routes that share one of them confirm each other.
 
         Args:
-            instance: The problem on its data, with the forms that it offers to solvers.
+            instance: The formulation on its data, as in `task.instance`.
         """
         return {self.name}
 
     def independent(self, instance: Instance) -> bool:
-        """Whether the route owes nothing to SMO or to the box QP that SMO reads.
+        """Whether this solver uses neither SMO nor the box QP that SMO reads.
 
         Args:
-            instance: The problem on its data, with the forms that it offers to solvers.
+            instance: The formulation on its data, as in `task.instance`.
         """
         return False
 
@@ -76,7 +86,7 @@ class Solver(ABC):
         """Whether several machines may be trained at once.
 
         Args:
-            instance: The problem on its data, with the forms that it offers to solvers.
+            instance: The formulation on its data, as in `task.instance`.
         """
         return False
 

@@ -19,7 +19,12 @@ from dualgap.solvers.outside import run
 
 @dataclass(frozen=True)
 class Chunking(BoxSolver):
-    """Decomposition with Clarabel on each chunk: the worst violators, and then free variables.
+    """The solver "chunking", which solves a box QP one chunk of variables at a time.
+
+    Clarabel solves each chunk. A chunk has the variables that violate the optimality conditions
+    most, and is filled up with variables that are not at a bound.
+
+    See the guide `solvers.md`.
 
     Args:
         size: The most variables in a chunk; at least 2.

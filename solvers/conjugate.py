@@ -25,11 +25,15 @@ _MOST_STEPS, _FRUITLESS_STEPS, _MOST_CHECKS = 2000, 200, 4
 
 @dataclass(frozen=True)
 class CG(Iterative):
-    """Conjugate gradients for the LS-SVM, preconditioned by a randomly pivoted Cholesky factor of
-    K.
+    """The solver "cg": conjugate gradients for the least-squares SVMs.
+
+    It does not store K. Its preconditioner is a low-rank factor of K, found by a randomly pivoted
+    Cholesky factorisation.
+
+    See the guide `solvers.md`.
 
     Args:
-        rank: The factor's greatest rank. None is as high as pays, within the memory budget.
+        rank: The greatest rank of that factor. None chooses it for speed, within `memory_mb`.
     """
 
     rank: int | None = None

@@ -76,10 +76,16 @@ class Factorisation:
 
 @dataclass(frozen=True)
 class Direct(Solver):
-    """Cholesky for a linear system; otherwise the KKT system on the set that SMO or simplex found.
+    """The solver "direct", which solves the optimality conditions as a linear system.
+
+    A least-squares SVM is such a system, and is solved by a Cholesky factorisation. For other
+    problems, SMO or the simplex method first finds which variables are at their bounds, and the
+    system gives the rest.
+
+    See the guide `solvers.md`.
 
     Args:
-        factorisation: A factor to reuse, from a problem with the same K and ridge.
+        factorisation: A Cholesky factor to reuse, from a problem with the same K and ridge.
     """
 
     factorisation: Factorisation | None = None

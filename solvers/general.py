@@ -35,21 +35,42 @@ from dualgap.solvers.statement import statement
 
 
 def constraints(problem: cp.Problem) -> dict[str, cp.Constraint]:
-    """A problem's labelled constraints by name. Their multipliers are in `.dual_value`.
+    """Return a problem's named constraints, as a dict by name.
+
+    Once the problem is solved, each constraint has its multipliers in `.dual_value`.
+
+    See the guide `duals.md`.
 
     Args:
-        problem: What `program` returned.
+        problem: A CVXPY problem, such as `program` returns.
+
+    Examples:
+        >>> from dualgap import constraints, program
+        >>> from dualgap.formulations import CSVM
+        >>> list(constraints(program(CSVM(), [[0], [4]], [0, 1])))
+        ['model', 'margin', 'slack']
     """
     return {rule.label: rule for rule in problem.constraints if rule.label}
 
 
 @dataclass(frozen=True)
 class Cvxpy(Iterative):
-    """A solver of CVXPY's, on the formulation's own statement.
+    """Any solver that CVXPY has, run on the formulation's primal or dual as CVXPY states it.
+
+    Its name joins the two arguments, as in "clarabel-dual".
+
+    See the guide `solvers.md`.
 
     Args:
-        solver: The name of any that is installed.
-        side: "primal" or "dual".
+        solver: The name of an installed solver, such as "clarabel", "osqp", "scs" or "highs".
+        side: Which program it is given, "primal" or "dual".
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CSVM
+        >>> from dualgap.solvers import Cvxpy
+        >>> solve(CSVM(), [[0], [4]], [0, 1], solver=Cvxpy("clarabel", "primal")).solver
+        'clarabel-primal'
     """
 
     solver: str = "clarabel"

@@ -211,7 +211,13 @@ def _by_clarabel(task: Task) -> Steps:
 
 @dataclass(frozen=True)
 class Generation(Iterative):
-    """Adds the kernel functions and the rows that the present answer violates, until none is."""
+    """The solver "generation": column and row generation for the linear programs.
+
+    HiGHS solves the program on a few kernel functions and a few rows. Those that its answer
+    violates are then added, until none is violated.
+
+    See the guide `solvers.md`.
+    """
 
     @property
     def name(self) -> str:

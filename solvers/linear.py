@@ -13,13 +13,16 @@ from dualgap.solvers.smo.coordinates import Coordinates
 
 @dataclass(frozen=True)
 class Coordinate(SMO):
-    """Dual coordinate descent, which keeps w, under SMO's outer loop.
+    """The solver "linear": dual coordinate descent for the linear kernel.
 
-    A least-squares SVM on few features is solved through their normal equations instead.
+    It keeps w up to date, so a step needs no kernel values, and it runs under SMO's outer loop. A
+    least-squares SVM on few features is solved through its normal equations instead.
+
+    See the guide `solvers.md`.
 
     Args:
-        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
-            same.
+        shrinking: Whether to set aside the variables that seem to have settled at a bound, which
+            saves time. The optimum is the same.
     """
 
     descent = Coordinates

@@ -29,14 +29,17 @@ _MOST_STEPS, _FRUITLESS_STEPS = 1000, 100
 
 @dataclass(frozen=True)
 class LowRank(Iterative):
-    """Solves the problem on at most `rank` Nyström features.
+    """The solver "low-rank", which solves the problem for a Nyström approximation of the kernel.
 
-    The answer's `coef` is non-zero only on the landmarks, which `seed` draws. Its certificate is
-    for the low-rank problem; `dualgap.audit` gives the one for the exact kernel.
+    The approximation is built on some training rows, called landmarks, and the model's `coef` is
+    zero on all other rows. The certificate is for the approximate problem. `dualgap.audit` gives
+    the one for the exact kernel.
+
+    See the guide `large.md`.
 
     Args:
-        rank: The most landmarks.
-        seed: Decides which are drawn.
+        rank: The most landmarks to use.
+        seed: The seed for the random choice of landmarks.
     """
 
     rank: int = 500

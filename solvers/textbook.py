@@ -20,14 +20,14 @@ _MOST_STEPS = 500_000
 
 
 class PairStep(NamedTuple):
-    """One step of SMO.
+    """One step of SMO, as `smo_steps` yields it.
 
     Attributes:
-        i: The variable that rose.
-        j: The one that fell.
-        length: By how much.
+        i: The number of the variable that rose.
+        j: The number of the variable that fell.
+        length: The amount by which each moved.
         violation: The KKT violation before the step.
-        z: The variables after it.
+        z: All the variables after the step.
     """
 
     i: int
@@ -40,16 +40,29 @@ class PairStep(NamedTuple):
 def smo_steps(
     K: Floats, qp: BoxQP, rule: PairRule = "second-order", start: Floats | None = None
 ) -> Iterator[PairStep]:
-    """Yield each step of SMO, until the KKT conditions hold to rounding error.
+    """Yield each step of SMO as a `PairStep`, until the optimality conditions hold to rounding.
 
-    The variable that most wants to rise is paired with the one that most wants to fall
-    ("first-order"), the one that lowers the objective most ("second-order"), or any that helps.
+    Each step raises one variable and lowers another by the same amount. The one that rises has the
+    smallest gradient among those that can rise. `rule` chooses the one that falls.
+
+    See the guide `solvers.md`.
 
     Args:
         K: The Gram matrix.
-        qp: The problem, such as `CSVM().box_qp(y, s)`.
-        rule: How the pair is chosen: "second-order", "first-order" or "random".
-        start: Coefficients to start from. None is zero.
+        qp: The box QP, such as `CSVM().box_qp(y, s)`.
+        rule: "first-order" takes the variable with the largest gradient. "second-order" takes the
+            one that would lower the objective most if there were no bounds. "random" takes any that
+            lowers it.
+        start: Coefficients to start from. None means a feasible point near zero.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.formulations import CSVM
+        >>> from dualgap.solvers import smo_steps
+        >>> X, y = np.array([[0.0], [4.0]]), np.array([-1.0, 1.0])
+        >>> for step in smo_steps(X @ X.T, CSVM().box_qp(y, np.ones(2))):
+        ...     print(step.i, step.j, step.z.tolist())
+        1 0 [-0.125, 0.125]
     """
     if rule not in ("second-order", "first-order", "random"):
         raise InputError(f'rule must be "second-order", "first-order" or "random", got {rule!r}')
@@ -88,10 +101,15 @@ def smo_steps(
 
 @dataclass(frozen=True)
 class TextbookSMO(BoxSolver):
-    """Runs `smo_steps` until the certificate is good enough, or for 500,000 steps by default.
+    """The solver "smo-textbook": plain SMO on a stored Gram matrix, for teaching and checking.
+
+    It runs `smo_steps` until the gap is reached, for at most 500,000 steps unless `max_iter` is
+    given.
+
+    See the guide `solvers.md`.
 
     Args:
-        rule: How the pair is chosen: "second-order", "first-order" or "random".
+        rule: How each pair is chosen, as in `smo_steps`: "second-order", "first-order" or "random".
     """
 
     rule: PairRule = "second-order"

@@ -1,55 +1,107 @@
-"""`help()` gives every parameter, and its examples are true."""
+"""Every public docstring explains its parameters, and its example runs as it is printed."""
 
 import doctest
+import importlib
 import inspect
+import re
 import subprocess
 import sys
 
 import pytest
-from reference import MODULES, members_of, public_names, takes_parameters
 
-from dualgap._public.docstrings import entries, parameters, sections
+from dualgap.formulations import Formulation
 
-PUBLIC = {
-    f"{module}.{name}": value for module in MODULES for name, value in public_names(module).items()
-}
+SUBMODULES = (
+    "svm", "formulations", "kernels", "strings", "selection", "analysis", "extensions",
+    "plot", "solvers", "problems", "datasets", "errors",
+)  # fmt: skip
+MODULES = ["dualgap", *(f"dualgap.{name}" for name in SUBMODULES)]
 
 
-def undocumented(target):
-    parts = sections(target.__doc__)
-    known = entries(parts.get("Args", "")) | entries(parts.get("Attributes", ""))
-    takes = takes_parameters(target)
-    missing = [
-        each.name for each in (parameters(target) if takes else ()) if each.name not in known
+def public_names(module_name):
+    module = importlib.import_module(module_name)
+    defined_here = [
+        name
+        for name, each in vars(module).items()
+        if getattr(each, "__module__", "") == module_name
     ]
-    return missing + ["a summary"] * (len(parts[""]) < 10)
+    names = getattr(module, "__all__", defined_here)
+    return {f"{module_name}.{name}": getattr(module, name) for name in names if name[0] != "_"}
 
 
-@pytest.mark.parametrize("name", PUBLIC)
-def test_every_parameter_has_a_meaning(name):
-    target = PUBLIC[name]
-    own = {
-        key: each
-        for key, each in members_of(target).items()
-        if "sklearn" not in getattr(each, "__module__", "")
-    }
-    gaps = {key: undocumented(each) for key, each in ({name: target} | own).items()}
-    assert not {key: names for key, names in gaps.items() if names}
+def is_ours(target):
+    return getattr(target, "__module__", "").startswith("dualgap")
 
 
-@pytest.mark.parametrize("name", [name for name, each in PUBLIC.items() if ">>>" in each.__doc__])
-def test_the_example_is_true(name, tmp_path, monkeypatch):
+def definitions(kind, name):
+    """A method or property as each class in the family defines it, the nearest first."""
+    for base in kind.__mro__:
+        member = vars(base).get(name)
+        # scikit-learn's `available_if`, static and class methods, and the two kinds of property.
+        for wrapped in ("fn", "__func__", "fget", "func"):
+            member = getattr(member, wrapped, member)
+        if inspect.isfunction(member):
+            yield member
+
+
+def members(kind):
+    """An override with no docstring is represented by the method that explains it."""
+    for name in dir(kind) if inspect.isclass(kind) else ():
+        found = list(definitions(kind, name))
+        if name[0] != "_" and found and name not in entries(kind, "Attributes"):
+            explained = next((each for each in found if each.__doc__), found[0])
+            if is_ours(explained):
+                yield explained
+
+
+def entries(target, heading):
+    """The names under a heading of a Google-style docstring."""
+    text = inspect.cleandoc(target.__doc__ or "")
+    section = re.search(rf"^{heading}:\n((?: .*\n?)+)", text, re.MULTILINE)
+    return set(re.findall(r"^ {4}\**(\w+): \S", section[1], re.MULTILINE)) if section else set()
+
+
+def parameters(target):
+    if inspect.isclass(target) and issubclass(target, BaseException | str):
+        return set()
+    names = inspect.signature(target).parameters.keys() - {"self", "cls"}
+    return {name for name in names if name[0] != "_"}
+
+
+PUBLIC = {name: each for module in MODULES for name, each in public_names(module).items()}
+MEMBERS = {
+    f"{member.__module__}.{member.__qualname__}": member
+    for each in PUBLIC.values()
+    for member in members(each)
+}
+DOCUMENTED = PUBLIC | MEMBERS
+WITH_EXAMPLES = [name for name, each in DOCUMENTED.items() if ">>>" in (each.__doc__ or "")]
+FORMULATIONS = [
+    name for name, each in PUBLIC.items() if Formulation in getattr(each, "__mro__", ())[1:]
+]
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_it_explains_each_parameter_and_no_other(name):
+    target = DOCUMENTED[name]
+    assert (target.__doc__ or "").strip(), "it has no docstring"
+    taken, arguments = parameters(target), entries(target, "Args")
+    assert not taken - arguments - entries(target, "Attributes"), "these are not explained"
+    assert not arguments - taken, "these are not parameters"
+
+
+@pytest.mark.parametrize("name", WITH_EXAMPLES)
+def test_the_example_runs_in_an_empty_namespace(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = dict(vars(inspect.getmodule(PUBLIC[name])))
-    example = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, None)
-    assert doctest.DocTestRunner().run(example).failed == 0
+    example = doctest.DocTestParser().get_doctest(DOCUMENTED[name].__doc__, {}, name, None, None)
+    assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
 
 
-def test_shared_text_reaches_each_estimator_with_its_own_default():
-    for name, default in (("NuSVC", "0.5"), ("LPSVR", "None")):
-        found = entries(sections(PUBLIC[f"dualgap.svm.{name}"].__doc__)["Args"])
-        assert found["nu"].endswith(f"Default: `{default}`.")
-        assert found["tol"].count("Default") == 1
+@pytest.mark.parametrize("name", FORMULATIONS)
+def test_a_formulation_has_an_example_and_its_primal(name):
+    kind = PUBLIC[name]
+    assert kind.__name__ in kind.__doc__.partition(">>>")[2]
+    assert inspect.isabstract(kind) or "minimise" in kind.__doc__
 
 
 def test_python_without_docstrings():

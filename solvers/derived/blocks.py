@@ -36,10 +36,16 @@ _LEAD = 0.1
 
 @dataclass(frozen=True)
 class Blocks(Subspace):
-    """Dual ascent on all of one row's multipliers at a time, for a loss such as Crammer and Singer's.
+    """The solver "blocks", which raises the dual in all of one row's multipliers at a time.
+
+    It is for a primal in which each row's loss is a maximum over that row's outputs, as in
+    `CrammerSinger`.
+
+    See the guide `solvers.md`.
 
     Args:
-        then: The solver that takes over if it falls short; by default "subspace".
+        then: The solver that takes over if this one falls short of the gap. None means
+            `Subspace()`.
     """
 
     then: Iterative | None = None

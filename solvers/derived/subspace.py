@@ -30,7 +30,13 @@ _MOST_FUNCTIONS, _KEPT_FUNCTIONS, _FRUITLESS_ROUNDS, _MOST_ROUNDS = 20, 10, 6, 3
 
 @dataclass(frozen=True)
 class Subspace(Iterative):
-    """For any convex primal. Clarabel solves it on a few functions at a time."""
+    """The solver "subspace", for any convex primal in w whose dual is derived.
+
+    Clarabel solves the primal with f restricted to a combination of a few functions. The
+    multipliers of that small problem give a lower bound, and new functions for the next round.
+
+    See the guide `solvers.md`.
+    """
 
     @property
     def name(self) -> str:

@@ -16,11 +16,24 @@ from dualgap.solvers.smo.tolerances import smo_descents
 
 @dataclass(frozen=True)
 class SMO(BoxSolver):
-    """Two-level SMO on the box QP, written or derived, with Newton steps where pairs would crawl.
+    """The solver "smo": sequential minimal optimisation, which moves two variables at a time.
+
+    It solves a box QP, whether written by hand or derived from the primal. An outer loop chooses a
+    block of variables, and an inner loop moves pairs within it. Where pairs make slow progress, it
+    takes Newton steps.
+
+    See the guide `solvers.md`.
 
     Args:
-        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
-            same.
+        shrinking: Whether to set aside the variables that seem to have settled at a bound, which
+            saves time. The optimum is the same.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CSVM
+        >>> from dualgap.solvers import SMO
+        >>> solve(CSVM(), [[0], [4]], [0, 1], solver=SMO(shrinking=False)).converged
+        True
     """
 
     shrinking: bool = True

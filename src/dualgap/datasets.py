@@ -1,4 +1,7 @@
-"""Real data that come with the install, scaled and ready to solve."""
+"""Small real data sets that need no download, scaled and ready to solve.
+
+Each loader returns the rows X and their labels or targets y.
+"""
 
 from typing import Any
 
@@ -34,11 +37,17 @@ def digits() -> tuple[Floats, Any]:
 
 
 def for_task(task: str, rows: int | None = None) -> tuple[str, Floats, Any]:
-    """The name, X and y of a bundled set that suits a task.
+    """Return the name, X and y of a bundled data set that suits a task.
 
     Args:
-        task: "classification", "regression" or "novelty".
-        rows: The size of a seeded sample. None is all the rows.
+        task: "regression" gives `diabetes`. "classification" and "novelty" give `breast_cancer`.
+        rows: The size of a random sample, which is the same on every call. None is all the rows.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> name, X, y = datasets.for_task("regression", rows=50)
+        >>> name, X.shape
+        ('diabetes', (50, 10))
     """
     load = diabetes if task == "regression" else breast_cancer
     X, y = load()

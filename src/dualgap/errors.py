@@ -14,7 +14,7 @@ class TooLargeError(InputError):
 
 
 class SolverError(RuntimeError):
-    """An outside solver returned no point at all."""
+    """A solver returned no usable point."""
 
 
 class NoOptimumError(SolverError):

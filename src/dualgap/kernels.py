@@ -1,4 +1,10 @@
-"""Kernels, parameterised as in scikit-learn. They compose with `+`, `*` and positive multiples."""
+"""Kernels, with the same parameters as in scikit-learn.
+
+Pass one as `kernel=`. Kernels can be added, multiplied together, and multiplied by a positive
+number, as in `2 * RBF(0.1) + Linear()`.
+
+See the guide `formulations.md`.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -62,14 +68,20 @@ class _PlainBasis:
 
 
 class Kernel(ABC):
-    """Call a kernel on two sets of rows for the matrix k(aᵢ, bⱼ). A subclass defines `matrix`.
+    """The base class of kernels. To write your own, subclass it and define `matrix`.
+
+    Call a kernel on two sets of rows, `kernel(A, B)`, to get the matrix of k(aᵢ, bⱼ). `kernel(A)`
+    is the Gram matrix of A.
+
+    Attributes:
+        takes_objects: Whether X may be a list of arbitrary objects, such as strings.
 
     Examples:
+        >>> from dualgap.kernels import RBF, Linear
         >>> (2 * RBF(gamma=1.0) + Linear())([[1], [2]]).round(3).tolist()
         [[3.0, 2.736], [2.736, 6.0]]
     """
 
-    #: Whether X may be a list of arbitrary objects, such as strings.
     takes_objects: ClassVar[bool] = False
 
     def __call__(self, A: Rows, B: Rows = None) -> Floats:
@@ -81,16 +93,19 @@ class Kernel(ABC):
 
     @abstractmethod
     def matrix(self, A: Rows, B: Rows) -> Floats:
-        """k(aᵢ, bⱼ) for rows that are already checked.
+        """Return the matrix of k(aᵢ, bⱼ), for rows that have already been checked.
 
         Args:
-            A: Some rows.
-            B: Other rows of the same shape.
+            A: The rows aᵢ.
+            B: The rows bⱼ, which have the same features.
         """
 
     @property
     def definiteness(self) -> Definiteness:
-        """What is known before seeing data. Anything short of a construction gets checked."""
+        """What is known, before seeing data, of the Gram matrix being positive semidefinite.
+
+        It is "by construction", "indefinite", or "assumed" for a kernel of your own.
+        """
         return Definiteness.ASSUMED
 
     def rows(self, X: Rows) -> Rows:
@@ -106,7 +121,7 @@ class Kernel(ABC):
         """The Gram matrix as an operator, which computes blocks and products on demand.
 
         Args:
-            rows: Checked rows.
+            rows: The training rows, as the method `rows` returns them.
         """
         if rows.shape[0] <= _STORED_ROWS:
             return _symmetric(self.matrix(rows, rows), "the kernel function")
@@ -183,7 +198,13 @@ class _Compiled(Kernel):
 
 @dataclass(frozen=True)
 class Linear(_Compiled):
-    """The inner product xᵀz."""
+    """The linear kernel, k(x, z) = xᵀz.
+
+    Examples:
+        >>> from dualgap.kernels import Linear
+        >>> Linear()([[1, 2]], [[3, 4]]).tolist()
+        [[11.0]]
+    """
 
     def _recipe(self) -> Recipe:
         return Recipe(INNER, POWER, 1.0)
@@ -194,12 +215,17 @@ class Linear(_Compiled):
 
 @dataclass(frozen=True)
 class Polynomial(_Compiled):
-    """The kernel (gamma xᵀz + coef0) ** degree.
+    """The polynomial kernel, k(x, z) = (gamma · xᵀz + coef0)^degree.
 
     Args:
         degree: The power, a whole number.
         gamma: The factor on the inner product.
         coef0: The constant. A negative one makes the kernel indefinite.
+
+    Examples:
+        >>> from dualgap.kernels import Polynomial
+        >>> Polynomial(degree=2)([[1, 2]], [[3, 4]]).round(3).tolist()
+        [[144.0]]
     """
 
     degree: int = 3
@@ -223,10 +249,15 @@ class Polynomial(_Compiled):
 
 @dataclass(frozen=True)
 class RBF(_Compiled):
-    """The radial basis function exp(−gamma ‖x − z‖²).
+    """The Gaussian or radial basis function kernel, k(x, z) = exp(−gamma ‖x − z‖²).
 
     Args:
         gamma: The factor on the squared distance. A row's influence reaches about 1/√gamma.
+
+    Examples:
+        >>> from dualgap.kernels import RBF
+        >>> RBF(gamma=0.25)([[0]], [[0], [2]]).round(3).tolist()
+        [[1.0, 0.368]]
     """
 
     gamma: float = 1.0
@@ -240,11 +271,18 @@ class RBF(_Compiled):
 
 @dataclass(frozen=True)
 class ARD(Kernel):
-    """exp(−½ Σ ((xₖ − zₖ) / length_scales[k])²): an RBF kernel with a length scale for each
-    feature.
+    """An RBF kernel with a length scale for each feature (automatic relevance determination).
+
+        k(x, z) = exp(−½ Σₖ ((xₖ − zₖ) / length_scales[k])²)
 
     Args:
-        length_scales: A positive length for each feature. A long one turns its feature down.
+        length_scales: A positive length for each feature. The longer it is, the less that feature
+            matters.
+
+    Examples:
+        >>> from dualgap.kernels import ARD
+        >>> ARD((1, 100))([[0, 0]], [[1, 0], [0, 1]]).round(3).tolist()
+        [[0.607, 1.0]]
     """
 
     length_scales: tuple[float, ...]
@@ -280,10 +318,15 @@ class ARD(Kernel):
 
 @dataclass(frozen=True)
 class Laplacian(_Compiled):
-    """The kernel exp(−gamma ‖x − z‖₁).
+    """The Laplacian kernel, k(x, z) = exp(−gamma ‖x − z‖₁).
 
     Args:
         gamma: The factor on the Manhattan distance.
+
+    Examples:
+        >>> from dualgap.kernels import Laplacian
+        >>> Laplacian(gamma=0.5)([[0, 0]], [[1, 1]]).round(3).tolist()
+        [[0.368]]
     """
 
     gamma: float = 1.0
@@ -297,7 +340,12 @@ class Laplacian(_Compiled):
 
 @dataclass(frozen=True)
 class Sigmoid(_Compiled):
-    """tanh(gamma xᵀz + coef0), which is not positive semidefinite in general.
+    """The sigmoid kernel, k(x, z) = tanh(gamma · xᵀz + coef0).
+
+    It is not positive semidefinite in general. A quadratic program is then not convex, and its
+    certificate is no proof of an optimum.
+
+    See the guide `certificate.md`.
 
     Args:
         gamma: The factor on the inner product.
@@ -321,7 +369,19 @@ class Sigmoid(_Compiled):
 
 @dataclass(frozen=True)
 class Precomputed(Kernel):
-    """X is the Gram matrix. To predict, pass k(new row, training row) for every training row."""
+    """A kernel whose values you pass in the place of the rows.
+
+    To train, X is the Gram matrix. To predict, X has k(new row, training row), with a column for
+    every training row.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CSVM
+        >>> from dualgap.kernels import Precomputed
+        >>> solution = solve(CSVM(), [[1, 0], [0, 1]], ["a", "b"], kernel=Precomputed())
+        >>> solution.predict([[0.2, 0.9]]).tolist()
+        ['b']
+    """
 
     def __call__(self, A: Rows, B: Rows = None) -> Floats:
         return self.rows(A)
@@ -344,10 +404,18 @@ class Precomputed(Kernel):
 
 @dataclass(frozen=True)
 class Function(Kernel):
-    """Any function as a kernel. A callable given as `kernel=` is wrapped for you.
+    """A kernel computed by a function of yours.
+
+    A function that is passed as `kernel=` is wrapped in this class for you.
 
     Args:
-        function: Takes two sets of rows, or of any objects, and returns the matrix k(aᵢ, bⱼ).
+        function: It takes two sets of rows, or of any objects, and returns the matrix of k(aᵢ, bⱼ).
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.kernels import Function
+        >>> Function(lambda A, B: np.minimum(A, B.T))([[1.0], [2.0]]).tolist()
+        [[1.0, 1.0], [1.0, 2.0]]
     """
 
     function: Callable[[Any, Any], Any]
@@ -392,7 +460,7 @@ class _Combination(Kernel):
 
 @dataclass(frozen=True)
 class Sum(_Combination):
-    """What `left + right` gives.
+    """The sum of two kernels, which is what `left + right` gives.
 
     Args:
         left: A kernel.
@@ -411,7 +479,7 @@ class Sum(_Combination):
 
 @dataclass(frozen=True)
 class Product(_Combination):
-    """What `left * right` gives: the product, entry by entry.
+    """The product of two kernels, value by value, which is what `left * right` gives.
 
     Args:
         left: A kernel.
@@ -430,7 +498,7 @@ class Product(_Combination):
 
 @dataclass(frozen=True)
 class Scaled(_Combination):
-    """What `factor * kernel` gives.
+    """A positive multiple of a kernel, which is what `factor * kernel` gives.
 
     Args:
         factor: A positive number.

@@ -1,4 +1,9 @@
-"""The forms in which formulations hand their problems to solvers."""
+"""The standard forms in which a formulation can hand its problem to a solver.
+
+You need them only to write a solver, or to state a dual by hand.
+
+See the guide `extending.md`.
+"""
 
 from dataclasses import dataclass
 
@@ -32,15 +37,22 @@ NEGLIGIBLE = 1e-4
 def rebalance(
     z: Floats, lower: Floats | float, upper: Floats | float, total: PerMachine = 0.0
 ) -> Floats:
-    """A nearby point with lower ≤ z ≤ upper and Σz = total, along the last axis.
+    """Return a point near z that is within bounds and has a given sum.
 
-    Variables inside their bounds take up the difference if they can, so zeros stay zero.
+    The variables that are strictly inside their bounds take up the difference if they can, so those
+    at a bound stay there. The sum is along the last axis.
 
     Args:
         z: The point to start from.
-        lower: Its lower bounds.
-        upper: Its upper bounds.
-        total: What it must sum to.
+        lower: The lower bound of each variable, or one for all.
+        upper: The upper bound of each variable, or one for all.
+        total: The sum that the result must have.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.problems import rebalance
+        >>> rebalance(np.array([0.0, 0.5, 1.5]), 0.0, 1.0, total=1.25).round(6).tolist()
+        [0.0, 0.25, 1.0]
     """
     shape = np.broadcast(z, lower, upper).shape
     z, *box = (filled(shape, each) for each in (z, lower, upper))
@@ -67,24 +79,37 @@ def complementarity(
 
 @dataclass(frozen=True, init=False, eq=False)
 class BoxQP:
-    """minimise ½ zᵀ(K[row, row] + diag(ridge)) z + linearᵀz
+    """A quadratic program whose variables have only bounds and fixed sums, as an SVM's dual has.
 
-    subject to lower ≤ z ≤ upper, and Σ z = totals[g] over the variables of each group g.
+        minimise    ½ zᵀ(K[row, row] + diag(ridge)) z + linearᵀz
+        subject to  lower ≤ z ≤ upper
+                    Σ z = totals[g] over the variables of each group g
 
-    Variables carry their signs: a row's coefficient β is the sum of its variables, of which at
-    most one may be positive and one negative. The intercept is the mean multiplier of the
-    groups.
-    By default there is one variable for each row, and one group that sums to zero. For a stack
-    of machines, arrays have further axes in front.
+    The variables carry their signs, so for the C-SVM zᵢ = yᵢαᵢ. A training row's coefficient β is
+    the sum of its variables, of which at most one may be positive and one negative. The intercept
+    is the mean of the multipliers of the sums. By default each row has one variable, and all of
+    them sum to zero. Arrays with further axes in front state several problems at once.
+
+    See the guide `extending.md`.
 
     Args:
         linear: Each variable's linear cost.
         lower: Each variable's lower bound.
-        upper: Its upper bound.
-        ridge: What is added to its diagonal entry of K.
-        row: Its training row. None gives each row one variable.
-        group: The number of its group.
-        totals: What each group sums to. With none there is no intercept, and only "smo" applies.
+        upper: Each variable's upper bound.
+        ridge: What is added to each variable's diagonal entry of K.
+        row: The number of each variable's training row. None gives each row one variable.
+        group: The number of each variable's group, counted from 0.
+        totals: The sum of each group. If it is empty there is no intercept, and the other solvers
+            of box QPs refuse the problem, so use "smo".
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.problems import BoxQP
+        >>> y, C = np.array([-1.0, 1.0]), 10.0
+        >>> qp = BoxQP(-y, np.minimum(C * y, 0), np.maximum(C * y, 0))  # the C-SVM's dual
+        >>> K, z = np.array([[0.0, 0.0], [0.0, 16.0]]), np.array([-0.125, 0.125])
+        >>> float(qp.objective(z, qp.gradient(z, K @ z)))
+        -0.125
     """
 
     linear: Floats
@@ -253,9 +278,11 @@ class BoxQP:
         return support, support & (self.coef(at_bound) > 0)
 
     def settled(self, z: Floats, reduced: Floats, gradient_scale: float) -> Floats:
-        """Complementary slackness: of a variable's distance to a bound and the reduced gradient
-        that pushes it there, one is zero at the optimum. Each on its own scale, the smaller is
-        taken to be.
+        """Return z with the variables that belong on a bound moved onto it.
+
+        At the optimum, either a variable's distance from a bound is zero, or the reduced gradient
+        that pushes it there is. Each is measured relative to its own scale, and the smaller is
+        taken to be the zero.
 
         Args:
             z: The box QP's variables.
@@ -285,11 +312,16 @@ def confirmed_violation(
 
 @dataclass(frozen=True, eq=False)
 class LinearSystem:
-    """(K + diag(ridge)) β + b = targets, with Σβ = 0.
+    """The optimality conditions of a least-squares SVM, as equations in β and b.
+
+        (K + diag(ridge)) β + b = targets
+        Σᵢ βᵢ = 0
+
+    See the guide `extending.md`.
 
     Args:
         ridge: What is added to each diagonal entry of K.
-        targets: The right side.
+        targets: The right-hand side, with an entry for each row.
     """
 
     ridge: Floats
@@ -298,15 +330,20 @@ class LinearSystem:
 
 @dataclass(frozen=True, eq=False)
 class TubeLP:
-    """minimise ‖β‖₁ + Σ cost · (distance of f from [lower − ε, upper + ε]) + tube_price · ε
+    """A linear program that charges each row for the distance of f from an interval.
 
-    over β, b and ε ≥ 0, where f = Kβ + b. An infinite `tube_price` holds ε at 0.
+        minimise    ‖β‖₁ + Σᵢ costᵢ dᵢ + tube_price · ε
+        subject to  lowerᵢ − ε − dᵢ ≤ fᵢ ≤ upperᵢ + ε + dᵢ,  dᵢ ≥ 0,  ε ≥ 0
+
+    Here f = Kβ + b. The intervals make up the tube, and ε widens all of them.
+
+    See the guide `solvers.md`.
 
     Args:
-        lower: Each row's lower edge, or −∞.
-        upper: Its upper edge, or ∞.
-        cost: Its price for each unit outside.
-        tube_price: The price of each unit of ε.
+        lower: The lower end of each row's interval, or −∞.
+        upper: The upper end of each row's interval, or ∞.
+        cost: Each row's price for a unit of distance from its interval.
+        tube_price: The price of a unit of ε. Infinity holds ε at 0.
     """
 
     lower: Floats

@@ -76,34 +76,65 @@ def solve(
     client: Client | None = None,
     given: Given = None,
 ) -> Solution:
-    """Solve a formulation on data. An answer that falls short comes with a `ConvergenceWarning`.
+    """Solve a formulation on data, and return the model with its certificate.
+
+    An answer that is short of the accuracy asked for comes with a `ConvergenceWarning`.
+
+    See the guide `tutorial.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: Dense, sparse, memory-mapped or Dask rows; the Gram matrix for `Precomputed`.
-        y: Any two labels (the larger is +1), or numbers for regression.
-        kernel: A kernel object or a callable on two sets of rows. The default is `Linear()`.
-        sample_weight: Non-negative weights of the rows' losses.
-        solver: A name, a solver object or a function. The default is the fastest that applies.
-        side: "primal" or "dual" (the default), for the solvers reached through CVXPY.
-        rank: The most Nyström features, for solver "low-rank", which it implies; or the rank of the
-            preconditioner, for "cg".
-        gap: The relative duality gap to reach: 1e-6 unless `tol` is given.
-        tol: The KKT violation at which to stop instead, as in LIBSVM.
-        max_iter: The most steps that the solver may take.
-        warm_start: A `Solution`, or coefficients, to start from.
-        memory_mb: The budget for blocks of the Gram matrix.
-        n_jobs: The most threads to use; by default all that threadpoolctl allows.
-        progress: Show steps and the gap on standard error.
-        max_time: Seconds within which to return the best answer so far, with its certificate.
+        formulation: The problem to solve, such as `CSVM(C=1.0)` or a primal of your own.
+        X: The training rows, as an array, a sparse matrix, a DataFrame, a memory map or a Dask
+            array. With the kernel `Precomputed`, X is the Gram matrix.
+        y: Each row's label or target. A classifier takes any two labels, of which the one that
+            sorts last becomes +1. It takes more than two if its primal has an output for each class
+            or ordered levels, as `CrammerSinger` and `Ordinal` have. Regression takes numbers, or a
+            matrix of them if the primal has an output for each column. Novelty detection takes no
+            y.
+        kernel: A kernel object such as `RBF(0.1)`, or a function from two sets of rows to their
+            matrix of kernel values. None means `Linear()`.
+        sample_weight: A non-negative weight for each row's loss. None gives every row the weight 1.
+        solver: None picks the fastest solver that applies. dualgap's own are "smo", "linear",
+            "smo-textbook", "chunking", "direct", "cg", "generation", "low-rank", "newton",
+            "blocks", "interior" and "subspace". Any solver that CVXPY has installed may be named
+            too, such as "clarabel", "osqp", "scs" or "highs", with "-primal" or "-dual" after it to
+            choose the side. You may also pass an object from `dualgap.solvers`, or a function from
+            a `Task` to an `Answer`.
+        side: Which program a CVXPY solver is given, "primal" or "dual". None means the dual. With a
+            side and no `solver`, Clarabel is used.
+        rank: Solve on an approximation of the kernel with at most this many Nyström features, by
+            the solver "low-rank". With `solver="cg"` it is instead the rank of the preconditioner,
+            and the kernel stays exact.
+        gap: The relative duality gap to reach. None means 1e-6, unless `tol` is given.
+        tol: Stop as LIBSVM does, once the optimality (KKT) conditions are violated by at most this
+            much. The relative gap must still be within 5%. A gap of 1e-6 × `tol` is accepted
+            whatever the violation. A primal whose dual is derived, with no `box_qp` written by
+            hand, has no such violation, and any `tol` then means a gap of 1e-6. `tol` is ignored if
+            `gap` is given.
+        max_iter: The most steps that the solver may take. None leaves the limit to the solver.
+        warm_start: An earlier `Solution` on the same rows, or coefficients, to start from.
+        memory_mb: The memory, in megabytes, that may be used for blocks of the Gram matrix.
+        n_jobs: The most threads to use. None is all that threadpoolctl allows, −1 is all cores, and
+            −2 is all but one.
+        progress: Whether to show the steps and the gap on standard error.
+        max_time: A limit in seconds. When it is up, the best answer so far is returned with its
+            certificate.
         checkpoint: A file to save progress in, and to resume from if it exists.
         client: A Dask client, on whose workers the rows are to live.
-        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
+        given: The side data that the primal takes after `s`, as a dict from each parameter's name
+            to an array with a row for each row of X.
 
     Returns:
-        A `Solution`: the model, with its certificate.
+        A `Solution`, which has the model and its certificate.
+
+    Raises:
+        InputError: The data or a parameter cannot be used, or the solver does not apply.
+        InfeasibleError: The primal is infeasible or unbounded on these data.
+        TooLargeError: The solver would need more memory than there is.
+        SolverError: The solver returned no usable point.
 
     Examples:
+        >>> from dualgap import solve
         >>> from dualgap.formulations import CSVM
         >>> solution = solve(CSVM(C=10), [[0], [4]], ["no", "yes"])
         >>> solution.predict([[1], [3]]).tolist(), round(float(solution.certificate.primal), 6)
@@ -151,27 +182,36 @@ def certify(
     client: Client | None = None,
     given: Given = None,
 ) -> Certificate:
-    """The certificate of f(x) = Σᵢ coef[i] k(X[i], x) + intercept, wherever it came from.
+    """Bound how far a model is from a formulation's optimum, wherever the model came from.
+
+    The model is f(x) = Σᵢ coefᵢ k(xᵢ, x) + intercept, where xᵢ are the rows of X.
+
+    See the guide `certificate.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its values.
-        y: Each row's label or target. Novelty detection takes none.
-        coef: Laid out as a `Solution`'s. With further models, a dict by the names of their w, such
-            as `{"w": solution.coef, **solution.further_coefs}`.
-        intercept: The intercept b.
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        dual_point: The point behind the lower bound. None is `coef` for a QP. For an LP one is then
-            found by solving it. That is always done for a primal with further models, other points,
-            derivatives or constraints on w.
+        formulation: The problem that the model is meant to solve, such as `CSVM(C=1.0)`.
+        X: The training rows, as an array, a sparse matrix or a DataFrame. With the kernel
+            `Precomputed`, X is the Gram matrix.
+        y: The labels or targets, as for `solve`.
+        coef: The model's coefficients, laid out as `Solution.coef` is. If the primal has further
+            models, pass a dict by the names of their weights, such as
+            `{"w": solution.coef, **solution.further_coefs}`.
+        intercept: The intercept b, or one for each output.
+        kernel: A kernel object such as `RBF(0.1)`, or a function from two sets of rows to their
+            matrix of kernel values. None means `Linear()`.
+        sample_weight: A non-negative weight for each row's loss. None gives every row the weight 1.
+        dual_point: The dual variables from which to compute the lower bound. With None, a quadratic
+            program uses `coef`, and a linear program is solved to find them. A primal with further
+            models, other points, derivatives or constraints on w is always solved to find them.
         client: A Dask client, on whose workers the kernel values are computed.
-        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
+        given: The side data that the primal takes after `s`, as a dict from each parameter's name
+            to an array with a row for each row of X.
 
     Returns:
         A `Certificate`, whose two bounds enclose the optimum.
 
     Examples:
+        >>> from dualgap import certify
         >>> from dualgap.formulations import CSVM
         >>> found = certify(CSVM(C=10), [[0], [4]], [0, 1], coef=[-0.25, 0.25], intercept=-2)
         >>> float(found.dual), float(found.primal)  # twice the best model; the optimum is 0.125
@@ -254,27 +294,34 @@ def program(
     sample_weight: ArrayLike | None = None,
     given: Given = None,
 ) -> cp.Problem:
-    """A formulation's primal or dual on these data, to print, change and solve yourself.
+    """State a formulation's primal or dual in CVXPY, for you to print, change or solve.
 
-    Any `cp.Parameter` in the formulation stays one, except in a derived dual. Rows of weight
-    zero are left out.
+    A `cp.Parameter` in the formulation stays a parameter, except in a derived dual, which takes its
+    present value. Rows of weight zero are left out.
+
+    See the guide `duals.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its values.
-        y: Each row's label or target. Novelty detection takes none.
-        side: "primal" or "dual".
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
+        formulation: The problem to state, such as `CSVM(C=1.0)`.
+        X: The training rows, as an array, a sparse matrix or a DataFrame. With the kernel
+            `Precomputed`, X is the Gram matrix.
+        y: The labels or targets, as for `solve`.
+        side: Which program to state, "primal" or "dual".
+        kernel: A kernel object such as `RBF(0.1)`, or a function from two sets of rows to their
+            matrix of kernel values. None means `Linear()`.
+        sample_weight: A non-negative weight for each row's loss. None gives every row the weight 1.
+        given: The side data that the primal takes after `s`, as a dict from each parameter's name
+            to an array with a row for each row of X.
 
     Returns:
         A `cvxpy.Problem`. Its variables are in `.var_dict`, and its constraints in
             `dualgap.constraints(problem)`.
 
     Examples:
+        >>> from dualgap import program
         >>> from dualgap.formulations import CSVM
-        >>> round(float(program(CSVM(C=10), [[0], [4]], [0, 1], side="dual").solve("CLARABEL")), 6)
+        >>> dual = program(CSVM(C=10), [[0], [4]], [0, 1], side="dual")
+        >>> round(float(dual.solve("CLARABEL")), 6)
         0.125
     """
     instance = Instance.from_user(formulation, Dataset(X, kernel, given), y, sample_weight)

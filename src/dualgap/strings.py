@@ -1,4 +1,7 @@
-"""Kernels on strings, for which X is a list of sequences."""
+"""Kernels on strings, for which X is a list of strings.
+
+See the guide `extensions.md`.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -80,13 +83,16 @@ class _StringKernel(Kernel):
 
 @dataclass(frozen=True)
 class Spectrum(_StringKernel):
-    """Counts pairs of equal substrings, wherever they are (Leslie, Eskin and Noble, 2002).
+    """The spectrum kernel, which counts the pairs of equal substrings of two strings.
+
+    The substrings may be anywhere in the strings (Leslie, Eskin and Noble, 2002).
 
     Args:
         k: The length of the substrings.
         normalised: Whether to scale each string's features, so that k(x, x) = 1.
 
     Examples:
+        >>> from dualgap.strings import Spectrum
         >>> Spectrum(2, normalised=False)(["banana"], ["ananas"]).tolist()
         [[8.0]]
     """
@@ -101,11 +107,18 @@ class Spectrum(_StringKernel):
 
 @dataclass(frozen=True)
 class WeightedDegree(_StringKernel):
-    """Equal substrings at equal positions; length d ≤ D has weight 2 (D − d + 1) / (D (D + 1)).
+    """The weighted degree kernel, which counts equal substrings at equal positions.
+
+    A match of length d has the weight 2 (D − d + 1) / (D (D + 1)), for d from 1 to D.
 
     Args:
-        degree: D, the greatest length.
+        degree: D, the greatest length of substring.
         normalised: Whether to scale each string's features, so that k(x, x) = 1.
+
+    Examples:
+        >>> from dualgap.strings import WeightedDegree
+        >>> WeightedDegree(2, normalised=False)(["ACGT"], ["ACTT"]).round(3).tolist()
+        [[2.333]]
     """
 
     degree: int = 3

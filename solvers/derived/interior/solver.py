@@ -41,10 +41,16 @@ _DIVERGING = 1e7
 
 @dataclass(frozen=True)
 class Interior(Subspace):
-    """An interior-point method whose step is one dense system, as large as the kernel's rank.
+    """The solver "interior": an interior-point method for a primal whose dual is derived.
+
+    Each step solves one dense linear system as large as the rank of K, so it needs few rows or a
+    kernel of low rank. It takes no power cones or semidefinite ones.
+
+    See the guide `solvers.md`.
 
     Args:
-        then: The solver that takes over if it falls short; by default "subspace".
+        then: The solver that takes over if this one falls short of the gap. None means
+            `Subspace()`.
     """
 
     then: Iterative | None = None

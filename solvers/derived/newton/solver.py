@@ -38,10 +38,16 @@ _EXACTNESS = 1e-5
 
 @dataclass(frozen=True)
 class Newton(Subspace):
-    """Newton steps, with any kinks and constraints smoothed by the method of multipliers.
+    """The solver "newton": Newton's method on a primal whose dual is derived.
+
+    Constraints, and kinks such as the hinge's, are smoothed by the method of multipliers. The
+    primal needs ½‖w‖² or an L1 penalty on w, at most 64 other variables, and no equality on f.
+
+    See the guide `solvers.md`.
 
     Args:
-        then: The solver that takes over if it falls short; by default "subspace".
+        then: The solver that takes over if this one falls short of the gap. None means
+            `Subspace()`.
     """
 
     then: Iterative | None = None

@@ -1,1 +1,1 @@
-"""What a public name gets: a complete docstring, and a place in pickles that will not move."""
+"""What keeps a public class's name the same in pickles, wherever its source moves."""

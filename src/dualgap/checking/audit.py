@@ -45,25 +45,29 @@ def audit(
     sample: int | None = None,
     given: Given = None,
 ) -> Certificate:
-    """How far a fitted SVM is from the optimum on its training data.
+    """Bound how far a fitted SVM is from the optimum on its training data.
+
+    See the guide `certificate.md`.
 
     Args:
-        fitted: A `Solution`; or one of our SVMs or scikit-learn's, alone or ending a pipeline or a
-            search. A model from a LIBSVM file does not record C, nu or epsilon, so `set_params`
-            first.
+        fitted: A `Solution`, or an SVM estimator of dualgap's or scikit-learn's. The estimator may
+            be the last step of a pipeline, or the result of a search. A LIBSVM file does not record
+            C, nu or epsilon, so call `set_params` first on a model that was read from one.
         X: The rows that it was fitted on.
-        y: Each row's label or target. Novelty detection takes none.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        sample: For a low-rank answer, which is judged on the exact kernel: estimate the gap from
-            this many rows, in place of (support vectors)² kernel values.
-        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
+        y: The labels or targets that it was fitted on. Novelty detection takes none.
+        sample_weight: The weights that it was fitted with, if any.
+        sample: A low-rank model is judged on the exact kernel, which takes a kernel value for each
+            pair of support vectors. To save that time, estimate the gap from a sample of this many
+            rows, at least 10. The result is then no proof.
+        given: The side data that it was fitted with, if any.
 
     Returns:
-        A `Certificate`. Of several machines it is the worst, with all of them in `.machines`.
+        A `Certificate`. If the model is made of several SVMs, this is the one with the widest
+            relative gap, and all of them are in its `machines`.
 
     Examples:
         >>> from sklearn.svm import SVC
-        >>> from dualgap import datasets
+        >>> from dualgap import audit, datasets
         >>> X, y = datasets.breast_cancer()
         >>> bool(audit(SVC().fit(X, y), X, y).relative_gap < 1e-3)
         True

@@ -258,9 +258,13 @@ def explain(
     given: Given = None,
     steps: bool = False,
 ) -> Explanation:
-    """The dual of a formulation's primal in symbols, and how `solve` would go about it.
+    """Derive a formulation's dual in symbols, and say which solver `solve` would choose.
 
-    If the models have at most 600 values, the dual is first solved and held against the certificate.
+    On a small problem the derived dual is also solved, and its optimum is compared with the
+    certificate. Small means that the models have at most 600 values in all, which for most primals
+    is 600 rows.
+
+    See the guide `duals.md`.
 
     Args:
         formulation: The problem whose dual is derived.
@@ -269,13 +273,14 @@ def explain(
         kernel: The kernel, as for `solve`.
         sample_weight: Each row's weight.
         given: The side data that the primal takes, by name.
-        steps: Whether to show the primal, the Lagrangian, stationarity, the model and complementary
-            slackness too.
+        steps: Whether to show the derivation too: the primal, the Lagrangian, the conditions of
+            stationarity, the model and complementary slackness.
 
     Returns:
         An explanation that prints as text, and is typeset in a notebook. It has the dual's
-            `objective`, `constraints` and `latex`; the `program`, which is that dual in CVXPY;
-            whether it was `checked`; and the `route` with its `reason`.
+            `objective` and `constraints` as text, and its `latex`. Its `program` is that dual in
+            CVXPY, and `checked` says whether it had the certified optimum. Its `route` is the
+            solver's name, and `reason` says why that one is chosen.
 
     Examples:
         >>> from dualgap import explain

@@ -64,17 +64,28 @@ def _known(value: Any) -> Any:
 @pickled_in("dualgap")
 @dataclass(frozen=True, repr=False)
 class Report:
-    """What `cross_check` found. It prints as a table.
+    """What `cross_check` found. It prints as a table with a line for each route.
+
+    See the guide `certificate.md`.
 
     Attributes:
-        title: The problem.
-        agree: Whether nothing disagrees, all that you wrote was checked, and two routes that share
-            no solver are certified.
-        verdict: That in a sentence, which names any route at fault.
-        routes: A record for each route: its name `route`, its `status`, the bounds `objective` and
-            `dual`, their `gap`, its `distance` in f from the best route, the counts `support`,
-            `free` and `bounded`, `seconds`, a `note`, and whether it is `independent` of SMO.
+        title: The formulation, the kernel and the number of rows.
+        agree: True if no route disagrees, every method that you wrote was checked, and two routes
+            that share no solver reached the gap.
+        verdict: The result in a sentence, which names any route at fault.
+        routes: A record for each route. It has the name `route`, the upper bound `objective`, the
+            lower bound `dual`, their `gap`, the largest `distance` in f from the best route, the
+            counts `support`, `free` and `bounded` of support vectors, the `seconds`, a `note`, and
+            whether the route is `independent` of SMO. Its `status` is "certified", "not converged",
+            "DISAGREES", "checked", "not checked", "skipped" or "failed".
         solutions: Each route's `Solution`, by its name.
+
+    Examples:
+        >>> from dualgap import cross_check
+        >>> from dualgap.formulations import CSVM
+        >>> report = cross_check(CSVM(), [[0], [4]], [0, 1], routes=["smo", "clarabel"])
+        >>> [(each.route, str(each.status)) for each in report.routes]
+        [('smo', 'certified'), ('clarabel-dual', 'certified')]
     """
 
     title: str

@@ -67,31 +67,46 @@ def cross_check(
     progress: bool = False,
     given: Given = None,
 ) -> Report:
-    """Solve by independent routes, and report whether they agree.
+    """Solve one problem by several routes, and report whether they agree.
 
-    A dual, box QP or NumPy value that you wrote is held against the bounds derived from your
-    primal. Above 2,000 rows the CVXPY routes are seeded with the best answer before them.
+    A route is one solver applied to one statement of the problem, such as Clarabel on the dual. If
+    you wrote a dual, a box QP or NumPy values by hand, each is also compared with the bounds that
+    are derived from your primal. Above 2,000 rows the CVXPY routes would be too slow, so they are
+    seeded: they work on a few features built from the best answer before them.
+
+    See the guide `certificate.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its values.
-        y: Each row's label or target. Novelty detection takes none.
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        routes: Solvers to run in place of the usual ones, each as `solve` takes it. A usual route
-            is skipped if it would be too slow; one that you name, only if it cannot run.
-        extra: Solvers to run as well as the usual ones.
+        formulation: The problem to solve, such as `CSVM(C=1.0)`.
+        X: The training rows, as an array, a sparse matrix or a DataFrame. With the kernel
+            `Precomputed`, X is the Gram matrix.
+        y: The labels or targets, as for `solve`.
+        kernel: A kernel object such as `RBF(0.1)`, or a function from two sets of rows to their
+            matrix of kernel values. None means `Linear()`.
+        sample_weight: A non-negative weight for each row's loss. None gives every row the weight 1.
+        routes: The solvers to run, each as the `solver` of `solve`. None runs the usual ones. For a
+            problem with a box QP, those are "smo", "direct", "smo-textbook", "chunking",
+            "clarabel-primal", "clarabel-dual" and "osqp-dual". For a linear program they are
+            "highs-primal", "highs-dual", "clarabel-primal" and "clarabel-dual", with "generation"
+            and "direct" if it has a `tube_lp`. For any other primal they are the default solver,
+            "clarabel-primal" and "clarabel-dual", with "osqp-dual" if it is piecewise linear or
+            quadratic and "scs-primal" if not. A `linear_system` adds "direct" and "cg". A usual
+            route is skipped if it would be too slow. One that you name is skipped only if it cannot
+            run.
+        extra: Solvers to run as well as those.
         gap: The relative gap to which each route must be certified.
         progress: Whether to show progress on standard error.
-        given: Side data by name, for a primal that takes them. Each has a row for each row of X.
+        given: The side data that the primal takes after `s`, as a dict from each parameter's name
+            to an array with a row for each row of X.
 
     Returns:
         A `Report`, which prints as a table.
 
     Examples:
-        >>> from dualgap import datasets
+        >>> from dualgap import cross_check, datasets
         >>> from dualgap.formulations import CSVM
-        >>> cross_check(CSVM(), *datasets.for_task("classification", rows=50)[1:]).agree
+        >>> _, X, y = datasets.for_task("classification", rows=50)
+        >>> cross_check(CSVM(), X, y).agree
         True
     """
     goal, instance = Goal(gap), pose(formulation, X, y, kernel, sample_weight, given=given)

@@ -19,57 +19,72 @@ from dualgap.proof.models import with_rule
 
 
 class Formulation(Parametrised, ABC):
-    """A convex program for the model f(x) = Σ βᵢ k(xᵢ, x) + b.
+    """A convex program for the model f(x) = Σᵢ βᵢ k(xᵢ, x) + b.
 
-    Subclass `QuadraticFormulation` or `LinearFormulation`, set `task` and write `primal`. Every
-    other method is optional. `y` holds targets (±1 for classifiers) and `s` positive weights.
+    To write your own, subclass `QuadraticFormulation` or `LinearFormulation`, set `task` and write
+    `primal`. Every other method is optional, because the dual, the solver and the certificate are
+    derived from the primal. If you do write one, `cross_check` compares it with what was derived.
+
+    See the guide `extending.md`.
+
+    Attributes:
+        task: "classification", "regression" or "novelty". You must set it.
+        labels: How a classifier's `primal` gets its labels. With "signs" they are ±1. With
+            "classes" they are numbered from 0, the model has an output for each, and the largest
+            output wins. With "levels" they are numbered from 0 in sorted order, and a variable that
+            you name "thresholds" separates them.
+        log_odds: Set it to True if f is the logarithm of the odds of the class +1, as it is under a
+            logistic loss. The solution then has `predict_proba`.
+        quadratic: True for a `QuadraticFormulation`, and False for a `LinearFormulation`.
+        latex: The primal and dual, for a notebook to typeset. A subclass does not inherit it.
+        zero_optimum: A sentence for the warning that is given if the optimum is zero.
+        two_sided: Whether the loss grows as f leaves y in either direction, as in regression. If
+            not, it grows only as yf falls, or as f falls in novelty detection.
     """
 
     task: ClassVar[Literal["classification", "regression", "novelty"]]
-    #: How a classifier gets its labels: as ±1; or numbered from 0, either as "classes", with an
-    #: output for each, or as ordered "levels", which a variable named "thresholds" separates.
     labels: ClassVar[Coding] = "signs"
-    #: Whether f is a log-odds, so that the model gives probabilities.
     log_odds: ClassVar[bool] = False
-    #: Whether the penalty is ½‖w‖² and not ‖β‖₁.
     quadratic: ClassVar[bool]
-    #: The primal and dual for notebooks to typeset. A subclass does not inherit it.
     latex: ClassVar[Any] = ""
-    #: Why an optimum of zero arises, if that needs explaining.
     zero_optimum: ClassVar[str] = ""
-    #: Whether the loss grows on both sides of y. If not, it grows as y f, or f, falls.
     two_sided: ClassVar[bool] = False
 
     @abstractmethod
     def primal(self, F: Matrix, y: Floats, s: Floats, /, *given: Any, **named: Any) -> cp.Problem:
-        """The primal as a CVXPY problem, built on `linear_model`. It is all that you must write.
+        """State the primal as a CVXPY problem, built on `linear_model`.
 
         Args:
-            F: A row of features for each training row, with FFᵀ = K; for a linear program, K
-                itself.
-            y: Each row's target; for a classifier ±1, or a class number.
-            s: Each row's weight, which is positive.
-            *given: A further parameter of your method names a given column.
-            **named: So does a keyword.
+            F: The training rows' features under the kernel, so that FFᵀ = K. Pass it only to
+                `linear_model`. A `LinearFormulation` gets K itself.
+            y: Each row's target. A classifier gets ±1 or class numbers, as `labels` says. Novelty
+                detection gets zeros, unless it has a `self_similarity`.
+            s: Each row's sample weight, which is positive. Rows of weight zero are left out.
+            *given: Side data. Each further parameter of your method receives the entry of that name
+                in the `given=` of `solve`.
+            **named: The same, for parameters that are keywords.
         """
 
     def prediction(self, /, *needs: Any, **named: Any) -> Floats:
-        """What the model predicts, in NumPy, if that is not f.
+        """Compute what the model predicts, in NumPy. Write this only if that is not f itself.
 
         Args:
-            *needs: Each parameter of your method names what it needs: a model's values on the new
-                rows, such as `f` or `f_v`; a variable of the primal; or a given column.
-            **named: So does a keyword.
+            *needs: The name of each parameter of your method says what it receives. That may be a
+                model's values on the new rows, such as `f` or `f_v`, a variable of the primal, or
+                side data for the new rows.
+            **named: The same, for parameters that are keywords.
         """
         raise NotImplementedError
 
     def dual(self, K: Matrix, y: Floats, s: Floats, /) -> cp.Problem:
-        """The dual. Its constraint "balance" has the intercept as its multiplier.
+        """State the dual by hand, as a CVXPY problem.
+
+        Name the constraint whose multiplier is the intercept "balance".
 
         Args:
             K: The Gram matrix.
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         raise NotImplementedError
 
@@ -79,44 +94,50 @@ class Formulation(Parametrised, ABC):
         Args:
             penalty: ‖w‖² for a QP, and ‖β‖₁ for an LP.
             f: The model's value on each row.
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         raise NotImplementedError
 
     def repair(self, point: Floats, y: Floats, s: Floats, /) -> Floats:
-        """A dual feasible point close to `point`, and `point` itself if that is feasible.
+        """Return a feasible dual point close to `point`, or `point` itself if it is feasible.
 
         Args:
-            point: β for a QP, and u for an LP.
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            point: The dual point, which is β for a quadratic program and u for a linear one.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         raise NotImplementedError
 
     def widths(self, f: Floats, y: Floats, s: Floats) -> dict[str, PerMachine]:
-        """The margin "rho" or the tube "epsilon" that is best for f, where the primal chooses it.
+        """Return the margin "rho" or the tube's half-width "epsilon" that is best for f.
+
+        This is for a primal in which that is a variable, as in the ν forms.
 
         Args:
             f: The model's value on each row.
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         return {}
 
     def intercept_price(self, s: Floats) -> float:
-        """The factor of any term linear in b, which the certificate adds to `primal_value`.
+        """Return c, if the primal objective has a term c · b.
+
+        The certificate adds that term to `primal_value`.
 
         Args:
-            s: Each row's weight, which is positive.
+            s: Each row's sample weight, which is positive.
         """
         return 0.0
 
     def self_similarity(self, s: Floats) -> float:
-        """For novelty detection: the multiple of k(x, x) that is the target, which f must reach.
+        """For novelty detection, return the number c that makes each row's target c · k(x, x).
+
+        The decision function is then f(x) − c · k(x, x).
 
         Args:
-            s: Each row's weight, which is positive.
+            s: Each row's sample weight, which is positive.
         """
         return 0.0
 
@@ -124,8 +145,8 @@ class Formulation(Parametrised, ABC):
         """Raise `InfeasibleError` if the labels and weights alone rule out a solution.
 
         Args:
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
 
     @property
@@ -137,17 +158,25 @@ class Formulation(Parametrised, ABC):
         """Raise `InfeasibleError` if a dual value is so large that the dual must be unbounded.
 
         Args:
-            dual: The value.
-            radius: The root of the largest k(x, x).
+            dual: A value that the dual objective has reached.
+            radius: The square root of the largest k(x, x) among the training rows.
         """
 
     def subject_to(self, rule: Callable[..., Any]) -> Formulation:
-        """This formulation with more constraints.
+        """Return this formulation with more constraints.
 
         Args:
-            rule: Returns a constraint, or a list or dict of them. Its parameters say by name what
-                it needs: `f`, `w`, `b` or another variable of the primal; `y`, `s`; or a given
-                column.
+            rule: A function that returns a constraint, a list of them, or a dict that names them.
+                The name of each of its parameters says what it receives: `f`, `w`, `b` or another
+                variable of the primal, the targets `y`, the weights `s`, or side data. Use a
+                function and not a lambda if the result is to be pickled.
+
+        Examples:
+            >>> from dualgap import solve
+            >>> from dualgap.formulations import LSSVR
+            >>> capped = LSSVR(C=100).subject_to(lambda f: f <= 4)
+            >>> solve(capped, [[-1], [1]], [0, 6]).predict([[1]]).round(2).tolist()
+            [4.0]
         """
         if not callable(rule):
             raise InputError(f"the rule must be a function, such as lambda f: f >= 0; got {rule!r}")
@@ -185,15 +214,20 @@ def _in_latex(number: float) -> str:
 
 
 class QuadraticFormulation(Formulation):
-    """A formulation that penalises ½‖w‖², so that β is also the dual point.
+    """The base class for a primal in the weights w, which usually has the penalty ½‖w‖².
 
-    `primal` gets features F with FFᵀ = K. `dual` names its variables "beta"; or "alpha", for
-    β = yα; or "alpha" and "alpha_star", for β = α − α*.
+    Set `task` and write `primal`, which gets features F with FFᵀ = K. At the optimum
+    w = Σᵢ βᵢφ(xᵢ), so the model's coefficients β are also the dual's variables.
+
+    If you also write `dual`, name its variable "beta". Or name it "alpha", which means β = yα; or
+    have "alpha" and "alpha_star", which mean β = α − α*.
+
+    See the guide `extending.md`.
 
     Examples:
         >>> import cvxpy as cp
         >>> from dualgap import solve
-        >>> from dualgap.formulations import linear_model, named
+        >>> from dualgap.formulations import QuadraticFormulation, linear_model, named
         >>> class Median(QuadraticFormulation):
         ...     task = "regression"
         ...
@@ -213,44 +247,63 @@ class QuadraticFormulation(Formulation):
         Args:
             beta: Feasible coefficients.
             norm2: βᵀKβ.
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         raise NotImplementedError
 
     def box_qp(self, y: Floats, s: Floats) -> BoxQP | None:
-        """The negated dual, for the SMO family.
+        """State the dual, negated, as a `BoxQP`, which is the form that SMO solves.
 
         Args:
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         return None
 
     def linear_system(self, y: Floats, s: Floats) -> LinearSystem | None:
-        """The optimality conditions, if they are linear.
+        """State the optimality conditions as a `LinearSystem`, if they are linear.
+
+        The solvers "direct" and "cg" can then solve that system.
 
         Args:
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         return None
 
     def settle_intercept(self, intercept: float, outputs: Floats, s: Floats) -> float:
-        """The intercept to return, given a solver's estimate and outputs = Kβ.
+        """Return the intercept that the model is to have, given a solver's estimate.
 
         Args:
-            intercept: The intercept b.
-            outputs: Kβ.
-            s: Each row's weight, which is positive.
+            intercept: The solver's estimate of b.
+            outputs: The model's values on the training rows without b, which are Kβ.
+            s: Each row's sample weight, which is positive.
         """
         return intercept
 
 
 class LinearFormulation(Formulation):
-    """A formulation that penalises ‖β‖₁. Its dual point u is separate, with ‖Ku‖∞ ≤ 1.
+    """The base class for a primal that penalises ‖β‖₁, the size of the coefficients themselves.
 
-    `primal` gets K itself. `repair` sees to every dual constraint except ‖Ku‖∞ ≤ 1.
+    Set `task` and write `primal`, which gets the Gram matrix K in the place of features. The dual
+    has its own variables u, one for each row, with the constraint ‖Ku‖∞ ≤ 1. If you write `repair`,
+    it must meet every dual constraint but that one.
+
+    See the guide `extending.md`.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import LinearFormulation, linear_model
+        >>> class SparseMedian(LinearFormulation):
+        ...     task = "regression"
+        ...
+        ...     def primal(self, K, y, s):
+        ...         beta, f, model = linear_model(K, "beta")
+        ...         return cp.Problem(cp.Minimize(cp.norm1(beta) + s @ cp.abs(y - f)), [model])
+        >>> solve(SparseMedian(), [[0], [1], [2]], [1, 2, 3]).predict([[4]]).round(2).tolist()
+        [5.0]
     """
 
     quadratic = False
@@ -260,17 +313,17 @@ class LinearFormulation(Formulation):
 
         Args:
             u: A feasible dual point.
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         raise NotImplementedError
 
     def tube_lp(self, y: Floats, s: Floats) -> TubeLP:
-        """The problem for the solvers that do not go through CVXPY.
+        """State the primal as a `TubeLP`, the form that "generation" and "direct" solve.
 
         Args:
-            y: Each row's label or target. Novelty detection takes none.
-            s: Each row's weight, which is positive.
+            y: Each row's target, as `primal` gets it.
+            s: Each row's sample weight, which is positive.
         """
         raise NotImplementedError
 

@@ -19,7 +19,19 @@ _FARTHEST_REPAIR = 1e-6
 
 
 class Stop(StrEnum):
-    """Why a solver returned. The certificate, not this, says how good the answer is."""
+    """Why a solver returned. Only the certificate says how good its answer is.
+
+    See the guide `extending.md`.
+
+    Attributes:
+        SOLVED: The solver finished, and claims to have the optimum.
+        ITERATIONS: It reached `max_iter`, or its own limit on steps.
+        ROUNDING: Rounding in float64 allows no better answer.
+        STALLED: It stopped making progress.
+        INACCURATE: It did not reach its own tolerance.
+        TIME: It reached `max_time`.
+        IMPRECISE: Its tightest tolerance is not enough for the gap that was asked for.
+    """
 
     SOLVED = "the solver finished"
     ITERATIONS = "the iteration limit was reached"

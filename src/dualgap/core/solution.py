@@ -36,30 +36,47 @@ def _diagonal(kernel: Kernel, X: Rows) -> Floats:
 @pickled_in("dualgap")
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution:
-    """The model f(x) = Σᵢ coef[i] k(X[i], x) + intercept, with its certificate.
+    """What `solve` returns: a model and its certificate.
+
+    The model is f(x) = Σᵢ coefᵢ k(xᵢ, x) + intercept, where xᵢ are the training rows. If the primal
+    uses other points or derivatives, f has a further term for each.
+
+    See the guide `tutorial.md`.
 
     Attributes:
-        formulation: What was solved.
+        formulation: The problem that was solved.
         kernel: The kernel k.
         intercept: The intercept, or one for each output.
         certificate: The two bounds on the optimum, recomputed from the data.
         coef: One coefficient for each training row, in a column for each output if there are
-            several. After them comes one for each point of `f.at` and `f.derivative`, and each
-            entry of a w that the primal uses.
-        support: The rows that are support vectors, by complementary slackness.
-        bounded: Those of them at their upper bound.
-        dual_point: The dual point behind the certificate: `coef` for a QP, u for an LP. At low rank
-            it is β, while `coef` is non-zero only on the landmarks.
+            several. After them comes one for each point of `f.at` and `f.derivative`, and one for
+            each entry of w if the primal uses those entries.
+        support: The numbers of the rows that are support vectors, as complementary slackness
+            decides it.
+        bounded: The numbers of the support vectors whose multiplier is at its upper bound.
+        dual_point: The dual variables from which the lower bound was computed. They are `coef` for
+            a quadratic program and u for a linear one. With `rank=` they are β on all the rows,
+            while `coef` is zero except on the rows that were chosen as landmarks.
         converged: Whether the certificate meets the accuracy asked for.
-        message: "converged", or why not.
+        message: "converged", or a sentence that says why not.
         solver: The solver's name.
-        iterations: Its steps.
-        seconds: The time that it took.
-        history: The solver's progress, as `Step`s.
-        classes: For a classifier, the labels of −1 and +1.
-        variables: The primal's further variables by name, such as "rho" or "epsilon".
-        multipliers: Those of the named constraints, where the dual was derived.
-        further_coefs: The coefficients of each further model, by the name of its w.
+        iterations: The number of steps that the solver took.
+        seconds: The time that the solver took.
+        history: The solver's progress, as a tuple of `Step`.
+        classes: A classifier's labels in sorted order, or None for other tasks. Of two labels, the
+            first is −1 and the second is +1.
+        variables: The values of the primal's other variables by name, such as "rho" or "epsilon".
+        multipliers: The Lagrange multipliers of the primal's named constraints, by name. They are
+            given only where the dual was derived, and not written by hand.
+        further_coefs: If the primal has further models, the coefficients of each by the name of its
+            weights.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CSVM
+        >>> solution = solve(CSVM(C=10), [[0], [1], [3], [4]], ["no", "no", "yes", "yes"])
+        >>> solution.converged, solution.support.tolist(), round(solution.intercept, 2)
+        (True, [1, 2], -2.0)
     """
 
     formulation: Formulation
@@ -106,13 +123,13 @@ class Solution:
     def decision_function(
         self, X: Rows, *, client: Client | None = None, given: Given = None
     ) -> Floats:
-        """f on each row, or the formulation's own `prediction`.
+        """Return f on each row, or the formulation's own `prediction` if it has one.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            client: A Dask array is evaluated on its workers.
-            given: The columns that the `prediction` takes, for these rows.
+            X: The new rows, with the same features as in training. With the kernel `Precomputed`, X
+                has k(new row, training row) for every training row.
+            client: A Dask client, on whose workers the kernel values are computed.
+            given: The side data that the formulation's `prediction` takes, for these rows.
         """
         if self._self_similarity and isinstance(self.kernel, Precomputed):
             raise InputError(
@@ -129,13 +146,13 @@ class Solution:
         return values
 
     def predict(self, X: Rows, *, client: Client | None = None, given: Given = None) -> Labels:
-        """Labels, values, or for one class +1 inside and −1 outside.
+        """Return each row's label or value. Novelty detection gives +1 inside and −1 outside.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
+            X: The new rows, with the same features as in training. With the kernel `Precomputed`, X
+                has k(new row, training row) for every training row.
             client: A Dask client, on whose workers the kernel values are computed.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            given: The side data that the formulation's `prediction` takes, for these rows.
         """
         values = self.decision_function(X, client=client, given=given)
         if self.formulation.task == "regression":
@@ -145,7 +162,11 @@ class Solution:
 
     @property
     def predict_proba(self) -> Callable[..., Floats]:
-        """`predict_proba(X)` has a column for each of `classes`. It exists if f is a log-odds."""
+        """Call it as `predict_proba(X)`, for each row's probability of each of `classes`.
+
+        It exists only if the formulation sets `log_odds`, as `Logistic` does. It takes the same
+        arguments as `predict`.
+        """
         if not self.formulation.log_odds:
             raise AttributeError(
                 f"{self.formulation} gives no probabilities; use Logistic, or SVC(probability=True)"

@@ -22,7 +22,9 @@ from dualgap.proof.kernel_risk import Witness
 
 
 class Step(NamedTuple):
-    """One entry of `solution.history`.
+    """One entry of `Solution.history`: the bounds on the optimum at one moment of a solve.
+
+    See the guide `solvers.md`.
 
     Attributes:
         iteration: The solver's steps so far.
@@ -44,19 +46,22 @@ Observer = Callable[[Step], None]
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """A solver's result.
+    """What a solver returns. For a box QP, `Task.answer` makes one for you.
+
+    See the guide `extending.md`.
 
     Args:
         coef: The coefficients β, one for each row.
         intercept: The intercept b.
-        stop: Why it returned.
-        iterations: Its steps.
-        objective: Its own account of the optimum, which the cross-check holds it to.
-        dual_point: The dual point, where that is not `coef`.
-        landmarks: If given, the answer is for their Nyström kernel, and `coef` is zero on other
-            rows.
-        witness: A derived primal's other variables and multipliers. It saves the certificate a
-            search, and is checked like the rest.
+        stop: Why the solver returned, as a `Stop`.
+        iterations: The number of steps that it took.
+        objective: The optimum as the solver itself computed it. `cross_check` compares this with
+            the certificate.
+        dual_point: The dual variables, if they are not `coef`, as in a linear program.
+        landmarks: The numbers of some rows. If they are given, the answer is for the Nyström
+            approximation of the kernel on those rows, and `coef` is zero on the others.
+        witness: The values of a derived primal's other variables and multipliers. They save the
+            certificate a search for them, and are checked like the rest of the answer.
     """
 
     coef: Floats
@@ -85,24 +90,46 @@ class Answer:
 
 
 class Task:
-    """One solve in progress. A solver is any callable from a `Task` to an `Answer`.
+    """One solve in progress, as a solver sees it.
+
+    A solver is any function from a `Task` to an `Answer`. `solve` makes the task, so you need not
+    construct one.
+
+    See the guide `extending.md`.
 
     Args:
-        instance: The problem on its data, with the forms that it offers to solvers.
-        observer: Is called with each `Step`.
-        keeper: The problem's place in a checkpoint.
-        witness: The rest of the answer that `start` came from, where the dual is derived.
+        instance: The formulation on its data.
+        observer: A function that is called with each `Step`.
+        keeper: The problem's place in a checkpoint, if there is one.
+        witness: The other variables and multipliers of the answer that `start` came from, where the
+            dual is derived.
+        goal: When to stop.
+        start: Coefficients to start from, or None.
 
     Attributes:
-        formulation: What is solved.
-        gram: The Gram matrix, as `block(rows, cols)`, `product(rows, cols, v)` and `diagonal`.
-        y: The targets, without those of weight zero.
-        s: Their weights.
+        formulation: The problem that is solved.
+        gram: The Gram matrix K, which is not stored. It has `block(rows, cols)`,
+            `product(rows, cols, v)` and `diagonal`, and `matrix()` computes all of it.
+        y: The targets, without the rows of weight zero. Two classes are ±1.
+        s: The sample weights of those rows.
         start: Coefficients to start from, or None.
-        goal: `gap`, `tol`, `max_iter`, `memory_mb` and `max_time`.
+        goal: When to stop. It has the `gap`, `tol`, `max_iter`, `memory_mb` and `max_time` that
+            `solve` was given.
         history: The steps recorded so far.
         best: The best of the answers that `reached` has been given.
-        engines: The solvers that were called on for help, which a cross-check takes into account.
+        engines: The names of other solvers that this one called for help. `cross_check` does not
+            let two routes that share a solver confirm each other.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CSVM
+        >>> from dualgap.solvers import smo_steps
+        >>> def my_solver(task):
+        ...     *_, last = smo_steps(task.gram.matrix(), task.box_qp)
+        ...     return task.answer(last.z)
+        >>> solution = solve(CSVM(), [[0], [4]], [0, 1], solver=my_solver)
+        >>> solution.solver, solution.converged
+        ('my_solver', True)
     """
 
     _reserved = 0.0
@@ -128,7 +155,7 @@ class Task:
 
     @property
     def steps(self) -> int:
-        """Those of the last answer that `reached` was given."""
+        """The `iterations` of the last answer that `reached` was given."""
         return self.best.latest.answer.iterations if self.best.latest else 0
 
     @property
@@ -148,10 +175,10 @@ class Task:
         return limit is not None and self.seconds * (1 + self._reserved) >= limit
 
     def reserve(self, share: float) -> None:
-        """Run out of time early enough to certify within `max_time`.
+        """Make `out_of_time` true early enough to leave time for the certificate.
 
         Args:
-            share: What that will take, as a multiple of the time spent so far.
+            share: The time that certifying will take, as a multiple of the time spent so far.
         """
         self._reserved = share
         if self._outer is not None:
@@ -173,8 +200,8 @@ class Task:
         """Whether the time or the steps are used up.
 
         Args:
-            steps: Those taken so far.
-            usual_limit: The most, if `max_iter` was not given.
+            steps: The number of steps taken so far.
+            usual_limit: The most steps to allow if `max_iter` was not given.
         """
         limit = usual_limit if self.goal.max_iter is None else self.goal.max_iter
         return steps >= limit or self.out_of_time
@@ -182,11 +209,14 @@ class Task:
     def offer(
         self, coef: Callable[[], Floats], witness: Callable[[], Witness | None] | None = None
     ) -> None:
-        """Let a checkpoint have the present coefficients, if one is due. `reached` does this too.
+        """Save the present coefficients to the checkpoint, if a save is due.
+
+        `reached` does this too.
 
         Args:
-            coef: A function that returns them.
-            witness: One that returns the rest of the point, where the dual is derived.
+            coef: A function that returns the coefficients. It is called only if a save is due.
+            witness: A function that returns the other variables and multipliers, where the dual is
+                derived.
         """
         if self.slot is not None and self.slot.is_due:
             self.slot.keep(coef(), notes_of(self.instance, witness() if witness else None))
@@ -199,7 +229,7 @@ class Task:
         return self.instance.box_qp
 
     def outputs(self, coef: Floats) -> Floats:
-        """Kβ in float64. The certificate reuses this pass.
+        """Compute Kβ in float64. A certificate for the same coefficients reuses the result.
 
         Args:
             coef: The coefficients β, one for each row.
@@ -207,12 +237,12 @@ class Task:
         return self.instance.outputs(coef)
 
     def answer(self, z: Floats, stop: Stop = Stop.SOLVED, iterations: int = 0) -> Answer:
-        """The answer at a point of the box QP, with its intercept worked out.
+        """Make the `Answer` for a point of the box QP, and work out its intercept.
 
         Args:
             z: The box QP's variables.
-            stop: Why the solver returns.
-            iterations: Its steps.
+            stop: Why the solver returns, as a `Stop`.
+            iterations: The number of steps that it took.
         """
         qp = self.box_qp
         outputs = self.outputs(coef := qp.coef(z))
@@ -271,12 +301,12 @@ class Task:
         """Add a solver's own bounds to the history.
 
         Args:
-            iteration: Its steps so far.
-            dual: Its lower bound.
-            primal: Its upper bound.
+            iteration: The number of steps so far.
+            dual: The solver's lower bound on the optimum.
+            primal: Its upper bound, or NaN if it has none.
             violation: The KKT violation.
             error: How far off the bounds may be. They are widened by this.
-            guess: An estimate of the primal, which is only shown.
+            guess: An estimate of the primal objective. It is shown as progress, and not recorded.
         """
         self.formulation.check_dual_value(dual, self.instance.radius)
         error = error if self.instance.prover.vouched else math.nan  # they may be another problem's
@@ -286,8 +316,8 @@ class Task:
         """Add a step to the history as it is.
 
         Args:
-            step: Its bounds must hold.
-            guess: An estimate of the primal, which is only shown.
+            step: The step, whose bounds must be true bounds.
+            guess: An estimate of the primal objective. It is shown as progress, and not recorded.
         """
         raise_if_cancelled()
         self.formulation.check_dual_value(step.dual, self.instance.radius)

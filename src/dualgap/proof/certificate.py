@@ -40,7 +40,7 @@ class Figures:
 
     @property
     def vanishes(self) -> PerMachine:
-        """Whether the dual value is lost among the terms that cancel to give it."""
+        """Whether the dual value is so small that it cannot be told from rounding error."""
         return (abs(self.dual) <= 30 * self.rounding) & np.isfinite(self.rounding)
 
 
@@ -62,22 +62,42 @@ class StackBounds(Figures):
 @pickled_in("dualgap")
 @dataclass(frozen=True)
 class Certificate(Figures):
-    """Bounds dual ≤ optimum ≤ primal, computed in float64 from the data and the coefficients.
+    """Two bounds on a problem's optimum: dual ≤ optimum ≤ primal.
+
+    Both are computed in float64 from the data and the coefficients, and not taken from the solver.
+    So the model's objective is within `gap` of the best possible, for the problem as it was
+    written. That says nothing of the error on new data. Printing a certificate also tells whether
+    it is a proof, and on what condition.
+
+    See the guide `certificate.md`.
 
     Attributes:
-        primal: The primal objective of the model as returned.
-        dual: The dual objective at the returned dual point, after repair if it was infeasible; or
-            −∞ if it could not be made feasible.
-        infeasibility: How far repair moved that point, relative to its largest entry.
-        kkt_violation: The worst violation of the optimality conditions, in units of f.
+        primal: The upper bound, which is the primal objective of the model as returned.
+        dual: The lower bound, which is the dual objective at a feasible dual point. If the solver's
+            point was infeasible, it is first repaired, that is, moved to a feasible one nearby. The
+            bound is −∞ if none was found.
+        infeasibility: How far the repair moved the dual point, relative to its largest entry.
+        kkt_violation: The worst violation of the optimality conditions, in the units of f. It is
+            NaN for a primal whose dual is derived, unless it has a `box_qp` written by hand.
         rounding: A bound on the float64 rounding errors of `primal` and `dual` together.
-        definiteness: What is known of the Gram matrix being positive semidefinite.
-        convex: False if the kernel is indefinite, when a zero gap shows only a stationary point.
-        machines: For a model of several machines this is the worst certificate, and these are all.
+        definiteness: What is known of the Gram matrix being positive semidefinite: "by
+            construction", "checked", "assumed" or "indefinite".
+        convex: False if an indefinite kernel makes the problem non-convex. A gap of zero then shows
+            only a stationary point.
+        machines: If a model is made of several SVMs, as for several classes, the certificate of
+            each. The other figures are then those of the one with the widest relative gap.
         rank: If not None, the bounds are for the kernel's Nyström approximation of this rank.
-        sampled_rows: If not None, `dual` is no bound but an estimate from this many rows.
-        standard_error: Of that estimate, and so of `gap`.
-        checked: False if the primal as written could not confirm the figures.
+        sampled_rows: If not None, `dual` is not a bound, but an estimate from this many rows.
+        standard_error: The standard error of that estimate, and so of `gap`.
+        checked: False if the figures could not be confirmed against the primal as it is written.
+            They are then no proof.
+
+    Examples:
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import CSVM
+        >>> found = solve(CSVM(C=10), [[0], [4]], ["no", "yes"]).certificate
+        >>> round(float(found.dual), 6), round(float(found.primal), 6), found.caveat
+        (0.125, 0.125, None)
     """
 
     primal: float
@@ -101,12 +121,12 @@ class Certificate(Figures):
 
     @property
     def rounding_floor(self) -> float:
-        """The relative gap below which float64 proves nothing."""
+        """`rounding` relative to `scale`. No relative gap smaller than this can be proved."""
         return float(self.rounding / self.scale) if 0 < self.scale < np.inf else 0.0
 
     @property
     def caveat(self) -> str | None:
-        """Why even a zero gap would be no proof."""
+        """A sentence on why even a gap of zero would be no proof, or None."""
         if not self.convex:
             return "the kernel is indefinite, so at best the point is only stationary, not a proven optimum"
         if not self.checked and self.dual == -np.inf:

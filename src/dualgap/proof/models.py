@@ -134,19 +134,45 @@ def linear_model(
     outputs: int | None = None,
     kernel: KernelLike = None,
 ) -> tuple[cp.Variable, cp.Variable, cp.Constraint]:
-    """Weights w, outputs f, and the constraint f = Fw + b that ties them.
+    """Make the model f = Fw + b inside a formulation's `primal`.
 
-    f has the model's values on the rows, and stands for the function too: `f.intercept` is b,
-    `f.at(points)` has its values at other rows, and `f.derivative(points, feature, order=1)` its
-    first or second derivative there by the feature with that number.
+    The variable f holds the model's values on the training rows. It also stands for the function
+    itself, in three ways.
+
+    - `f.intercept` is b.
+    - `f.at(points)` has the values at other rows, with the intercept.
+    - `f.derivative(points, feature, order=1)` has the first or second derivative at those rows,
+      by the feature with that number, counted from 0.
+
+    See the guide `extending.md`.
 
     Args:
-        F: The features that the primal was given; or, with `kernel`, rows of side data.
-        name: The name of w.
-        intercept: Whether there is a b. If not, `f.intercept` is zero.
-        outputs: If given, w and f have this many columns, and b as many entries.
-        kernel: Makes this a further model, in this kernel. It is on the rows of X if `F` is the
-            primal's own.
+        F: The first argument of `primal`. With `kernel`, it may instead be rows of side data.
+        name: The name of the variable w. A further model named "v" has the values `f_v`.
+        intercept: Whether the model has an intercept b. If not, `f.intercept` is zero.
+        outputs: The number of outputs. If it is given, w and f have this many columns and b has
+            this many entries. None makes them vectors and b a number.
+        kernel: The kernel of a further model, beside the main one. That model is on the rows of X
+            if `F` is the primal's own argument, and otherwise on the side data.
+
+    Returns:
+        The CVXPY variables w and f, and the constraint f = Fw + b. Put that constraint in the
+            problem that `primal` returns.
+
+    Examples:
+        >>> import cvxpy as cp
+        >>> from dualgap import solve
+        >>> from dualgap.formulations import QuadraticFormulation, linear_model
+        >>> class Rising(QuadraticFormulation):
+        ...     task = "regression"
+        ...
+        ...     def primal(self, F, y, s):
+        ...         w, f, model = linear_model(F)
+        ...         value = cp.sum_squares(w) / 2 + s @ cp.square(y - f)
+        ...         slope = f.derivative([[0.0]], 0)
+        ...         return cp.Problem(cp.Minimize(value), [model, slope >= 1])
+        >>> solve(Rising(), [[0], [2]], [3, 1]).predict([[0], [2]]).round(2).tolist()
+        [1.0, 3.0]
     """
     record = _record.get(_Record())
     is_further = kernel is not None or (record.models and name != "w")
