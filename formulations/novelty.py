@@ -83,11 +83,13 @@ class OneClass(QuadraticFormulation):
         return rebalance(beta, 0.0, s, self.nu * s.sum())
 
     def settle_intercept(self, intercept: float, outputs: Floats, s: Floats) -> float:
-        """The nearest best ρ for this w, which leaves at most a share ν outside at any accuracy.
+        """Return the intercept nearest to the solver's among those that are best for this w.
+
+        At most a share ν of the rows is then outside, however accurate w is.
 
         Args:
-            intercept: The intercept b.
-            outputs: Kβ.
+            intercept: The solver's estimate of b, which is −ρ.
+            outputs: The model's values on the training rows without b, which are Kβ.
             s: Each row's sample weight, which is positive.
         """
         lowest, highest = quantiles(outputs, s, self.nu)

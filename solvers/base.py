@@ -96,7 +96,7 @@ class Iterative(Solver):
 
     @abstractmethod
     def methods(self, task: Task) -> Iterator[Method]:
-        """Its ways to the optimum. Each is tried if the one before falls short.
+        """Yield its methods for reaching the optimum. Each is tried if the one before falls short.
 
         Args:
             task: The solve in progress.

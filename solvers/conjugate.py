@@ -68,7 +68,10 @@ class CG(Iterative):
         yield _Searches([task], self.rank).method(0)
 
     def together(self, tasks: Sequence[Task]) -> list[Answer]:
-        """Tasks with one K and ridge share the factor, and every pass over the kernel values.
+        """Return an answer for each task.
+
+        Tasks with the same K and ridge share the preconditioner, and every pass over the kernel
+        values.
 
         Args:
             tasks: Problems that differ only in their targets.

@@ -69,7 +69,7 @@ class SMO(BoxSolver):
             yield Method(polyhedral.unbalanced_steps(task))
 
     def minimise(self, task: Task) -> tuple[Floats, Answer]:
-        """The box QP's variables, and the answer that they give.
+        """Solve the box QP, and return its variables and the answer that they give.
 
         Args:
             task: The solve in progress.

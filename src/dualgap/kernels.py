@@ -104,7 +104,8 @@ class Kernel(ABC):
     def definiteness(self) -> Definiteness:
         """What is known, before seeing data, of the Gram matrix being positive semidefinite.
 
-        It is "by construction", "indefinite", or "assumed" for a kernel of your own.
+        It is "by construction", "indefinite", or "assumed" for a kernel of your own. A solve may
+        then check it on the data, and `Certificate.definiteness` has the result.
         """
         return Definiteness.ASSUMED
 

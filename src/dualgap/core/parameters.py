@@ -28,10 +28,15 @@ class Parametrised:
         return {name: getattr(self, name) for name in [*named, *sorted(more)] if name[0] != "_"}
 
     def with_parameters(self, **values: Any) -> Self:
-        """A copy with other parameters.
+        """Return a copy with other values of some parameters.
 
         Args:
             **values: The new values, by name.
+
+        Examples:
+            >>> from dualgap.formulations import EpsilonSVR
+            >>> EpsilonSVR(C=10).with_parameters(epsilon=0.5)
+            EpsilonSVR(C=10, epsilon=0.5)
         """
         known, own = self._parameters(), vars(type(self)).get("__dataclass_fields__", ())
         if unknown := set(values) - set(known):
