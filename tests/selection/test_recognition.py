@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 import pytest
+from primals import alone
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.svm import SVC
 
 from dualgap.core.dataset import Dataset
 from dualgap.core.instance import Instance
-from dualgap.formulations import QuadraticFormulation, linear_model
+from dualgap.formulations import CSVM, QuadraticFormulation, linear_model
 from dualgap.kernels import RBF
 from dualgap.selection import FormulationCV
 from dualgap.selection.recognition import as_path, hinge_weights
@@ -32,6 +33,7 @@ OBJECTIVES = {
     "squared": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * s @ hinge(f, y) ** 2,
     "norm": lambda C, w, f, y, s: cp.norm(w) + C * s @ hinge(f, y),
     "tilted": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * s @ hinge(f, y) + cp.sum(f) / 9,
+    "doubled": lambda C, w, f, y, s: cp.sum_squares(w) / 2 + C * s @ hinge(f + f.intercept, y),
     "intercept": lambda C, w, f, y, s: (
         cp.sum_squares(w) / 2 + C * s @ hinge(f, y) + cp.square(f.intercept)
     ),
@@ -60,9 +62,14 @@ def test_a_hinge_has_its_weights(kind, expected):
     np.testing.assert_allclose(weights_of(kind), np.broadcast_to(expected, y.shape))
 
 
-@pytest.mark.parametrize("kind", ["wider", "squared", "norm", "tilted", "intercept"])
+@pytest.mark.parametrize("kind", ["wider", "squared", "norm", "tilted", "doubled", "intercept"])
 def test_anything_else_has_none(kind):
     assert weights_of(kind) is None
+
+
+def test_slack_variables_make_no_difference():
+    instance = Instance.from_user(alone(CSVM(3.0)), Dataset(X, RBF(0.5)), y, None)
+    np.testing.assert_allclose(hinge_weights(instance), 3)
 
 
 def test_a_path_needs_rising_multiples():

@@ -8,48 +8,35 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
+from scipy import sparse
 
 from dualgap._support.arrays import Floats
 from dualgap.core.instance import Instance
 from dualgap.core.predicting import rule_of
 from dualgap.formulations import CSVM
-from dualgap.proof.atoms import Max
 
 
 def hinge_weights(instance: Instance) -> Floats | None:
-    """s, if the primal is a multiple of ½‖w‖² + Σ s (1 − yf)₊ with a free intercept, and nothing else."""
-    if (
-        not instance.prover.takes_witness
-        or rule_of(instance.formulation)
-        or instance.labels != "signs"
-    ):
+    """s, if the primal's dual is the C-SVM's: maximise yᵀβ − ½βᵀKβ with 0 ≤ yβ ≤ s and Σβ = 0."""
+    if not instance.prover.takes_witness or rule_of(instance.formulation):
         return None
-    risk, y = instance.layered, instance.y
-    if (
-        risk is None
-        or not risk.is_ridge
-        or risk.size != instance.size
-        or len(risk.layers.layers) != 1
-    ):
+    model, *others = instance.reading.models
+    if others or model.kernel is not None or model.b is None or any(instance.reading.extensions):
         return None
-    layers, layer, own = risk.layers, risk.layers.layers[0], risk.outline.own
-    is_hinge = isinstance(layer.atom, Max) and layer.of(layers.constant).shape == (len(y), 2)
-    model, *others = risk.reading.models
-    if others or model.kernel is not None or any(risk.reading.extensions):
+    risk, y = instance.written_risk, instance.y
+    if not risk.polyhedral or risk.size != len(y):
         return None
-    has_only_b = model.b is not None and own.stop - own.start == 1
-    if not (is_hinge and has_only_b) or layers.costs.any() or layers.offset:
+    qp = risk.reduction.qp
+    if qp.size != len(y) or len(qp.e) != 1 or len(qp.limits.low):
         return None
-    # One piece is zero, and the other is a multiple of 1 − yf.
-    first = int(not layer.of(layers.constant)[:, 0].any())
-    sizes, other = layer.of(layers.constant).T[[first, 1 - first]]
-    piece = layers.V[first * len(y) : (first + 1) * len(y)]
-    is_plain = layers.V.nnz == piece.nnz == 2 * len(y) and not other.any() and (sizes > 0).all()
-    slopes = piece[:, : len(y)].diagonal(), piece[:, own].toarray()[:, 0]
-    if not (is_plain and all(np.array_equal(each, -sizes * y) for each in slopes)):
-        return None
-    weights = layers.prices[layer.outputs] * sizes / risk.curvature[0]
-    return weights if (weights > 0).all() else None
+
+    is_in_beta = not (qp.M - sparse.eye_array(len(y))).count_nonzero() and not qp.base.any()
+    is_hinge = np.array_equal(qp.linear, -y) and not (qp.ridge.any() or qp.B.nnz)
+    of_intercept = next(risk.intercepts(1.0 * (np.arange(len(risk.q)) == qp.owner[0]))) == 1
+    is_balanced = of_intercept and (qp.E.toarray() == -1).all() and not qp.e.any()
+    least, most = np.sort([y * qp.lower, y * qp.upper], axis=0)
+    is_boxed = not least.any() and (most > 0).all() and np.isfinite(most).all()
+    return most if is_in_beta and is_hinge and is_balanced and is_boxed else None
 
 
 def as_path(weights: Iterable[Floats | None]) -> tuple[list[CSVM], Floats] | None:
