@@ -21,7 +21,7 @@ from dualgap.kernel_derivatives import Partial, by_rows
 from dualgap.kernels import Kernel, Linear
 
 # Kernel values in a tile that stays in the cache through its several NumPy steps.
-_TILE_VALUES = 1 << 16
+_TILE_VALUES, _TILE_SIDE, _TILES_AT_ONCE = 1 << 16, 512, 256
 # A derivative is a kernel value times a polynomial, whose terms can be this much larger than it.
 _ROUGHNESS = 4.0
 
@@ -201,25 +201,35 @@ class DerivativeGram(Gram):
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
     ) -> Floats:
         result, weights = np.zeros(len(rows)), weights * self._scales[cols]
-        for (left, down), (right, across) in itertools.product(
-            self._by_kind(rows), self._by_kind(cols)
-        ):
-            if len(down) and len(across):
-                result[down] += self._product(
-                    left, rows[down], right, cols[across], weights[across]
-                )
+        down, across = (np.flatnonzero(self._kind[each] == 0) for each in (rows, cols))
+        if len(down) and len(across):
+            result[down] = self._values.product(rows[down], cols[across], weights[across])
+
+        # Where rows and columns are the same, a tile serves for its mirror image too.
+        is_symmetric = np.array_equal(rows, cols)
+        pairs = itertools.product(enumerate(self._runs(rows)), enumerate(self._runs(cols)))
+        tiles = [
+            (left, down, right, across, is_symmetric and i < j)
+            for (i, (left, down)), (j, (right, across)) in pairs
+            if (left.order or right.order) and (i <= j or not is_symmetric)
+        ]
+
+        def shares(
+            tile: tuple[Partial, Indices, Partial, Indices, bool],
+        ) -> list[tuple[Indices, Floats]]:
+            left, down, right, across, is_mirrored = tile
+            values = self._tile(left, rows[down], right, cols[across])
+            mirror = [(across, weights[down] @ values)] if is_mirrored else []
+            return [(down, values @ weights[across]), *mirror]
+
+        for batch in slices(len(tiles), _TILES_AT_ONCE):
+            for places, share in itertools.chain(
+                *parallel_map(shares, tiles[batch], uses_blas=True)
+            ):
+                result[places] += share
         return result * self._scales[rows]
 
-    def _product(
-        self, left: Partial, rows: Indices, right: Partial, cols: Indices, weights: Floats
-    ) -> Floats:
-        if not (left.order or right.order):
-            return self._values.product(rows, cols, weights)
-
-        points = self._points[cols]
-
-        def part(some: slice) -> Floats:
-            return by_rows(self._kernel, self._points[rows[some]], left, points, right) @ weights
-
-        parts = list(slices(len(rows), max(4 * _TILE_VALUES // len(cols), 16)))
-        return np.concatenate(parallel_map(part, parts, uses_blas=True))
+    def _runs(self, numbers: Indices) -> list[tuple[Partial, Indices]]:
+        """`_by_kind`, cut to the side of a tile."""
+        kinds = self._by_kind(numbers)
+        return [(kind, own[part]) for kind, own in kinds for part in slices(len(own), _TILE_SIDE)]

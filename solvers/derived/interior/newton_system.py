@@ -26,6 +26,7 @@ from dualgap._support.arrays import EPSILON, Floats, Indices, Mask, balancing
 from dualgap._support.lazy import cached_property
 from dualgap.proof.program import ConeProgram
 from dualgap.solvers.derived.interior.barriers import Scaling
+from dualgap.solvers.derived.interior.small_blocks import invert, multiplied_out
 
 #: A row, a cone or a block with more entries than this is not multiplied out.
 LONG = 48
@@ -88,12 +89,10 @@ class NewtonSystem:
         """From each group's diagonal and vectors. A long cone's vector goes in a row and a column."""
         values, pattern = [np.zeros(0)], self._pattern
         for diagonal, vectors in blocks:
-            if (size := diagonal.shape[1]) > LONG:
+            if diagonal.shape[1] > LONG:
                 values += [diagonal, vectors, vectors]
             elif vectors.shape[1]:
-                block = vectors.transpose(0, 2, 1) @ vectors
-                block[:, np.arange(size), np.arange(size)] += diagonal
-                values.append(block)
+                values.append(multiplied_out(*map(np.ascontiguousarray, (diagonal, vectors))))
             else:
                 values.append(diagonal)
         data = np.concatenate([each.ravel() for each in values])[pattern.data]
@@ -151,7 +150,8 @@ class NewtonSystem:
         data[diagonal] += self._damping + 2 * EPSILON * data[diagonal]
         for size in np.unique(sizes):
             own = data[slice(*starts[np.searchsorted(sizes, [size, size + 1])])]
-            own[:] = 1 / own if size == 1 else np.linalg.inv(own.reshape(-1, size, size)).ravel()
+            if not invert(own.reshape(-1, size, size)):
+                raise np.linalg.LinAlgError("a block is singular")
         columns = np.arange(len(data)) + np.repeat(first - starts[:-1], sizes)
         return sparse.csr_array((data, columns, starts), (count, count))
 
