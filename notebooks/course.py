@@ -1,17 +1,15 @@
-"""What the notebooks share: toy data, sliders and films, and `check` for the exercises."""
+"""What the notebooks share: toy data, pictures and sliders, and `check` for the exercises."""
 
-import base64
 import inspect
 import os
-import tempfile
-from pathlib import Path
 
 import ipywidgets
 import matplotlib.pyplot as plt
 import numpy as np
 from exercises import verdict
-from IPython.display import display
 from sklearn.datasets import make_blobs, make_moons
+
+from dualgap.plot import style
 
 plt.rcParams["figure.dpi"] = 80
 
@@ -37,6 +35,13 @@ def wave(rows=70, noise=0.12, seed=0):
     return x[:, None], np.sinc(x) + noise * random.normal(size=rows)
 
 
+def doses(rows=30):
+    """Simulated: a response that only rises, steeply in the middle, observed with noise."""
+    random = np.random.default_rng(0)
+    x = np.linspace(0, 4, rows)
+    return x[:, None], np.tanh(3 * (x - 2)) + 0.25 * random.normal(size=rows)
+
+
 def applicants(rows=200):
     """Simulated: a score, and a proxy for the group z, which past decisions favoured."""
     random, z = np.random.default_rng(0), np.arange(rows) % 2
@@ -48,6 +53,25 @@ def applicants(rows=200):
 def panels(count, width=4.0):
     size = (min(width * count, 10.5), 3.8)
     return plt.subplots(1, count, figsize=size, layout="constrained", squeeze=False)[1][0]
+
+
+def legend(ax, **labels):
+    """Sets any of `xlabel`, `ylabel` and `title`, and puts the legend where dualgap's pictures do."""
+    ax.set(**labels)
+    style.legend(ax)
+
+
+def draw_classifier(ax, f, X, y):
+    """The rows, and where the function f is zero. For a model that is not yet a `Solution`."""
+    across, up = np.linspace(X.min(axis=0) - 0.3, X.max(axis=0) + 0.3, 100).T
+    grid = np.stack(np.meshgrid(across, up), axis=-1)
+    values = f(grid.reshape(-1, 2)).reshape(100, 100)
+    ax.contourf(across, up, np.sign(values), [-2, 0, 2], colors=style.COLOURS[:2], alpha=0.1)
+    ax.contour(across, up, values, [0], colors="black")
+    for number, label in enumerate(np.unique(y)):
+        ax.scatter(*X[y == label].T, s=20, label=f"y = {label}", **style.look(number))
+    ax.plot([], [], "k", label="boundary")  # a contour has no entry of its own
+    ax.set(xlabel="feature 1", ylabel="feature 2")
 
 
 def log_range(low, high):
@@ -78,17 +102,6 @@ def slider(**ranges):
         return ipywidgets.interact(draw, **ranges)
 
     return show
-
-
-def film(animation):
-    """As a GIF, which needs no script, and so plays in a notebook that has not been run."""
-    with tempfile.TemporaryDirectory() as folder:
-        animation.save(path := Path(folder) / "film.gif", writer="pillow", fps=1)
-        data = base64.b64encode(path.read_bytes()).decode()
-    plt.close()
-    display(
-        {"text/html": f'<img src="data:image/gif;base64,{data}" alt="SMO, step by step">'}, raw=True
-    )
 
 
 def check(answer):
