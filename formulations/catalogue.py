@@ -174,7 +174,7 @@ class FairSVM(_Penalised):
 
     Here fᵢ = wᵀφ(xᵢ) + b is the model's value on row i, and sᵢ is that row's sample weight. The
     labels yᵢ are ±1. The attribute z is passed as `given={"sensitive": z}`, and m is its weighted
-    mean. It may have several columns, each of which is limited. Groups named by text get a column
+    mean. z may have several columns, each of which is limited. Groups named by text get a column
     of 0 and 1 each. The problem is from Zafar, Valera, Gomez Rodriguez and Gummadi (2017).
 
     See the guide `formulations.md`.
