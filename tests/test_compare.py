@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -11,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from support import sample
 
-from dualgap import InputError, compare
+from dualgap import InputError, Study, compare
 from dualgap import formulations as F
 from dualgap.kernels import RBF
 from dualgap.solvers import SMO
@@ -134,17 +135,137 @@ def awkward():
 
 def test_names_stay_text(awkward, tmp_path):
     assert r"50\% \& \$x\_1\$ \textbackslash{}bad\{" in awkward.to_latex()
-    assert "<b>" not in awkward._repr_html_()
+    assert "<b>#" not in awkward._repr_html_()
+    assert "&lt;b&gt;#2" in awkward._repr_html_()
     figure = awkward.plot()
     figure.savefig(tmp_path / "figure.pdf")
     assert [ax.get_xlabel() for ax in figure.axes] == ["support vectors", "worst relative gap"] * 2
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def study_of(values, solvers=("default",)):
+    """A study of given figures, {data set: {model: one for each split}}. NaN is a failed run."""
+    frame = pd.DataFrame(
+        {
+            "data": data,
+            "formulation": model,
+            "solver": solver,
+            "repeat": repeat,
+            "test_error": value + place,
+            "error": "InputError: no" if np.isnan(value) else "",
+        }
+        for data, models in values.items()
+        for model, figures in models.items()
+        for place, solver in enumerate(solvers)
+        for repeat, value in enumerate(figures)
+    )
+    frame = frame.assign(train_rows=70, test_rows=30, support=9.0, seconds=1.0, gap=0.0)
+    return Study(frame.assign(objective=1.0, own=frame.test_error), 0, {}, ("own",))
+
+
+def latex_rows(table):
+    lines = [line for line in table.to_latex().splitlines() if line.endswith(r" \\")]
+    return [line.removesuffix(r" \\").split(" & ") for line in lines]
+
+
+def bold(table):
+    return [["mathbf" in cell for cell in row] for row in latex_rows(table)[1:]]
+
+
+@pytest.mark.parametrize("level", [0.05, 0.3])
+@pytest.mark.parametrize(("measure", "best"), [("test_error", "auto"), ("own", "highest")])
+def test_bold_is_the_best_and_those_that_the_test_cannot_tell_from_it(measure, best, level):
+    errors = np.random.default_rng(0).normal(0.2, 0.02, (8, 5, 10)) + 0.012 * np.arange(5)[:, None]
+    study = study_of(
+        {f"set {n}": dict(zip("edcba", own, strict=True)) for n, own in enumerate(errors)}
+    )
+    expected, uncorrected = [], []
+    for own in errors if best == "auto" else -errors:
+        leader = own[own.mean(axis=1).argmin()]
+        t = np.array([0 if (e == leader).all() else stats.ttest_rel(e, leader)[0] for e in own])
+        critical = stats.t.ppf(1 - level / 2, 9)
+        expected.append((t / np.sqrt(1 + 10 * 30 / 70) <= critical).tolist())
+        uncorrected.append((t <= critical).tolist())
+    assert expected != uncorrected
+    assert 8 < np.sum(expected) < 40
+
+    table = study.table(measure, best=best, level=level)
+    assert latex_rows(table)[0] == ["data", *"edcba"]
+    assert [row[1:] for row in bold(table)] == expected
+    flat = np.ravel(expected).tolist()
+    assert [
+        bool(each) for each in re.findall(r"(<b>)?[\d.]+(?:</b>)? ± ", table._repr_html_())
+    ] == flat
+    for number, row in enumerate(expected):
+        text = "".join(re.findall(f"^set {number}.*", repr(table), re.MULTILINE))
+        assert [bool(each) for each in re.findall(r"± [\d.]+(\*)?", text)] == row
+    assert max(map(len, repr(table).splitlines())) <= 80
+
+
+def test_precision_is_even_unless_the_scales_differ():
+    rates = {"a": {"x": [0.1, 0.3], "y": [0.5, 0.5]}, "b": {"x": [0.02, 0.06], "y": [0, 0]}}
+    assert latex_rows(study_of(rates).table(best=None))[1:] == [
+        ["a", r"$0.200 \pm 0.100$", r"$0.500 \pm 0.000$"],
+        ["b", r"$0.040 \pm 0.020$", r"$0.000 \pm 0.000$"],
+    ]
+    mixed = study_of(rates | {"c": {"x": [3000, 3200]}})
+    assert latex_rows(mixed.table(best=None))[3] == ["c", r"$3100 \pm 100$", "--"]
+    assert latex_rows(mixed.table(best=None, decimals=1))[3][1] == r"$3100.0 \pm 100.0$"
+
+
+def test_one_split_has_no_error_and_no_test():
+    table = study_of({"a": {"x": [0.25], "y": [0.251], "z": [0.25]}}).table()
+    assert latex_rows(table)[1] == ["a", r"$\mathbf{0.250}$", "$0.251$", r"$\mathbf{0.250}$"]
+    assert "no test" in repr(table)
+
+
+FAILING = {"a": {"lucky": [0.1, np.nan, 0.1], "whole": [0.2, 0.9, 0.4], "none": [np.nan] * 3}}
+
+
+def test_a_model_with_a_failed_run_is_marked_and_not_ranked():
+    study = study_of(FAILING)
+    assert latex_rows(study.table(decimals=1))[1][1:] == [
+        r"$0.1 \pm 0.0$\rlap{$^\dagger$}",
+        r"$\mathbf{0.5} \pm 0.2$",
+        "failed",
+    ]
+    assert "† Some runs failed" in repr(study)
+    assert study.summary().p.notna().tolist() == [True, False, False]
+    assert "failed" in repr(study_of({"a": {"none": [np.nan] * 2}}))
+
+
+def test_solvers_are_rows_that_are_ranked_together():
+    table = study_of({"a": {"x": [0.25, 0.5]}}, solvers=("good", "bad")).table()
+    assert [row[:2] for row in latex_rows(table)] == [
+        ["data", "solver"],
+        ["a", "good"],
+        ["", "bad"],
+    ]
+    assert [row[2] for row in bold(table)] == [True, False]
+
+
+def test_own_measures_are_not_ranked_unasked_and_bad_settings_are_refused():
+    study = study_of({"a": {"x": [0.1, 0.2], "y": [0.8, 0.9]}})
+    assert not np.any(bold(study.table("own")))
+    assert "own: mean" in repr(study)
+    for name, value in {"measure": "objective", "best": "low", "level": 5, "decimals": -1}.items():
+        with pytest.raises(InputError, match=name):
+            study.table(**{name: value})
+
+
+def has_booktabs():
+    if not shutil.which("pdflatex"):
+        return False
+    return not subprocess.run(
+        ["kpsewhich", "booktabs.sty"], check=False, capture_output=True
+    ).returncode
+
+
+@pytest.mark.skipif(not has_booktabs(), reason="pdflatex or booktabs is not installed")
 def test_the_table_compiles(awkward, tmp_path):
     text = (
         r"\documentclass{article}\usepackage{booktabs}\begin{document}"
         + f"\n{awkward.to_latex()}"
+        + study_of(FAILING, solvers=("[a]", "b_c")).to_latex()
         + r"\end{document}"
     )
     (tmp_path / "paper.tex").write_text(text, encoding="utf-8")

@@ -1,6 +1,5 @@
-"""What `compare` returns: the runs, and their summary as text, LaTeX and figures."""
+"""What `compare` returns: the runs, their summary, and the paired test between two models."""
 
-import re
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -12,38 +11,26 @@ from scipy import stats
 from dualgap._public.names import pickled_in
 from dualgap._support.display import untypeset
 from dualgap.errors import InputError
+from dualgap.inputs.checks import check_count, check_number
+from dualgap.study.table import Cell, Row, Table, even_decimals, wrapped
 
 _KEYS = ["data", "formulation", "solver"]
-_SHOWN = ("test_error", "support", "seconds")
-_GREEK = "alpha beta gamma delta varepsilon zeta eta theta kappa lambda mu nu xi pi rho sigma tau"
-_NAMED = ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar")
-_LATEX = {sign: rf"\{sign}" for sign in "&%$#_{}"} | {"\n": " "}
-_LATEX |= {sign: rf"\text{name}{{}}" for sign, name in zip("\\~^<>|", _NAMED, strict=True)}
-_LATEX |= {
-    sign: rf"$\{name}$" for sign, name in zip("αβγδεζηθκλμνξπρστ", _GREEK.split(), strict=True)
-}
-_LATEX |= {sign: f"{{{sign}}}" for sign in "[]*"}  # after \\ these would be read as its options
-
-
-def _with_error(mean: float, error: float) -> str:
-    """To the second digit of the error."""
-    if np.isnan(mean):
-        return "-"
-    if not error > 1e-9 * abs(mean):
-        return f"{mean:.4g}"
-    digits = max(1 - int(np.floor(np.log10(error))), 0)
-    return f"{mean:.{digits}f} ± {error:.{digits}f}"
+#: The measures of every study. For each of them, less is better.
+_TITLES = {"test_error": "Test error", "support": "Support vectors", "seconds": "Seconds"}
 
 
 @pickled_in("dualgap")
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """The results of `compare`.
+    """The results of `compare`. It prints as a table for each measure, with the seed and versions.
+
+    See the guide `studies.md`.
 
     Attributes:
-        frame: A row for each run. `test_error` is the error rate, the mean squared error, or for one
-            class the share outside. `objective` is summed over a classifier's machines, and `gap` is
-            the worst one's. `parameters` are those tuned, and `error` is why a run failed.
+        frame: A row for each run. `test_error` is the error rate, the mean squared error, or for
+            one class the share outside. `objective` is summed over a classifier's two-class
+            problems, and `gap` is the worst one's. `parameters` are those tuned, and `error` is
+            why a run failed.
         seed: The one that decided every split and fold.
         versions: Those of Python and the libraries.
         measures: The names of your own further columns.
@@ -56,44 +43,53 @@ class Study:
 
     @property
     def _shown(self) -> list[str]:
-        return [_SHOWN[0], *self.measures, *_SHOWN[1:]]
+        return list(dict.fromkeys(["test_error", *self.measures, *_TITLES]))
 
-    def summary(self) -> pd.DataFrame:
-        """For each data set, formulation and solver: each measure's mean and standard error `_se`.
-
-        `p` is the paired test's of the test error, against the lowest on that data set.
-        """
-        groups = self.frame.groupby(_KEYS, sort=False)
-        table = groups[self._shown].mean().join(groups[self._shown].sem().add_suffix("_se"))
-        table["gap"], table["failed"], table["p"] = (
-            groups.gap.max(),
-            groups.error.agg(lambda notes: (notes != "").sum()),
-            np.nan,
-        )
-        for _, own in table.dropna(subset="test_error").groupby(level=0, sort=False):
-            best = own.test_error.idxmin()
-            table.loc[own.index, "p"] = [
-                np.nan if key == best else self._p_value(key, best, "test_error")
-                for key in own.index
-            ]
-        return table
-
-    def paired_test(self, first: str, second: str, measure: str = "test_error") -> pd.Series:
-        """For each data set, the p-value of no difference between two formulations, by the first solver.
-
-        Splits overlap, so the variance is widened by test rows / training rows (Nadeau and Bengio, 2003).
-
-        Args:
-            first: One formulation's name.
-            second: The other's.
-            measure: A column of `frame` other than the objective, which is not on one scale for both.
-        """
-        if unknown := {first, second} - set(self.frame.formulation):
-            raise InputError(f"no formulation is named {unknown.pop()!r}")
+    def _check(self, measure: str) -> None:
         if measure not in self._shown:
             raise InputError(
                 f"measure must be one of {', '.join(self._shown)}; objectives are not on one scale"
             )
+
+    def summary(self) -> pd.DataFrame:
+        """The numbers behind the tables, with a row for each data set, formulation and solver.
+
+        Returns:
+            Each measure's mean, and its standard error in a column that ends in `_se`. `gap` is
+                the worst relative gap, and `failed` counts the runs that failed. `p` is the
+                paired test's p-value for the test error, against the best on that data set.
+        """
+        groups = self.frame.groupby(_KEYS, sort=False)
+        table = groups[self._shown].mean().join(groups[self._shown].sem().add_suffix("_se"))
+        table["gap"] = groups.gap.max()
+        table["failed"] = groups.error.agg(lambda notes: (notes != "").sum())
+        leaders = _leaders(table, "test_error", "lowest")
+        table["p"] = [
+            np.nan
+            if leaders.get(key[0], key) == key
+            else self._p_value(key, leaders[key[0]], "test_error")
+            for key in table.index
+        ]
+        return table
+
+    def paired_test(self, first: str, second: str, measure: str = "test_error") -> pd.Series:
+        """Test whether two formulations differ, by a two-sided paired t-test over the splits.
+
+        The splits overlap, so the variance of the mean difference is taken as that of the
+        differences times 1 / splits + test rows / training rows (Nadeau and Bengio, 2003).
+        If the study has several solvers, the first one's runs are used.
+
+        Args:
+            first: One formulation's name.
+            second: The other's.
+            measure: "test_error", "support", "seconds", or one of your own `measures`.
+
+        Returns:
+            The p-value for each data set. It is NaN if fewer than two splits have both runs.
+        """
+        if unknown := {first, second} - set(self.frame.formulation):
+            raise InputError(f"no formulation is named {unknown.pop()!r}")
+        self._check(measure)
         solver = self.frame.solver.iloc[0]
         return pd.Series(
             {
@@ -104,7 +100,7 @@ class Study:
         )
 
     def _p_value(self, first: Any, second: Any, measure: str) -> float:
-        groups = self.frame.set_index("repeat").groupby(_KEYS)
+        groups = self.frame.set_index("repeat").groupby(_KEYS, sort=False)
         one, other = groups.get_group(first), groups.get_group(second)
         differences = (one[measure] - other[measure]).dropna()
         if len(differences) < 2:
@@ -119,89 +115,158 @@ class Study:
         )
 
     def objectives(self) -> pd.DataFrame:
-        """The mean objective by solver, within each formulation. Different rows are not on one scale."""
+        """The mean objective, with a row for each data set and formulation and a column by solver.
+
+        The solvers of one row should agree. Different rows are not on one scale.
+        """
         return self.frame.pivot_table("objective", _KEYS[:2], "solver", sort=False)
 
-    def _table(self) -> pd.DataFrame:
+    def table(
+        self,
+        measure: str = "test_error",
+        *,
+        best: str | None = "auto",
+        level: float = 0.05,
+        decimals: int | None = None,
+    ) -> Table:
+        """One measure as a table for a paper, with data sets as rows and models as columns.
+
+        The best mean on each data set is in bold, together with those that the test of
+        `paired_test` cannot tell from it. A model with a failed run is not ranked.
+
+        Args:
+            measure: "test_error", "support", "seconds", or one of your own `measures`.
+            best: "lowest" or "highest", or None for no bold. "auto" is "lowest" for the three
+                measures named above, and None for your own.
+            level: A model is told from the best if its p-value is below this.
+            decimals: The decimal places of every number. None chooses them by the standard errors.
+
+        Returns:
+            A table that prints as text with a star for bold, shows as HTML in a notebook, and has
+                a method `to_latex()`.
+
+        Examples:
+            >>> from dualgap import compare, datasets
+            >>> from dualgap.formulations import CSVM, LSSVM
+            >>> models = {"hinge": CSVM(), "square": LSSVM()}
+            >>> study = compare(models, {"wine": datasets.wine()}, repeats=3, scale=True)
+            >>> latex = study.table("support", decimals=0).to_latex()
+            >>> "data & hinge & square" in latex
+            True
+        """
+        self._check(measure)
+        check_number("level", level, 0, 1)
+        if decimals is not None:
+            check_count("decimals", decimals, 0)
+        if best not in ("auto", "lowest", "highest", None):
+            raise InputError(f'best must be "auto", "lowest", "highest" or None, got {best!r}')
+        if best == "auto":
+            best = None if measure in self.measures else "lowest"
+
+        cells = self._cells(measure, best, level)
+        models = list(dict.fromkeys(model for _, model, _ in cells))
+        lines = list(dict.fromkeys((data, solver) for data, _, solver in cells))
+        grid = [
+            [cells.get((data, model, solver), Cell()) for model in models] for data, solver in lines
+        ]
+        places = even_decimals(grid) if decimals is None else [decimals] * len(grid)
+        headings = ("data", "solver") if self.frame.solver.nunique() > 1 else ("data",)
+        names = [tuple(map(str, line[: len(headings)])) for line in lines]
+        return Table(
+            self._title(measure),
+            headings,
+            [str(model) for model in models],
+            list(map(Row, names, grid, places)),
+            self._bold_means(best, level) if best else "",
+            self._provenance,
+        )
+
+    def _cells(self, measure: str, best: str | None, level: float) -> dict[Any, Cell]:
         summary = self.summary()
-        table = summary.index.to_frame(index=False).astype(str)
-        for name in self._shown:
-            table[name.replace("_", " ")] = list(
-                map(_with_error, summary[name], summary[f"{name}_se"])
-            )
-        for name, style in (("p", ".2g"), ("gap", ".0e")):
-            if summary[name].notna().any():
-                table[name] = [
-                    "-" if np.isnan(value) else format(value, style) for value in summary[name]
-                ]
-        if summary.failed.any():
-            table["failed"] = summary.failed.astype(str).tolist()
-        return table if table.solver.nunique() > 1 else table.drop(columns="solver")
+        leaders = _leaders(summary, measure, best) if best else {}
+        means, cells = summary[measure].to_dict(), {}
+        for key, row in summary.iterrows():
+            leader, is_bold = leaders.get(key[0]), False
+            if leader is not None and not row["failed"]:
+                is_tied = means[key] == means[leader]
+                is_bold = is_tied or self._p_value(key, leader, measure) >= level
+            cells[key] = Cell(means[key], row[f"{measure}_se"], is_bold, bool(row["failed"]))
+        return cells
+
+    @property
+    def _splits(self) -> pd.Series:
+        return self.frame.groupby("data", sort=False)["repeat"].nunique()
+
+    def _title(self, measure: str) -> str:
+        name, most = _TITLES.get(measure, measure), self._splits.max()
+        if most == 1:
+            return f"{name}, on one split"
+        count = most if self._splits.min() == most else f"up to {most}"
+        return f"{name}: mean ± standard error over {count} splits"
+
+    def _bold_means(self, best: str, level: float) -> str:
+        if self._splits.max() == 1:
+            return f"The {best}. One split allows no test."
+        tested = (
+            f"The {best}, or not significantly worse (corrected paired t-test, {100 * level:g}%)."
+        )
+        return tested + (
+            " With no ± there is one split, and no test." * int(self._splits.min() == 1)
+        )
+
+    @property
+    def _provenance(self) -> str:
+        versions = ", ".join(f"{name} {number}" for name, number in self.versions.items())
+        return f"Seed {self.seed}; {versions}"
+
+    def _tables(self) -> list[Table]:
+        """One for each measure that has a value. The test error's also shows what failed."""
+        known = [name for name in self._shown[1:] if self.frame[name].notna().any()]
+        return [self.table(name) for name in ("test_error", *known)]
 
     def _notes(self) -> list[str]:
         failed = self.frame[self.frame.error != ""].drop_duplicates([*_KEYS, "error"])
+        gap = self.frame.gap.max()
         return [
-            f"Mean ± standard error over up to {self.frame.repeat.nunique()} splits, seed {self.seed}. "
-            "p: corrected paired t-test against the lowest test error.",
-            ", ".join(f"{name} {number}" for name, number in self.versions.items()),
-            *(
-                f"{row.formulation} on {row.data} failed: {row.error}"
-                for row in failed.itertuples()
-            ),
-        ]
+            *([] if np.isnan(gap) else [f"The worst relative duality gap is {gap:.0e}."]),
+            self._provenance,
+        ] + [f"{row.formulation} on {row.data} failed: {row.error}" for row in failed.itertuples()]
 
     def __repr__(self) -> str:
-        parts = [self._table().to_string(index=False)]
+        parts = list(map(repr, self._tables()))
         if self.frame.solver.nunique() > 1:
-            parts += [
-                "Objectives by solver:",
-                self.objectives().to_string(float_format="{:.9g}".format),
-            ]
-        return "\n".join([*parts, *self._notes()])
+            by_solver = self.objectives().to_string(float_format="{:.9g}".format)
+            parts.append(f"Objectives by solver:\n{by_solver}")
+        # A cause of failure is left on one line, so that it can be searched for.
+        notes = [wrapped(note) if note == self._provenance else note for note in self._notes()]
+        return "\n\n".join([*parts, "\n".join(notes)])
 
     def _repr_html_(self) -> str:
-        by_solver = self.objectives().to_html() if self.frame.solver.nunique() > 1 else ""
+        tables = "".join(table._repr_html_() for table in self._tables())
+        by_solver = ""
+        if self.frame.solver.nunique() > 1:
+            by_solver = f"<p>Objectives by solver</p>{self.objectives().to_html()}"
         notes = "<br>".join(map(escape, self._notes()))
-        tables = self._table().to_html(index=False) + by_solver
-        return untypeset(f"{tables}<p>{notes}</p>")
+        return tables + untypeset(f"{by_solver}<p>{notes}</p>")
 
     def to_latex(self) -> str:
-        """A `tabular` for the booktabs package, with the versions and the seed in comments."""
-        table, signs = self._table(), str.maketrans(_LATEX)
-        names = sum(name in _KEYS for name in table.columns)
+        """The test errors as a `tabular` for the booktabs package.
 
-        def number(text: str) -> str:
-            text = re.sub(
-                r"e([+-])0*(\d+)", lambda m: rf"\cdot10^{{{m[1].strip('+')}{m[2]}}}", text
-            )
-            return "--" if text == "-" else "$" + text.replace("±", r"\pm") + "$"
-
-        lines = [f"% {note}".replace("±", "+-") for note in self._notes()[:2]]
-        lines += [
-            rf"\begin{{tabular}}{{{'l' * names}{'r' * (table.shape[1] - names)}}}",
-            r"\toprule",
-        ]
-        lines.append(
-            " & ".join("$p$" if name == "p" else name.translate(signs) for name in table.columns)
-            + r" \\"
-        )
-        for _, own in table.groupby("data", sort=False):
-            lines.append(r"\midrule")
-            for place, row in enumerate(own.to_numpy().tolist()):
-                cells = [cell.translate(signs) for cell in ("" if place else row[0], *row[1:names])]
-                lines.append(" & ".join([*cells, *map(number, row[names:])]) + r" \\")
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+        Comments before it say what bold means, and give the seed and the versions. For another
+        measure or other settings, use `table(...).to_latex()`.
+        """
+        return self.table().to_latex()
 
     def plot(self) -> Any:
-        """A figure with a row for each data set: test error against support vectors, and time
-        against gap, each panel a column wide. Save it as PDF or SVG with `.savefig`.
+        """Draw test error against support vectors, and time against gap, for each data set.
+
+        Returns:
+            A Matplotlib figure with a row of two panels for each data set. Each panel is as wide
+                as a column of a paper. Save it as PDF or SVG with `.savefig`.
         """
         import matplotlib.pyplot as plt
 
-        from dualgap.plot.style import COLOURS
-
-        def literal(name: object) -> str:
-            return str(name).replace("$", r"\$")
+        from dualgap.plot.style import literal, look
 
         summary = self.summary()
         methods, groups = summary.index.droplevel(0).unique(), summary.groupby(level=0, sort=False)
@@ -213,16 +278,11 @@ class Study:
         for (name, own), (left, right) in zip(groups, panels, strict=True):
             for key, row in own.iterrows():
                 number = methods.get_loc(key[1:])
-                look = {
-                    "color": COLOURS[number % len(COLOURS)],
-                    "fmt": "osD^vP*X<>h"[number % 11],
-                    "markersize": 5,
-                    "linewidth": 1,
-                }
+                style = {**look(number), "linestyle": "none", "markersize": 5, "elinewidth": 1}
                 handles[number] = left.errorbar(
-                    row.support, row.test_error, row.test_error_se, row.support_se, **look
+                    row.support, row.test_error, row.test_error_se, row.support_se, **style
                 )
-                right.errorbar(max(abs(row.gap), 1e-16), row.seconds, row.seconds_se, **look)
+                right.errorbar(max(abs(row.gap), 1e-16), row.seconds, row.seconds_se, **style)
             left.set(xlabel="support vectors", ylabel="test error", title=literal(name))
             right.set(xlabel="worst relative gap", ylabel="seconds", title=literal(name))
             if own.gap.notna().any():
@@ -239,3 +299,12 @@ class Study:
             frameon=False,
         )
         return figure
+
+
+def _leaders(summary: pd.DataFrame, measure: str, best: str) -> dict[Any, Any]:
+    """Each data set's best row. A mean that lacks a failed run is over other splits, so is left out."""
+    means = summary.loc[summary["failed"] == 0, measure].dropna()
+    return {
+        name: own.idxmin() if best == "lowest" else own.idxmax()
+        for name, own in means.groupby(level=0, sort=False)
+    }
