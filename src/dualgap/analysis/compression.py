@@ -30,30 +30,40 @@ def compress(
     tolerance: float | None = None,
     max_iter: int | None = None,
 ) -> Any:
-    """A copy of a fitted estimator with fewer centres, chosen to keep ‖w − w̃‖ small.
+    """Approximate a fitted estimator by one with fewer support vectors, which predicts faster.
 
-    Centres are picked among the support vectors. In an RBF, ARD or polynomial kernel they are then
-    moved. All machines share them, and keep their intercepts. If a classifier of this `size` still
-    changes over 0.5% of its labels on X, it is fitted to its own values there, at some cost in ‖w − w̃‖.
+    The points xⱼ in f(x) = Σ βⱼ k(xⱼ, x) + b are called centres. The new model's centres are picked
+    among the support vectors so that its weights w̃ stay near the original's w. With an RBF, ARD or
+    polynomial kernel they are then moved, to bring w̃ nearer still. All the machines of a
+    classifier share the centres.
+
+    If a classifier of the given `size` still changes over 0.5% of its labels on X, it is fitted to
+    the original's decision values there instead, at some cost in ‖w − w̃‖.
+
+    See the guide `analysis.md`.
 
     Args:
-        model: A fitted estimator, alone or ending a pipeline. Of a search, its best estimator.
-        X: Rows like those to be predicted, such as the training rows.
-        size: The most centres.
-        tolerance: In place of `size`, the most that `compression_.bound` may be.
-        max_iter: The most steps of each L-BFGS run that moves the centres. With 0 they stay.
-            The default is 20 to 400, by their cost.
+        model: A fitted estimator from `dualgap.svm`, alone or at the end of a pipeline, or a fitted
+            search. All its machines must have the same kernel, which must be positive semidefinite
+            and not precomputed.
+        X: Rows like those that will be predicted, such as the training rows.
+        size: The most centres to keep. Give either this or `tolerance`.
+        tolerance: The most that a decision value may change, as `compression_.bound` measures it.
+        max_iter: The most steps in each run of L-BFGS, which moves the centres. With 0 they are not
+            moved. None allows from 20 to 400 steps, fewer as they cost more.
 
     Returns:
-        An estimator of the same kind. Its `compression_` says what changed, and its `certificate_`
-        is None: the original's was for another function.
+        A copy of the estimator, with a report in `compression_` and None for `certificate_`.
 
     Examples:
         >>> from dualgap import datasets, svm
+        >>> from dualgap.analysis import compress
         >>> X, y = datasets.breast_cancer()
         >>> small = compress(svm.SVC().fit(X, y), X, size=10)
-        >>> len(small.support_vectors_), small.compression_.change <= small.compression_.bound
-        (10, True)
+        >>> len(small.support_vectors_), round(small.score(X, y), 2)
+        (10, 0.98)
+        >>> small.compression_.change <= small.compression_.bound
+        True
     """
     if (size is None) == (tolerance is None):
         raise InputError("give either size or tolerance")

@@ -35,40 +35,48 @@ def sensitivity(
     sample_weight: ArrayLike | None = None,
     given: Given = None,
 ) -> Sensitivity:
-    """How the optimum's decision values, and its objective, change with parameters and data.
+    """Differentiate a fitted model by its parameters, its sample weights and its targets.
 
-    The answer is carried on to the exact optimum, whose conditions are then differentiated.
-    Nothing is fitted again at another setting. At a kink it warns that derivatives are one-sided.
+    It refines the fit to the exact optimum, and differentiates the optimality conditions there, so
+    nothing is fitted again at another setting. Where a row is about to enter or leave the support,
+    the derivatives are one-sided, and it warns.
+
+    See the guide `analysis.md`.
 
     Args:
-        solution: A `Solution`; or a fitted binary classifier or regressor, alone or ending a
-            pipeline or a search.
+        solution: A `Solution`, or a fitted regressor or two-class classifier. The estimator may end
+            a pipeline, or be a search.
         X: The rows that it was fitted on.
-        y: Their labels or targets.
-        at: The rows whose decision values are differentiated. By default, X.
-        sample_weight: The weights that it was fitted with.
-        given: The side data that it was fitted with.
+        y: The labels or targets that it was fitted on.
+        at: The rows whose decision values are differentiated. None is X.
+        sample_weight: The weights that it was fitted with, if any.
+        given: The further data that it was fitted with, by name, if any.
 
     Returns:
-        The derivatives. Those by weights and targets are computed when they are first read.
+        The derivatives of the decision values and of the optimal objective.
 
     Examples:
         >>> from dualgap import solve
-        >>> from dualgap.formulations import CSVM
-        >>> X, y = [[-1], [1], [2], [-3]], [0, 1, 1, 0]
-        >>> found = sensitivity(solve(CSVM(C=1), X, y), X, y, at=[[2]])
-        >>> found.values.round(6), abs(found.parameters["C"]).round(6)  # the margin is already hard
-        (array([2.]), array([0.]))
+        >>> from dualgap.analysis import sensitivity
+        >>> from dualgap.formulations import LSSVR
+        >>> X, y = [[-1], [1]], [-1, 1]  # here f(1) = 2C / (1 + 2C)
+        >>> found = sensitivity(solve(LSSVR(C=0.5), X, y), X, y, at=[[1]])
+        >>> found.values.round(4).tolist(), found.parameters["C"].round(4).tolist()
+        ([0.5], [0.5])
+        >>> found.targets.round(4).tolist()
+        [[0.25, 0.75]]
     """
     return Sensitivity(optimum_of(solution, X, y, at, sample_weight, given))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Derivatives:
-    """Those of the optimal value, laid out as in `Sensitivity` but for one number.
+    """The derivatives of the optimal objective, as `Sensitivity.objective` holds them.
+
+    See the guide `analysis.md`.
 
     Attributes:
-        parameters: By each numeric parameter.
+        parameters: A dict from the name of each numeric parameter to the derivative by it.
     """
 
     parameters: dict[str, Any]
@@ -76,12 +84,12 @@ class Derivatives:
 
     @cached_property
     def weights(self) -> Floats:
-        """By each sample weight."""
+        """The derivative by each training row's weight. It is NaN for a row of weight zero."""
         return self._whole._by_rows("weights", self._whole._value_gradient[:, None])[0]
 
     @cached_property
     def targets(self) -> Floats:
-        """By each regression target."""
+        """The derivative by each training row's target. Only regression on one target has it."""
         return self._whole._by_rows("targets", self._whole._value_gradient[:, None])[0]
 
     def __repr__(self) -> str:
@@ -89,17 +97,25 @@ class Derivatives:
 
 
 class Sensitivity:
-    """What `sensitivity` returns. A model with several outputs has a second axis for them.
+    """The result of `sensitivity`: decision values at the rows `at`, and their derivatives.
+
+    The first axis of each array of values or their derivatives is for those rows. A model with
+    several outputs has a second axis for the outputs. `weights` and `targets` are computed when
+    they are first read.
+
+    See the guide `analysis.md`.
 
     Attributes:
-        values: The exact optimum's decision values at the new rows.
-        parameters: For each numeric parameter of the formulation and the kernel, the derivative
-            of each value. A name that both have is the kernel's; the other is
-            `formulation__name`.
-        objective: The derivatives of the optimal value.
-        one_sided: Whether the support changes here. The derivatives are then for the side on
-            which the `changing` rows keep their state.
-        changing: The training rows that are about to enter or leave the support, or a bound.
+        values: The exact optimum's decision values at the rows `at`.
+        parameters: A dict from the name of each numeric parameter, of the formulation or the
+            kernel, to the derivatives of `values` by it. If both have the same name, the
+            formulation's gets the prefix `formulation__`.
+        objective: The `Derivatives` of the optimal objective.
+        one_sided: Whether the derivatives hold in one direction only, because the support changes
+            here or the intercept is not unique. They are then for the direction in which the
+            `changing` rows stay as they are.
+        changing: The numbers of the training rows that are about to enter or leave the support, or
+            to reach or leave their bound.
     """
 
     def __init__(self, _optimum: Optimum) -> None:
@@ -308,25 +324,33 @@ class Sensitivity:
 
     @cached_property
     def weights(self) -> Floats:
-        """New rows × training rows: the derivative by each sample weight. NaN where that is zero."""
+        """The derivative of each value (row) by each training row's weight (column).
+
+        It is NaN for a training row of weight zero.
+        """
         return self._matrix("weights")
 
     @cached_property
     def targets(self) -> Floats:
-        """New rows × training rows: the derivative by each regression target."""
+        """The derivative of each value (row) by each training row's target (column).
+
+        Only regression on one target has it.
+        """
         return self._matrix("targets")
 
     def influence(self, row: int = 0, output: int = 0) -> Any:
-        """The training rows that most move one prediction.
+        """Rank the training rows by how much they move one prediction.
+
+        A row's influence is the change in the decision value, to first order, if its weight were
+        doubled. Under a hinge loss a support vector that is not at its bound has none, as it lies
+        on the margin whatever its weight.
 
         Args:
-            row: Which of the new rows.
-            output: Which of its values, if the model has several.
+            row: The number of the row in `at` whose prediction is explained.
+            output: Which output to take, if the model has several.
 
         Returns:
-            A pandas Series by training row, largest in size first: the change in the value, to
-            first order, if that row's weight were doubled. Under a hinge, a free support vector
-            has none: it sits on the margin whatever its weight.
+            A pandas Series indexed by training row, with the largest in size first.
         """
         import pandas as pd
 
@@ -342,12 +366,14 @@ class Sensitivity:
         )
 
     def leave_one_out(self) -> LeaveOneOut:
-        """Leave-one-out without a refit, as if no other row changed its state (the span estimate).
+        """Estimate the leave-one-out error without a refit. This is the span estimate.
 
-        It is exact for the LS-SVM, and is offered for the C-SVM and ε-SVR too.
+        It assumes that leaving out a row makes no other row enter or leave the support, or reach or
+        leave its bound. That is exact for `LSSVM` and `LSSVR`, and an approximation for `CSVM` and
+        `EpsilonSVR`. Other formulations are refused.
 
         Returns:
-            The same record as `dualgap.selection.leave_one_out`, for this C.
+            The same record as `dualgap.selection.leave_one_out` gives, for this C alone.
         """
         instance, own = self._instance, self._active.conditions
         if (

@@ -170,22 +170,7 @@ def _log_error(f: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _GradientSearch(BaseEstimator):  # type: ignore[misc]
-    """
-    Args:
-        per_feature: Whether to go on from one gamma to a length scale for each feature.
-        cv: The folds, as in scikit-learn.
-        max_evaluations: The cross-validations for one gamma. Length scales get twice as many more.
-        penalty: The price of each feature in use, in about nats of held-out log-likelihood. At 0
-            the length scales are free, and overfit the folds sooner.
-
-    Attributes:
-        best_estimator_: The model with the best parameters, fitted on all the rows.
-        best_params_: Its `C`, its `epsilon`, and `gamma` or `length_scales`.
-        best_loss_: The cross-validated loss there. It is optimistic, since it was minimised.
-        relevance_: Each feature's standard deviation over its length scale.
-        certificate_: That of the final fit. The search itself is not convex, and has none.
-        n_fits_: How many models were fitted on folds.
-    """
+    """The descent, and the parameters and methods, that `GradientSVC` and `GradientSVR` share."""
 
     per_feature: bool = True
     cv: Any = 5
@@ -201,13 +186,17 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Descend the loss, and then fit the best parameters on all the rows.
+        """Tune the parameters, and then fit the best of them on all the rows.
 
         Args:
-            X: The rows. Sparse ones are made dense.
-            y: Their labels or targets.
-            sample_weight: The weights of their losses, in training and when held out.
-            groups: For a `cv` that needs them.
+            X: The training rows: an array, a DataFrame, or a sparse matrix, which is made dense.
+            y: Each row's label or target.
+            sample_weight: A non-negative factor on each row's loss, both in training and when it is
+                held out. None gives every row the weight 1.
+            groups: Each row's group, for a `cv` that needs them, such as `GroupKFold`.
+
+        Returns:
+            This estimator.
         """
         check_count("max_evaluations", self.max_evaluations, least=1)
         check_number("penalty", self.penalty, closed="[")
@@ -302,18 +291,17 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
         return X
 
     def predict(self, X: Rows) -> Labels:
-        """The best estimator's predictions for the rows `X`.
+        """The best estimator's predictions.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
+            X: The rows, with the same columns as in training.
         """
         rows = self._rows(X)
         return self.best_estimator_.predict(rows)
 
     @property
     def certificate_(self) -> Certificate | None:
-        """That of the final fit. The search itself is not convex, and has none."""
+        """The best estimator's certificate. The search itself is not convex, and has none."""
         return self.best_estimator_.certificate_
 
     def __sklearn_tags__(self) -> Any:
@@ -323,42 +311,52 @@ class _GradientSearch(BaseEstimator):  # type: ignore[misc]
 
 
 class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
-    """An RBF `SVC` whose C and length scales descend the held-out logistic loss.
+    """An `SVC` with an RBF kernel, whose C and length scales are tuned by gradient descent.
 
-    With more than two classes, the one-against-one machines share their parameters.
+    It descends the cross-validated logistic loss of the decision values. The gradient by all the
+    parameters takes one linear solve for each fit, so it can tune a length scale for every feature,
+    which a grid cannot. With more than two classes, the machines for all pairs of classes share
+    their parameters.
+
+    See the guide `analysis.md`.
 
     Args:
-        per_feature: Whether to go on from one gamma to a length scale for each feature.
-        cv: The folds, as in scikit-learn.
-        max_evaluations: The cross-validations for one gamma. Length scales get twice as many
-            more.
-        penalty: The price of each feature in use, in about nats of held-out log-likelihood. At
-            0 the length scales are free, and overfit the folds sooner.
-        n_jobs: The most threads to use. None is all cores.
+        per_feature: Whether to learn a length scale for each feature, after one gamma for them all.
+        cv: The number of folds, a splitter or a list of (train, test) row numbers, as in
+            scikit-learn.
+        max_evaluations: How many cross-validations to spend on finding one gamma. The length scales
+            get twice as many again.
+        penalty: The price of each feature in use, roughly in nats of held-out log-likelihood. It
+            turns down features that help little. With 0 the length scales overfit the folds sooner.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
         verbose: Whether to show progress on standard error.
 
     Attributes:
-        best_estimator_: The model with the best parameters, fitted on all the rows.
-        best_params_: Its `C`, its `epsilon`, and `gamma` or `length_scales`.
-        best_loss_: The cross-validated loss there. It is optimistic, since it was minimised.
-        relevance_: Each feature's standard deviation over its length scale.
-        certificate_: That of the final fit. The search itself is not convex, and has none.
+        best_estimator_: The `SVC` with the best parameters, fitted on all the rows.
+        best_params_: A dict of "C" and "length_scales", or "gamma" if `per_feature` is False.
+        best_loss_: The cross-validated logistic loss with those parameters. It is optimistic, since
+            it was minimised.
+        relevance_: Each feature's standard deviation divided by its length scale. The larger it is,
+            the more the feature counts in the kernel.
+        certificate_: The certificate of `best_estimator_`. The search itself is not convex, and has
+            none.
         n_fits_: How many models were fitted on folds.
+        classes_: The labels, in sorted order.
 
     Examples:
         >>> import numpy as np
+        >>> from dualgap.analysis import GradientSVC
         >>> X = np.random.default_rng(0).normal(size=(150, 4))
         >>> model = GradientSVC().fit(X, X[:, 2] ** 2 > 0.5)
-        >>> int(model.relevance_.argmax())
+        >>> int(model.relevance_.argmax())  # the feature that the labels depend on
         2
     """
 
     def decision_function(self, X: Rows) -> Floats:
-        """The best estimator's decision values for the rows `X`.
+        """The best estimator's decision values.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
+            X: The rows, with the same columns as in training.
         """
         rows = self._rows(X)
         return self.best_estimator_.decision_function(rows)
@@ -370,23 +368,42 @@ class GradientSVC(ClassifierMixin, _GradientSearch):  # type: ignore[misc]
 
 
 class GradientSVR(RegressorMixin, _GradientSearch):  # type: ignore[misc]
-    """An RBF `SVR` whose C, ε and length scales descend the held-out squared error.
+    """An `SVR` with an RBF kernel, whose C, ε and length scales are tuned by gradient descent.
+
+    It descends the cross-validated mean squared error. The gradient by all the parameters takes one
+    linear solve for each fit, so it can tune a length scale for every feature, which a grid cannot.
+
+    See the guide `analysis.md`.
 
     Args:
-        per_feature: Whether to go on from one gamma to a length scale for each feature.
-        cv: The folds, as in scikit-learn.
-        max_evaluations: The cross-validations for one gamma. Length scales get twice as many
-            more.
-        penalty: The price of each feature in use, in about nats of held-out log-likelihood. At
-            0 the length scales are free, and overfit the folds sooner.
-        n_jobs: The most threads to use. None is all cores.
+        per_feature: Whether to learn a length scale for each feature, after one gamma for them all.
+        cv: The number of folds, a splitter or a list of (train, test) row numbers, as in
+            scikit-learn.
+        max_evaluations: How many cross-validations to spend on finding one gamma. The length scales
+            get twice as many again.
+        penalty: The price of each feature in use, roughly in nats of held-out log-likelihood. It
+            turns down features that help little. With 0 the length scales overfit the folds sooner.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
         verbose: Whether to show progress on standard error.
 
     Attributes:
-        best_estimator_: The model with the best parameters, fitted on all the rows.
-        best_params_: Its `C`, its `epsilon`, and `gamma` or `length_scales`.
-        best_loss_: The cross-validated loss there. It is optimistic, since it was minimised.
-        relevance_: Each feature's standard deviation over its length scale.
-        certificate_: That of the final fit. The search itself is not convex, and has none.
+        best_estimator_: The `SVR` with the best parameters, fitted on all the rows.
+        best_params_: A dict of "C", "epsilon" and "length_scales", or "gamma" if `per_feature` is
+            False.
+        best_loss_: The cross-validated mean squared error with those parameters. It is optimistic,
+            since it was minimised.
+        relevance_: Each feature's standard deviation divided by its length scale. The larger it is,
+            the more the feature counts in the kernel.
+        certificate_: The certificate of `best_estimator_`. The search itself is not convex, and has
+            none.
         n_fits_: How many models were fitted on folds.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.analysis import GradientSVR
+        >>> random = np.random.default_rng(0)
+        >>> X, noise = random.normal(size=(80, 3)), random.normal(scale=0.1, size=80)
+        >>> model = GradientSVR(cv=3).fit(X, np.sin(2 * X[:, 1]) + noise)
+        >>> int(model.relevance_.argmax())  # the feature that the targets depend on
+        1
     """

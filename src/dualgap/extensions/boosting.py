@@ -38,18 +38,22 @@ def _votes(rows: Floats, features: Indices, thresholds: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Boosted:
-    """A vote of decision stumps, each +1 above its threshold and −1 otherwise.
+    """The result of `lp_boost`: a weighted vote of decision stumps.
+
+    A stump looks at one feature. It votes 1 if that is above its threshold, and −1 otherwise.
+
+    See the guide `extensions.md`.
 
     Attributes:
-        features: Each stump's feature.
-        thresholds: Its threshold.
-        weights: Its weight in the vote.
-        intercept: The vote's constant.
-        certificate: Bounds that hold against every stump, not only those that were tried.
-        classes: The labels of −1 and +1.
-        n_features: The number of features.
-        rounds: The rounds of column generation.
-        seconds: The time that they took.
+        features: The number of each stump's feature.
+        thresholds: Each stump's threshold.
+        weights: Each stump's weight in the vote. A negative weight reverses the stump.
+        intercept: The constant that is added to the vote.
+        certificate: Bounds on the optimum over all stumps, and not only those that were tried.
+        classes: The two labels. A vote of zero or more predicts the second.
+        n_features: The number of features in the training X.
+        rounds: How many linear programs were solved.
+        seconds: The time that the fit took.
     """
 
     features: Indices
@@ -63,11 +67,10 @@ class Boosted:
     seconds: float
 
     def decision_function(self, X: Rows) -> Floats:
-        """Each row's weighted vote.
+        """The weighted vote f(x) of each row, with the intercept.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
+            X: The rows, with the same columns as in training.
         """
         rows = _dense(X)
         if rows.shape[1] != self.n_features:
@@ -75,21 +78,22 @@ class Boosted:
         return _votes(rows, self.features, self.thresholds) @ self.weights + self.intercept
 
     def predict(self, X: Rows) -> Labels:
-        """Each row's label.
+        """The predicted label of each row.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
+            X: The rows, with the same columns as in training.
         """
         return self.classes[(self.decision_function(X) >= 0).astype(int)]
 
     def margins(self, X: Rows, y: Any) -> Floats:
-        """y f(x) as a share of the total vote, which counts the intercept as a voter.
+        """The margin of each row, from −1 to 1. It is positive where the vote is right.
+
+        The margin is y f(x), with y = ±1, divided by the sum of the absolute values of the weights
+        and the intercept.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            y: Each row's label or target. Novelty detection takes none.
+            X: The rows, with the same columns as in training.
+            y: Their true labels.
         """
         total = np.abs(self.weights).sum() + abs(self.intercept)
         return (
@@ -148,21 +152,33 @@ def lp_boost(
     solver: str = "generation",
     gap: float = DEFAULT_GAP,
 ) -> Boosted:
-    """LPBoost: minimise ‖weights‖₁ + C Σ s (1 − y f)₊ over all decision stumps.
+    """Train LPBoost: the 1-norm SVM whose features are all the decision stumps.
+
+    A stump h votes 1 if one feature is above a threshold, and −1 otherwise. The model is f(x) = Σ
+    βⱼ hⱼ(x) + b. It minimises ‖β‖₁ + C Σ sᵢ max(0, 1 − yᵢ f(xᵢ)), where the labels yᵢ are ±1 and sᵢ
+    is the weight of row i.
+
+    See the guide `extensions.md`.
 
     Args:
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
-        y: Each row's label or target. Novelty detection takes none.
-        C: The price of loss against the size of w. A larger one fits the training rows more
-            closely.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        solver: "generation" adds the stumps that the dual point most needs, round by round. The
-            name of a CVXPY solver gives it the whole dual at once.
+        X: The training rows: an array, a DataFrame, or a sparse matrix, which is made dense.
+        y: Each row's label. There must be exactly two classes.
+        C: The price of the loss against ‖β‖₁. A larger C fits the training rows more closely.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
+        solver: "generation" starts with a few stumps, and in each round adds those whose dual
+            constraints are most violated. The name of a CVXPY solver, such as "clarabel" or
+            "highs", solves the dual with all the stumps at once, which takes far more memory.
         gap: The relative duality gap to reach.
 
     Returns:
-        A `Boosted`.
+        The stumps that have a weight, with a certificate that covers every stump.
+
+    Examples:
+        >>> from dualgap.extensions import lp_boost
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 1, 0, 0]
+        >>> boosted = lp_boost(X, y, C=10)
+        >>> sorted(boosted.thresholds.tolist()), boosted.predict([[0], [3.5], [9]]).tolist()
+        ([2.5, 4.5], [0, 1, 0])
     """
     began, goal = time.perf_counter(), Goal(gap)
     instance = pose(OneNormSVM(C), _dense(X), y, None, sample_weight)
@@ -242,16 +258,25 @@ def cross_check_boosting(
     sample_weight: ArrayLike | None = None,
     gap: float = DEFAULT_GAP,
 ) -> Report:
-    """A `Report` on column generation by simplex, beside the whole dual by interior point.
+    """Run `lp_boost` with both "generation" and "clarabel", and compare the answers.
+
+    See the guide `extensions.md`.
 
     Args:
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
-        y: Each row's label or target. Novelty detection takes none.
-        C: The price of loss against the size of w. A larger one fits the training rows more
-            closely.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        X: The training rows: an array, a DataFrame, or a sparse matrix, which is made dense.
+        y: Each row's label. There must be exactly two classes.
+        C: The price of the loss against ‖β‖₁. A larger C fits the training rows more closely.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
         gap: The relative duality gap to reach.
+
+    Returns:
+        A report, whose `agree` says whether the two answers agree.
+
+    Examples:
+        >>> from dualgap.extensions import cross_check_boosting
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [0, 0, 1, 1, 0, 0]
+        >>> cross_check_boosting(X, y, C=10).agree
+        True
     """
     found = {
         name: lp_boost(X, y, C=C, sample_weight=sample_weight, solver=name, gap=gap)

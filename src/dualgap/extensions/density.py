@@ -21,13 +21,17 @@ MOST_FEATURES = 40
 
 @dataclass(frozen=True, eq=False)
 class Density:
-    """The density Σ weights[j] N(x; centres[j], bandwidth² I).
+    """The result of `estimate_density`: a mixture of Gaussians of the same width.
+
+    The density is Σ `weights[j]` N(x; `centres[j]`, `bandwidth`² I).
+
+    See the guide `extensions.md`.
 
     Attributes:
-        centres: The rows that kept a weight.
-        weights: Those weights, which are positive and sum to one.
-        bandwidth: The standard deviation of each Gaussian.
-        solution: The solved program, with its certificate.
+        centres: The Gaussians' means, which are some of the rows of X.
+        weights: The weight of each Gaussian. They are positive and sum to one.
+        bandwidth: The standard deviation of each Gaussian, in the units of X.
+        solution: The `Solution` from which the weights come, with its certificate.
     """
 
     centres: Rows
@@ -39,8 +43,7 @@ class Density:
         """The density at each row.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
+            X: The rows, with as many columns as `centres`.
         """
         height = (2 * math.pi * self.bandwidth**2) ** (-self.centres.shape[1] / 2)
         return height * RBF(0.5 / self.bandwidth**2)(X, self.centres) @ self.weights
@@ -49,16 +52,29 @@ class Density:
 def density_problem(
     X: Rows, bandwidth: float, sample_weight: ArrayLike | None = None
 ) -> dict[str, Any]:
-    """Arguments for `solve` or `cross_check`.
+    """State the problem that `estimate_density` solves, to pass to `solve` or `cross_check`.
 
-    K holds the overlaps ∫ of two components, and y the kernel density estimate at each row;
-    both are divided by one component's overlap with itself.
+    The formulation is `SparseMixture`. The kernel value of two rows is the integral of the product
+    of their Gaussians, and y is the ordinary kernel density estimate at each row. Both are divided
+    by the integral of one Gaussian's square.
+
+    See the guide `extensions.md`.
 
     Args:
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
+        X: The sample: an array, a sparse matrix or a DataFrame, with at most 40 features.
         bandwidth: The standard deviation of each Gaussian, in the units of X.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        sample_weight: How much each row counts in the sample. None counts them equally.
+
+    Returns:
+        A dict of the arguments "formulation", "X", "y" and "kernel".
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap import cross_check
+        >>> from dualgap.extensions import density_problem
+        >>> X = np.random.default_rng(0).normal(size=(30, 2))
+        >>> cross_check(**density_problem(X, bandwidth=0.5)).agree
+        True
     """
     check_number("bandwidth", bandwidth)
     rows = as_rows(X)
@@ -73,17 +89,29 @@ def density_problem(
 def estimate_density(
     X: Rows, bandwidth: float, *, sample_weight: ArrayLike | None = None, **options: Any
 ) -> Density:
-    """The sparse Gaussian mixture with the least estimated integrated squared error.
+    """Estimate a density by a mixture of Gaussians that are centred on a few of the rows.
+
+    The weights minimise an estimate of the integrated squared error. In few dimensions most of them
+    are zero, so the mixture is much smaller than the ordinary kernel density estimate.
+
+    See the guide `extensions.md`.
 
     Args:
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
+        X: The sample: an array, a sparse matrix or a DataFrame, with at most 40 features.
         bandwidth: The standard deviation of each Gaussian, in the units of X.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        **options: Passed on to `solve`.
+        sample_weight: How much each row counts in the sample. None counts them equally.
+        **options: Passed on to `dualgap.solve`, such as `solver` or `gap`.
 
     Returns:
-        A `Density`.
+        The mixture, whose `pdf` evaluates it.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.extensions import estimate_density
+        >>> X = np.random.default_rng(0).normal(size=(300, 1))
+        >>> density = estimate_density(X, bandwidth=0.5)
+        >>> density.pdf([[0], [4]]).round(1).tolist(), len(density.centres) < 30
+        ([0.4, 0.0], True)
     """
     problem = density_problem(X, bandwidth, sample_weight)
     solution = solve(**problem, **options)

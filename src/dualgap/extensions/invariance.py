@@ -14,12 +14,23 @@ from dualgap.inputs.checks import as_rows
 def image_shifts(
     shape: tuple[int, int], *, pixels: int = 1, fill: float = 0.0
 ) -> list[Callable[[Any], Floats]]:
-    """Four transforms that shift flattened images up, down, left and right.
+    """Make four transforms for `virtual_examples`, which shift images by a few pixels.
+
+    See the guide `extensions.md`.
 
     Args:
-        shape: An image's height and width.
-        pixels: How far to shift.
-        fill: The background's value.
+        shape: An image's height and width. Each row of X is one image, flattened row by row.
+        pixels: How many pixels to shift by.
+        fill: The value of the pixels that a shift uncovers.
+
+    Returns:
+        Four functions from rows to rows, which shift up, down, left and right.
+
+    Examples:
+        >>> from dualgap.extensions import image_shifts
+        >>> up, down, left, right = image_shifts((2, 2))
+        >>> right([[1, 2, 3, 4]]).tolist()
+        [[0, 1, 0, 3]]
     """
 
     def shifter(offset: tuple[int, int]) -> Callable[[Any], Floats]:
@@ -41,16 +52,31 @@ def image_shifts(
 def virtual_examples(
     fitted: Any, X: Rows, y: Any, transforms: Sequence[Callable[[Any], Any]]
 ) -> tuple[Any, Any]:
-    """A model's support vectors, with a copy under each transform, to train on again.
+    """Make a training set of a model's support vectors and transformed copies of them.
+
+    A model that is trained on this set learns that the transforms do not change a label.
+
+    See the guide `extensions.md`.
 
     Args:
-        fitted: A `Solution` or an estimator.
+        fitted: A `Solution`, or a fitted estimator from `dualgap.svm`. It cannot be a pipeline or a
+            search.
         X: The rows that it was fitted on.
-        y: Each row's label or target. Novelty detection takes none.
-        transforms: Functions that map rows to as many rows with the same labels.
+        y: The labels or targets that it was fitted on.
+        transforms: Functions that each take some rows, and return rows of the same shape that
+            deserve the same labels.
 
     Returns:
-        The new X and y.
+        The new X and y, with the support vectors first and then each transform's copies.
+
+    Examples:
+        >>> from dualgap.extensions import virtual_examples
+        >>> from dualgap.svm import SVC
+        >>> X, y = [[-3, 1], [-1, 1], [1, 1], [3, 1]], [0, 0, 1, 1]
+        >>> model = SVC(kernel="linear", C=10).fit(X, y)
+        >>> rows, labels = virtual_examples(model, X, y, [lambda rows: rows * [1, -1]])
+        >>> rows.tolist(), labels.tolist()
+        ([[-1.0, 1.0], [1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]], [0, 1, 0, 1])
     """
     support = fitted.support_ if hasattr(fitted, "support_") else fitted.support
     if hasattr(fitted, "_model") and fitted._model.dual_points is not None:

@@ -32,23 +32,31 @@ def _without_searches(model: Any) -> Any:
 def save(
     model: Any, path: PathLike, *, format: str = "dualgap", support_vectors: bool = True
 ) -> None:
-    """Write a model to a file, whole or not at all.
+    """Write a model to a file.
+
+    The file is written whole or not at all. An export to LIBSVM's format or to ONNX is first
+    checked to predict as the model does, and is refused with an `InputError` if it would not.
+
+    See the guide `deploying.md`.
 
     Args:
-        model: A `Solution`; or a fitted estimator or search, alone or at the end of a pipeline
-            of scikit-learn's usual scalers, imputers and encoders.
-        path: The file.
-        format: "dualgap"; "libsvm", for `svm-predict`, which holds no other step, names or
-            certificate; or "onnx", which `load` does not read. Either of those is checked to
-            predict as the model does, and is refused if it would not.
-        support_vectors: False keeps only the w of a linear estimator. It predicts the same, and
-            has its certificate, but cannot be audited.
+        model: A `Solution`, or a fitted estimator from `dualgap.svm`. The estimator may end a
+            pipeline of scikit-learn's usual scalers, imputers and encoders. Of a search, the best
+            estimator is saved.
+        path: The file to write.
+        format: "dualgap", "libsvm" or "onnx". Only "dualgap" takes a `Solution`. "libsvm" is for
+            `svm-predict`, and holds no pipeline, column names or certificate. "onnx" is for an ONNX
+            runtime, and `load` does not read it.
+        support_vectors: Whether to keep the support vectors. False, which needs an estimator with
+            the linear kernel, keeps only w. That model predicts the same and has its certificate,
+            but cannot be audited.
 
     Examples:
+        >>> import dualgap
         >>> from dualgap import datasets, svm
         >>> X, y = datasets.wine()
-        >>> save(svm.SVC().fit(X, y), "wine.dualgap")
-        >>> load("wine.dualgap").predict(X[:3]).tolist()
+        >>> dualgap.save(svm.SVC().fit(X, y), "wine.dualgap")
+        >>> dualgap.load("wine.dualgap").predict(X[:3]).tolist()
         [0, 0, 0]
     """
     if format not in ("dualgap", "libsvm", "onnx"):
@@ -89,14 +97,26 @@ def _onnx() -> ModuleType:
 
 
 def load(path: PathLike) -> Any:
-    """Read a model that `save` or LIBSVM's `svm-train` wrote. No code in the file is ever run.
+    """Read a model that `save` or LIBSVM's `svm-train` wrote.
+
+    No code in the file is ever run. A formulation of your own therefore comes back only as its
+    description: the model predicts, but needs the formulation again to be fitted or audited.
+
+    See the guide `deploying.md`.
 
     Args:
-        path: The file.
+        path: The file, in dualgap's format or LIBSVM's.
 
     Returns:
-        What was saved. A formulation of your own comes back as its description, so the model
-        predicts, but needs the formulation again to be fitted or audited.
+        The `Solution`, estimator or pipeline that the file holds.
+
+    Examples:
+        >>> import dualgap
+        >>> from dualgap import datasets, svm
+        >>> X, y = datasets.wine()
+        >>> dualgap.save(svm.SVC().fit(X, y), "wine.model", format="libsvm")
+        >>> dualgap.load("wine.model").predict(X[-3:]).tolist()
+        [2, 2, 2]
     """
     with open(path, "rb") as file:
         is_archive = file.read(2) == b"PK"

@@ -54,18 +54,24 @@ def _entries(matrix: Any, row: int) -> tuple[Indices, Floats]:
 @pickled_in("dualgap.analysis")
 @dataclass(frozen=True, eq=False)
 class Compression:
-    """What `compress` changed. With several machines, a single figure is for the worst.
+    """What `compress` changed, as the `compression_` of its result reports it.
+
+    Here w is the original model's weight vector, and w̃ is the compressed one's.
+
+    See the guide `analysis.md`.
 
     Attributes:
-        before: How many centres the original had.
-        after: How many are left.
-        distance: ‖w − w̃‖, the greatest of `distances`.
-        distances: ‖w − w̃‖ for each machine, from the kernel and not from samples.
+        before: The number of support vectors in the original.
+        after: The number of centres that take their place.
+        distance: The greatest of `distances`.
+        distances: ‖w − w̃‖ for each machine. It is computed exactly from the kernel, and not from a
+            sample.
         norms: ‖w‖ for each machine.
-        bound: No decision value changes by more, at any x whose k(x, x) is within those of X:
-            for an RBF kernel, at any x. Elsewhere the bound is `distance` × √k(x, x).
-        change: The largest change in a decision value on X.
-        rms_change: The root mean square of those changes.
+        bound: The most that any machine's value can change, at any x whose k(x, x) is no larger
+            than the largest in X. For an RBF kernel that is every x. Elsewhere the change is at
+            most `distance` × √k(x, x).
+        change: The largest change in any machine's value on the rows of X.
+        rms_change: The root mean square of the changes on the rows of X.
     """
 
     before: int

@@ -31,17 +31,24 @@ _REACH, _WORST_CONDITION = math.log(1e8), 1e10
 
 
 class Evidence:
-    """The evidence of one LS-SVM, at the σ² that maximises it.
+    """A least-squares SVM read as a Gaussian process, with its evidence and its error bars.
+
+    The evidence is the marginal likelihood of y. The model is that y has the distribution N(b,
+    σ²H), where H = K + diag(1 / (C sᵢ)) and sᵢ is the weight of row i. The intercept b has a flat
+    prior, and σ² takes the value that maximises the evidence. Get one from `evidence` or
+    `maximise_evidence`.
+
+    See the guide `selection.md`.
 
     Args:
-        instance: The problem on its data, with the forms that it offers to solvers.
+        instance: The formulation with its data. `evidence` builds it for you.
 
     Attributes:
-        log_evidence: The log marginal likelihood.
-        C: The price of loss.
+        log_evidence: The natural logarithm of the evidence. Larger is better.
+        C: The formulation's C.
         kernel: The kernel.
-        sigma2: The signal variance σ². The noise variance is σ²/C.
-        evaluations: How many factorisations it took to find this setting.
+        sigma2: The signal variance σ². The noise variance is σ² / C for a row of weight 1.
+        evaluations: How many settings were tried to find this one.
     """
 
     def __init__(self, instance: Instance) -> None:
@@ -85,7 +92,10 @@ class Evidence:
 
     @cached_property
     def gradient(self) -> Floats:
-        """Of `log_evidence`, with respect to log C and then the logs of the kernel's parameters."""
+        """The gradient of `log_evidence` in the logarithms of C and of the kernel's parameters.
+
+        C comes first. Then come each gamma, length scale and multiplier in the kernel.
+        """
         instance = self._instance
         inverse = np.tril(linalg.lapack.dpotri(self._factor, lower=True)[0])
         inverse += (
@@ -101,12 +111,15 @@ class Evidence:
         return run(self._instance, Direct(), Goal()).solution()
 
     def predict(self, X: Rows, *, noise: bool = True) -> tuple[Floats, Floats]:
-        """The posterior mean at each row, and a standard deviation.
+        """Predict with error bars.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            noise: Whether that is of a new y, or else of f alone.
+            X: The rows, with the same columns as in training. A precomputed kernel is refused.
+            noise: Whether the standard deviation is that of a new observation y, which includes the
+                noise. Otherwise it is that of f(x).
+
+        Returns:
+            The posterior mean at each row, and the standard deviation at each row.
         """
         if isinstance(self.kernel, Precomputed):
             raise InputError(
@@ -134,18 +147,37 @@ def evidence(
     kernel: KernelLike = None,
     sample_weight: ArrayLike | None = None,
 ) -> Evidence:
-    """The evidence of an `LSSVM` or `LSSVR` with this kernel.
+    """The marginal likelihood of a least-squares SVM, at a given C and kernel.
+
+    It compares settings without held-out rows. Its time grows as the cube of the number of rows.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
-        y: Each row's label or target. Novelty detection takes none.
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        formulation: An `LSSVM` or an `LSSVR`.
+        X: The training rows: an array, a sparse matrix or a DataFrame. With a precomputed kernel,
+            their Gram matrix.
+        y: Each row's label, of two classes, or its target.
+        kernel: A kernel object, or a function that returns the kernel matrix of two sets of rows.
+            It must be positive semidefinite. None is `Linear()`.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
 
     Returns:
-        An `Evidence`, which also predicts with error bars.
+        The evidence, which also predicts with error bars.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.formulations import LSSVR
+        >>> from dualgap.kernels import RBF
+        >>> from dualgap.selection import evidence
+        >>> X = np.linspace(-3, 3, 60)[:, None]
+        >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=60)
+        >>> found = evidence(LSSVR(C=100), X, y, kernel=RBF(0.3))
+        >>> round(found.log_evidence, 1)
+        46.3
+        >>> mean, deviation = found.predict([[0], [10]])  # among the rows, and far from them
+        >>> deviation.round(1).tolist()
+        [0.1, 0.9]
     """
     return Evidence(pose(formulation, X, y, kernel, sample_weight))
 
@@ -159,19 +191,37 @@ def maximise_evidence(
     sample_weight: ArrayLike | None = None,
     per_feature: bool = False,
 ) -> Evidence:
-    """Climb from an `LSSVM`'s or `LSSVR`'s C and the kernel to a local maximum of the evidence.
+    """Choose a least-squares SVM's C and kernel parameters by maximising the evidence.
+
+    The search starts from the values given, and moves C and each gamma, length scale and multiplier
+    in the kernel. The maximum that it finds is a local one.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
-        y: Each row's label or target. Novelty detection takes none.
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        per_feature: Whether each RBF then becomes an `ARD` kernel, and the climb goes on.
+        formulation: An `LSSVM` or an `LSSVR`, whose C is the starting value.
+        X: The training rows: an array, a sparse matrix or a DataFrame. With a precomputed kernel,
+            their Gram matrix.
+        y: Each row's label, of two classes, or its target.
+        kernel: A kernel object, or a function that returns the kernel matrix of two sets of rows.
+            It must be positive semidefinite. None is `Linear()`.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
+        per_feature: Whether to go on and learn a length scale for each feature. Each `RBF` in the
+            kernel then becomes an `ARD`, and there must be at least one.
 
     Returns:
-        The `Evidence` there.
+        The evidence at the maximum, with its `C`, `kernel` and `solution`.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.formulations import LSSVR
+        >>> from dualgap.kernels import RBF
+        >>> from dualgap.selection import maximise_evidence
+        >>> X = np.linspace(-3, 3, 60)[:, None]
+        >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=60)
+        >>> best = maximise_evidence(LSSVR(), X, y, kernel=RBF(1.0))
+        >>> round((best.sigma2 / best.C) ** 0.5, 1)  # the noise's standard deviation
+        0.1
     """
     best = _climb(evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight))
     if not per_feature:
@@ -233,15 +283,30 @@ def rank_kernels(
     kernels: Sequence[KernelLike],
     sample_weight: ArrayLike | None = None,
 ) -> list[Evidence]:
-    """The `Evidence` of each kernel at its own maximum, best first.
+    """Maximise the evidence for each of several kernels, and sort them by it.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
-        y: Each row's label or target. Novelty detection takes none.
-        kernels: The kernel objects to choose among.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
+        formulation: An `LSSVM` or an `LSSVR`, whose C is the starting value.
+        X: The training rows: an array, a sparse matrix or a DataFrame.
+        y: Each row's label, of two classes, or its target.
+        kernels: The kernels to compare. Their parameters are the starting values.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
+
+    Returns:
+        An `Evidence` for each kernel, best first.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.formulations import LSSVR
+        >>> from dualgap.kernels import RBF, Linear
+        >>> from dualgap.selection import rank_kernels
+        >>> X = np.linspace(-3, 3, 60)[:, None]
+        >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=60)
+        >>> ranked = rank_kernels(LSSVR(), X, y, kernels=[Linear(), RBF(1.0)])
+        >>> [type(each.kernel).__name__ for each in ranked]
+        ['RBF', 'Linear']
     """
     found = [
         maximise_evidence(formulation, X, y, kernel=kernel, sample_weight=sample_weight)

@@ -25,15 +25,19 @@ from dualgap.solving import pose, run
 
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
-    """Leave-one-out predictions and errors. Each array has an entry for each C.
+    """The result of `leave_one_out`. Each array has an entry, or a row, for each value of C.
+
+    See the guide `selection.md`.
 
     Attributes:
-        C: The values tried.
-        values: values[c, i] is f(X[i]) from the model trained without row i; NaN at weight
-            zero.
-        error: The weighted error rate, or the mean squared error for regression.
-        support_bound: The share of the weight on support vectors, which bounds a C-SVM's error.
-        refits: How many problems had to be solved again.
+        C: The values of C that were tried. It is NaN for a formulation that has no C.
+        values: `values[c, i]` is the decision value at row i of the model trained without that row.
+            It is NaN for a row of weight zero.
+        error: The leave-one-out error rate, or the mean squared error for regression. Rows count by
+            their weights.
+        support_bound: The share of the rows, by weight, that are support vectors when none is left
+            out. For a C-SVM it is an upper bound on `error`.
+        refits: How many problems had to be solved with a row left out.
     """
 
     C: Floats
@@ -60,26 +64,41 @@ def leave_one_out(
     progress: bool = False,
     given: Given = None,
 ) -> LeaveOneOut:
-    """Leave-one-out for the formulation's C, or for each of a list.
+    """Predict each row from a model that is trained on all the other rows.
 
-    The LS-SVM has a closed form, with one eigendecomposition for all C. The C-SVM and ε-SVR are
-    refitted, warm, without each support vector. Any other formulation is refitted for every row.
+    The result is exact, but seldom needs a fit for every row. `LSSVM` and `LSSVR` have a closed
+    form, in which one eigendecomposition serves every C. `CSVM` and `EpsilonSVR` are refitted only
+    without each support vector, as leaving out another row changes nothing. Any other formulation
+    is refitted for every row.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
-        y: Each row's label or target. Novelty detection takes none.
-        C: A list of values to try. None is the formulation's own.
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        gap: The relative duality gap to reach.
+        formulation: A formulation for two classes or for regression, such as `CSVM(C=1.0)`.
+        X: The training rows: an array, a sparse matrix or a DataFrame. With a precomputed kernel,
+            their Gram matrix.
+        y: Each row's label, of two classes, or its target.
+        kernel: A kernel object, or a function that returns the kernel matrix of two sets of rows.
+            None is `Linear()`.
+        C: A value of the formulation's C to try, or a list of them. None keeps its own.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
+        gap: The relative duality gap that each fit must reach. The closed form does not use it.
         progress: Whether to show progress on standard error.
-        given: Side data by name, for a primal that takes them. Each has a row for each row of
-            X.
+        given: A dict of further data that the formulation's primal takes by name. Each has one
+            entry for each row of X.
 
     Returns:
-        A `LeaveOneOut`.
+        The held-out values and the error, for each C.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.formulations import LSSVR
+        >>> from dualgap.kernels import RBF
+        >>> from dualgap.selection import leave_one_out
+        >>> X, y = datasets.diabetes()
+        >>> found = leave_one_out(LSSVR(), X, y, kernel=RBF(0.2), C=[0.01, 1, 100])
+        >>> found.error.round(2).tolist(), found.best_C, found.refits
+        ([0.82, 0.5, 0.67], 1.0, 0)
     """
     instance = pose(formulation, X, y, kernel, sample_weight, given=given)
     base = instance.formulation

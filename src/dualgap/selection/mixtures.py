@@ -38,14 +38,16 @@ from dualgap.solving import pose, run
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """A learned combination of kernels.
+    """The result of `learn_kernel`: a weighted sum of kernels, and the model that uses it.
+
+    See the guide `selection.md`.
 
     Attributes:
-        weights: Each kernel's, summing to one.
-        kernel: The combination.
-        solution: The model in it.
-        certificate: Bounds on the optimum over all weights.
-        seconds: The time that it took.
+        weights: The weight of each kernel. They are non-negative and sum to one.
+        kernel: The weighted sum, as a kernel object.
+        solution: The formulation's `Solution` with that kernel.
+        certificate: Bounds on the least optimum over all weights, and not only these.
+        seconds: The time that the search took.
     """
 
     weights: Floats
@@ -227,22 +229,38 @@ def learn_kernel(
     solver: str = "smo",
     gap: float = DEFAULT_GAP,
 ) -> Mixture:
-    """The best convex combination of `kernels`, by a loop over SMO or by a CVXPY cone solver.
+    """Find the weighted sum of kernels under which a formulation's optimum is least.
 
-    A larger kernel always looks better, so give kernels whose diagonals are of the same size.
+    This is multiple kernel learning. The weights are non-negative and sum to one. A kernel with
+    larger values always lowers the optimum, so give kernels whose values k(x, x) are of the same
+    size.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
+        formulation: A formulation that minimises ½‖w‖² plus a loss of one output, such as
+            `CSVM(C=1.0)`.
+        X: The training rows: an array, a sparse matrix or a DataFrame.
         y: Each row's label or target. Novelty detection takes none.
-        kernels: The kernel objects to choose among.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        solver: "smo", or the name of a CVXPY solver.
-        gap: The relative duality gap to reach.
+        kernels: The kernels to combine. Each must be positive semidefinite on X.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
+        solver: "smo" searches over the weights, and solves the formulation at each step. The name
+            of a CVXPY solver for cone programs, such as "clarabel" or "scs", finds the weights from
+            one such program.
+        gap: The relative duality gap to reach, for the problem over both the weights and the model.
 
     Returns:
-        A `Mixture`.
+        The weights, the model and a certificate.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.formulations import CSVM
+        >>> from dualgap.kernels import RBF
+        >>> from dualgap.selection import learn_kernel
+        >>> _, X, y = datasets.for_task("classification", rows=60)
+        >>> mixture = learn_kernel(CSVM(C=10), X, y, kernels=[RBF(0.01), RBF(0.3), RBF(3.0)])
+        >>> mixture.weights.round(1).tolist()
+        [0.0, 0.4, 0.6]
     """
     mixture = _Problem(formulation, X, y, kernels, sample_weight).solve(
         solver, Goal(gap).gap or 0.0
@@ -263,16 +281,30 @@ def cross_check_mixture(
     sample_weight: ArrayLike | None = None,
     gap: float = DEFAULT_GAP,
 ) -> Report:
-    """A `Report` on `learn_kernel` by the loop over SMO and by the cone program.
+    """Run `learn_kernel` with both "smo" and "clarabel", and compare the answers.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
+        formulation: A formulation that minimises ½‖w‖² plus a loss of one output, such as
+            `CSVM(C=1.0)`.
+        X: The training rows: an array, a sparse matrix or a DataFrame.
         y: Each row's label or target. Novelty detection takes none.
-        kernels: The kernel objects to choose among.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        gap: The relative duality gap to reach.
+        kernels: The kernels to combine. Each must be positive semidefinite on X.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
+        gap: The relative duality gap to reach, for the problem over both the weights and the model.
+
+    Returns:
+        A report, whose `agree` says whether the two answers agree.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.formulations import CSVM
+        >>> from dualgap.kernels import RBF
+        >>> from dualgap.selection import cross_check_mixture
+        >>> _, X, y = datasets.for_task("classification", rows=60)
+        >>> cross_check_mixture(CSVM(), X, y, kernels=[RBF(0.1), RBF(1.0)]).agree
+        True
     """
     problem = _Problem(formulation, X, y, kernels, sample_weight)
     found = {solver: problem.solve(solver, gap) for solver in ("smo", "clarabel")}

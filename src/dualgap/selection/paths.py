@@ -26,12 +26,14 @@ from dualgap.solving import run
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
-    """Solutions along one parameter.
+    """The result of `path`: a solution for each value of one parameter.
+
+    See the guide `selection.md`.
 
     Attributes:
-        parameter: Its name.
-        values: Its values, in the order given.
-        solutions: A certified `Solution` for each.
+        parameter: The parameter's name.
+        values: The parameter's values, in the order given.
+        solutions: A `Solution` for each value, with its certificate.
     """
 
     parameter: str
@@ -40,7 +42,7 @@ class Path:
 
     @property
     def objective(self) -> Floats:
-        """The optimum at each value."""
+        """The primal objective at each value of the parameter."""
         return np.array([solution.certificate.primal for solution in self.solutions])
 
     @property
@@ -50,11 +52,16 @@ class Path:
 
     @property
     def coef(self) -> Floats:
-        """One row for each value."""
+        """The coefficients β, with a row for each value of the parameter."""
         return np.array([solution.coef for solution in self.solutions])
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with a row for each value."""
+        """A pandas DataFrame with a row for each value of the parameter.
+
+        Its columns are the `objective`, the relative `gap`, the number of support vectors
+        (`support`), how many of those are at their bound (`bounded`), and the solver's
+        `iterations`.
+        """
         import pandas as pd
 
         columns = {
@@ -70,10 +77,13 @@ class Path:
         return repr(self.to_frame())
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Support vectors against the parameter, with the objective on a second axis.
+        """Draw the number of support vectors against the parameter, and the objective beside it.
 
         Args:
             ax: The Matplotlib axes to draw on. None makes a new figure.
+
+        Returns:
+            The axes of the support vectors.
         """
         import matplotlib.pyplot as plt
 
@@ -111,29 +121,37 @@ def path(
     given: Given = None,
     **parameter: Any,
 ) -> Path:
-    """Solve for each value of one parameter, starting each from its neighbour.
+    """Solve a formulation for each value of one parameter.
+
+    The values are taken in rising order, and each solve starts from the answer before it.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
+        formulation: The problem to solve, such as `CSVM(C=1.0)`.
+        X: The training rows: an array, a sparse matrix or a DataFrame. With a precomputed kernel,
+            their Gram matrix.
         y: Each row's label or target. Novelty detection takes none.
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        gap: The relative duality gap to reach: 1e-6 unless `tol` is given.
-        tol: The KKT violation at which to stop instead.
+        kernel: A kernel object, or a function that returns the kernel matrix of two sets of rows.
+            None is `Linear()`.
+        sample_weight: A non-negative factor on each row's loss. None gives every row the weight 1.
+        solver: A solver's name, such as "smo", "newton" or "clarabel", a solver object or a
+            function, as `dualgap.solve` takes them. None chooses one to suit the problem.
+        gap: The relative duality gap to reach. If neither this nor `tol` is given, it is 1e-6.
+        tol: Stop once the optimality (KKT) conditions are violated by at most this, and the
+            relative gap is at most 0.05. It is ignored if `gap` is given.
         progress: Whether to show progress on standard error.
-        given: Side data by name, for a primal that takes them. Each has a row for each row of
-            X.
-        **parameter: One of the formulation's, with a list of values, such as `C=[0.1, 1, 10]`.
+        given: A dict of further data that the formulation's primal takes by name. Each has one
+            entry for each row of X.
+        **parameter: Exactly one of the formulation's parameters, with a list of values, such as
+            `C=[0.1, 1, 10]`.
 
     Returns:
-        A `Path`.
+        The solutions, in the order of the values given.
 
     Examples:
         >>> from dualgap.formulations import CSVM
+        >>> from dualgap.selection import path
         >>> path(CSVM(), [[-1], [1]], [0, 1], C=[0.25, 1]).objective.round(6).tolist()
         [0.375, 0.5]
     """

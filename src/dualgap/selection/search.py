@@ -74,41 +74,7 @@ def listed(values: Any) -> list[Any]:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Search(WithClient):
-    """
-    Args:
-        kernel: A kernel as `SVC` takes it, or a list of them.
-        gamma: A value or a list. None is the powers 2⁻¹⁵, 2⁻¹³ … 2³, and then a finer grid round
-            the best.
-        degree: The polynomial kernel's power, or a list.
-        coef0: The polynomial or sigmoid kernel's constant, or a list.
-        C: A value or a list. None is the powers 2⁻⁵, 2⁻³ … 2¹⁵, and then a finer grid round the
-            best.
-        cv: The number of folds, a splitter or a list of splits, as in scikit-learn.
-        scoring: A scorer, its name or several, as in `GridSearchCV`. None is accuracy, or R².
-        refit: Whether to fit the best setting on all the rows; or, of several scorers, which one
-            chooses.
-        scale: Whether to scale the features inside each fold. "auto" does if C and gamma are
-            both None.
-        tol: The KKT violation at which each fit stops, unless `gap` is given.
-        gap: The relative duality gap at which each fit stops.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
-        rank: If given, each fit uses a Nyström approximation of at most this rank.
-        max_time: The most seconds for each fit.
-        client: A Dask client, over whose workers the fits are spread.
-        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold
-            before any scaling.
-
-    Attributes:
-        best_estimator_: The best setting, fitted on all the rows; in a pipeline, if they are
-            transformed.
-        best_params_: That setting.
-        best_score_: Its mean held-out score. As the best of many, it is optimistic.
-        best_index_: Its place in `cv_results_`.
-        cv_results_: As in `GridSearchCV`, with each setting's `max_gap` and the `error` of any
-            that failed.
-        n_splits_: The number of folds.
-        certificate_: That of `best_estimator_`.
-    """
+    """The parameters and methods that every cross-validated estimator has."""
 
     kernel: Any = "rbf"
     gamma: Any = None
@@ -263,16 +229,22 @@ class Search(WithClient):
         sample_weight: ArrayLike | None = None,
         **given: Any,
     ) -> Self:
-        """Cross-validate every setting, refit the best on all the rows, and return this search.
+        """Cross-validate every setting and, unless `refit` is False, fit the best on all the rows.
+
+        A setting that cannot be fitted gets the score NaN, with a warning, and the search goes on.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            y: Each row's label or target. Novelty detection takes none.
-            groups: Each row's group, for a `cv` that needs them.
-            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-            **given: Side data by name, for a primal that takes them. Each has a row for each row of
-                X.
+            X: The training rows: an array, a sparse matrix or a DataFrame. With a precomputed
+                kernel, their Gram matrix.
+            y: Each row's label or target.
+            groups: Each row's group, for a `cv` that needs them, such as `GroupKFold`.
+            sample_weight: Each row's non-negative weight, both in the loss and in the held-out
+                score, if the scorer takes weights. None gives every row the weight 1.
+            **given: Further data that the formulation's primal takes by name, such as `query=` for
+                a ranking. Each has one entry for each row of X.
+
+        Returns:
+            This search.
         """
         with thread_limit(self.n_jobs):
             validation = self._validation(X, y, groups, sample_weight, given)
@@ -389,23 +361,25 @@ class Search(WithClient):
         """The best estimator's predictions.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         return self._best_with(given).predict(X)
 
     def score(
         self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, given: Given = None
     ) -> float:
-        """By `scoring`, as in `GridSearchCV`.
+        """The best estimator's score on these rows, by the scorer that chose it.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            y: Each row's label or target. Novelty detection takes none.
-            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            y: Their true labels or targets.
+            sample_weight: Each row's weight in the score, if the scorer takes weights.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         best = self._best_with(given)
         scorer = check_scoring(best, self.scoring)
@@ -416,12 +390,13 @@ class Search(WithClient):
 
     @available_if(lambda self: is_classifier(self))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Rows, given: Given = None) -> Floats:
-        """The best classifier's decision values.
+        """The best estimator's decision values. Only a classifier has them.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         return self._best_with(given).decision_function(X)
 
@@ -432,23 +407,26 @@ class Search(WithClient):
         )
     )  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Rows, given: Given = None) -> Floats:
-        """The best classifier's probabilities, if it has any.
+        """The best estimator's probabilities, with a column for each of `classes_`.
+
+        It needs `probability=True`, or a formulation whose f is a log-odds.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         return self._best_with(given).predict_proba(X)
 
     @property
     def classes_(self) -> Labels:
-        """The labels, in sorted order."""
+        """A classifier's labels, in sorted order."""
         return self._best.classes_
 
     @property
     def certificate_(self) -> Any:
-        """The refitted model's. Each setting's worst gap is in `cv_results_["max_gap"]`."""
+        """The best estimator's certificate. The folds' gaps are in `cv_results_["max_gap"]`."""
         return (self._best[-1] if hasattr(self._best, "steps") else self._best).certificate_
 
     def as_sklearn(self) -> Any:
@@ -456,10 +434,16 @@ class Search(WithClient):
         return as_sklearn(self._best)
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """A heat map of the search, with a star on the best setting.
+        """Draw the held-out scores as a heat map, with a star on the best setting.
+
+        The axes are the two numeric parameters with the most values. Each point shows the best
+        score over any other parameters.
 
         Args:
             ax: The Matplotlib axes to draw on. None makes a new figure.
+
+        Returns:
+            The axes.
         """
         check_is_fitted(self, "cv_results_")
         return heat_map(self.cv_results_, self._metric, self.best_index_, ax)

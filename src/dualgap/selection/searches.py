@@ -14,20 +14,7 @@ _KERNEL_AXES = ("kernel", "gamma", "degree", "coef0")
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class _ClassifierSearch(Search):
-    """
-    Args:
-        class_weight: A dict of each class's factor on its rows' weights, or "balanced".
-        multiclass: "ovo", "ovr" or "ecoc", as in `SVC`.
-        code: The code matrix for "ecoc", as in `SVC`.
-        decoding: "loss" or "hamming", for "ecoc".
-        per_machine: Whether each machine gets the setting with its own fewest held-out errors.
-        probability: Whether the best estimator gives probabilities.
-        random_state: The seed of its probabilities' folds, and of a random code.
-
-    Attributes:
-        classes_: The labels, in sorted order.
-        machine_params_: With `per_machine`, each machine's setting.
-    """
+    """A search with the further parameters of a classifier."""
 
     class_weight: Any = None
     multiclass: str = "ovo"
@@ -40,63 +27,85 @@ class _ClassifierSearch(Search):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVCCV(_ClassifierSearch):
-    """`SVC`, with C, gamma and the kernel chosen by cross-validation.
+    """An `SVC` whose C, gamma and kernel are chosen by cross-validation.
 
-    Fits start from their neighbours' answers and share kernel values, so this is far quicker
-    than `GridSearchCV`, for the same scores.
+    A setting is one combination of the parameters' values. Every setting is scored on the same
+    folds. Fits start from their neighbours' answers and share kernel values, so this is quicker
+    than `GridSearchCV`, whose scores it gives up to the solver's tolerance.
+
+    See the guide `selection.md`.
 
     Args:
-        C: A value or a list. None is the powers 2⁻⁵, 2⁻³ … 2¹⁵, and then a finer grid round the
-            best.
-        kernel: A kernel as `SVC` takes it, or a list of them.
-        gamma: A value or a list. None is the powers 2⁻¹⁵, 2⁻¹³ … 2³, and then a finer grid
-            round the best.
-        degree: The polynomial kernel's power, or a list.
-        coef0: The polynomial or sigmoid kernel's constant, or a list.
-        cv: The number of folds, a splitter or a list of splits, as in scikit-learn.
-        scoring: A scorer, its name or several, as in `GridSearchCV`. None is accuracy, or R².
-        refit: Whether to fit the best setting on all the rows; or, of several scorers, which
-            one chooses.
-        scale: Whether to scale the features inside each fold. "auto" does if C and gamma are
-            both None.
-        tol: The KKT violation at which each fit stops, unless `gap` is given.
-        gap: The relative duality gap at which each fit stops.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
-        n_jobs: The most threads to use. None is all cores.
+        C: The price of the loss: a value or a list. None tries 2⁻⁵, 2⁻³ … 2¹⁵, and then steps of √2
+            around the best.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed" or a kernel object,
+            as `SVC` takes it; or a list of kernels to try.
+        gamma: The kernel's gamma: a value or a list. None tries 2⁻¹⁵, 2⁻¹³ … 2³, and then steps of
+            √2 around the best.
+        degree: The power of the "poly" kernel: a value or a list.
+        coef0: The constant in the "poly" and "sigmoid" kernels: a value or a list.
+        cv: The number of folds, a splitter or a list of (train, test) row numbers, as in
+            scikit-learn.
+        scoring: A scorer, a scorer's name, or a list or dict of them, as in `GridSearchCV`. None is
+            the accuracy.
+        refit: Whether to fit the best setting on all the rows, which `predict` needs. With several
+            scorers it must be the name of the one that chooses the best setting.
+        scale: Whether to scale each feature to a common range with a `RangeScaler`, fitted inside
+            each fold: True, False or "auto". "auto" scales if `gamma` is None, `C` is not a list,
+            and the kernel is given by a name other than "precomputed".
+        tol: The violation of the optimality (KKT) conditions at which each fit stops. It is ignored
+            if `gap` is given.
+        gap: If given, each fit stops at this relative duality gap, and not at `tol`.
+        solver: The solver: "smo", "linear" (for the linear kernel), "direct", "low-rank",
+            "chunking", "smo-textbook", the name of a CVXPY solver such as "clarabel", a solver
+            object or a function. None chooses one to suit the problem.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes. The matrices that the
+            folds share may take twice as much.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
         verbose: Whether to show progress on standard error.
-        rank: If given, each fit uses a Nyström approximation of at most this rank.
-        max_time: The most seconds for each fit.
+        rank: If given, each fit uses a Nyström approximation of the kernel, of at most this rank.
+        max_time: The most seconds for each fit, and not for the whole search.
         client: A Dask client, over whose workers the fits are spread.
-        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold
-            before any scaling.
-        class_weight: A dict of each class's factor on its rows' weights, or "balanced".
-        multiclass: "ovo", "ovr" or "ecoc", as in `SVC`.
-        code: The code matrix for "ecoc", as in `SVC`.
-        decoding: "loss" or "hamming", for "ecoc".
-        per_machine: Whether each machine gets the setting with its own fewest held-out errors.
-        probability: Whether the best estimator gives probabilities.
-        random_state: The seed of its probabilities' folds, and of a random code.
+        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold before
+            any scaling.
+        class_weight: A dict from a label to the factor on the weights of its rows, or "balanced"
+            for factors inversely proportional to the classes' sizes.
+        multiclass: How more than two classes are split into two-class problems, called machines.
+            "ovo" trains one for each pair of classes, "ovr" one for each class against the rest,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc" only: "exhaustive", "random", or a matrix with a row for each class and a
+            column for each machine. Its entries are the class's side, 1 or −1, or 0 to leave the
+            class out. None is "exhaustive" up to six classes, and "random" beyond.
+        decoding: For "ecoc" only: how the nearest row of `code` is found. "loss" sums the hinge
+            losses of the machines' values, and "hamming" counts their wrong signs.
+        per_machine: Whether each machine gets the setting with which it made the fewest held-out
+            errors. Otherwise all share one setting.
+        probability: Whether the best estimator offers `predict_proba`.
+        random_state: The seed for the folds behind the probabilities, and for a random code. None
+            is a fixed seed. It does not shuffle the folds of `cv`.
 
     Attributes:
-        best_estimator_: The best setting, fitted on all the rows; in a pipeline, if they are
-            transformed.
-        best_params_: That setting.
-        best_score_: Its mean held-out score. As the best of many, it is optimistic.
-        best_index_: Its place in `cv_results_`.
-        cv_results_: As in `GridSearchCV`, with each setting's `max_gap` and the `error` of any
-            that failed.
+        best_estimator_: The estimator with the best setting, fitted on all the rows. It ends a
+            pipeline if the rows were scaled or preprocessed.
+        best_params_: The best setting, as a dict.
+        best_score_: The mean held-out score of that setting. As the best of many, it is optimistic.
+        best_index_: The place of that setting in `cv_results_`.
+        cv_results_: A dict with the scores of every setting, as in `GridSearchCV`. It also has
+            "max_gap", the worst relative duality gap among a setting's folds, and "error", the
+            reason why a setting failed or else None.
         n_splits_: The number of folds.
-        certificate_: That of `best_estimator_`.
+        certificate_: The certificate of `best_estimator_`.
         classes_: The labels, in sorted order.
-        machine_params_: With `per_machine`, each machine's setting.
+        machine_params_: With `per_machine`, each machine's setting. `best_score_` is then the score
+            of that combination on the same folds, which is more optimistic still.
 
     Examples:
         >>> from dualgap import datasets
-        >>> search = SVCCV(C=[0.01, 1], gamma=[0.5, 50]).fit(*datasets.wine())
-        >>> search.best_params_
-        {'C': 1, 'gamma': 0.5}
+        >>> from dualgap.selection import SVCCV
+        >>> X, y = datasets.wine()
+        >>> search = SVCCV(C=[0.01, 1], gamma=[0.5, 50]).fit(X, y)
+        >>> search.best_params_, round(search.best_score_, 2)
+        ({'C': 1, 'gamma': 0.5}, 0.98)
     """
 
     C: Any = None
@@ -107,54 +116,85 @@ class SVCCV(_ClassifierSearch):
 
 
 class LSSVCCV(SVCCV):
-    """`LSSVC`, searched as `SVCCV` searches.
+    """An `LSSVC` whose C, gamma and kernel are chosen by cross-validation.
+
+    A setting is one combination of the parameters' values. Every setting is scored on the same
+    folds. Fits start from their neighbours' answers and share kernel values, so this is quicker
+    than `GridSearchCV`, whose scores it gives up to the solver's tolerance.
+
+    See the guide `selection.md`.
 
     Args:
-        C: A value or a list. None is the powers 2⁻⁵, 2⁻³ … 2¹⁵, and then a finer grid round the
-            best.
-        kernel: A kernel as `SVC` takes it, or a list of them.
-        gamma: A value or a list. None is the powers 2⁻¹⁵, 2⁻¹³ … 2³, and then a finer grid
-            round the best.
-        degree: The polynomial kernel's power, or a list.
-        coef0: The polynomial or sigmoid kernel's constant, or a list.
-        cv: The number of folds, a splitter or a list of splits, as in scikit-learn.
-        scoring: A scorer, its name or several, as in `GridSearchCV`. None is accuracy, or R².
-        refit: Whether to fit the best setting on all the rows; or, of several scorers, which
-            one chooses.
-        scale: Whether to scale the features inside each fold. "auto" does if C and gamma are
-            both None.
-        tol: The KKT violation at which each fit stops, unless `gap` is given.
-        gap: The relative duality gap at which each fit stops.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
-        n_jobs: The most threads to use. None is all cores.
+        C: The price of the loss: a value or a list. None tries 2⁻⁵, 2⁻³ … 2¹⁵, and then steps of √2
+            around the best.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed" or a kernel object,
+            as `SVC` takes it; or a list of kernels to try.
+        gamma: The kernel's gamma: a value or a list. None tries 2⁻¹⁵, 2⁻¹³ … 2³, and then steps of
+            √2 around the best.
+        degree: The power of the "poly" kernel: a value or a list.
+        coef0: The constant in the "poly" and "sigmoid" kernels: a value or a list.
+        cv: The number of folds, a splitter or a list of (train, test) row numbers, as in
+            scikit-learn.
+        scoring: A scorer, a scorer's name, or a list or dict of them, as in `GridSearchCV`. None is
+            the accuracy.
+        refit: Whether to fit the best setting on all the rows, which `predict` needs. With several
+            scorers it must be the name of the one that chooses the best setting.
+        scale: Whether to scale each feature to a common range with a `RangeScaler`, fitted inside
+            each fold: True, False or "auto". "auto" scales if `gamma` is None, `C` is not a list,
+            and the kernel is given by a name other than "precomputed".
+        tol: The violation of the optimality (KKT) conditions at which each fit stops. It is ignored
+            if `gap` is given.
+        gap: If given, each fit stops at this relative duality gap, and not at `tol`.
+        solver: The solver: "direct", "cg", "smo", "linear" (for the linear kernel), "low-rank", the
+            name of a CVXPY solver such as "clarabel", a solver object or a function. None chooses
+            one to suit the problem.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes. The matrices that the
+            folds share may take twice as much.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
         verbose: Whether to show progress on standard error.
-        rank: If given, each fit uses a Nyström approximation of at most this rank.
-        max_time: The most seconds for each fit.
+        rank: If given, each fit uses a Nyström approximation of the kernel, of at most this rank.
+        max_time: The most seconds for each fit, and not for the whole search.
         client: A Dask client, over whose workers the fits are spread.
-        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold
-            before any scaling.
-        class_weight: A dict of each class's factor on its rows' weights, or "balanced".
-        multiclass: "ovo", "ovr" or "ecoc", as in `SVC`.
-        code: The code matrix for "ecoc", as in `SVC`.
-        decoding: "loss" or "hamming", for "ecoc".
-        per_machine: Whether each machine gets the setting with its own fewest held-out errors.
-        probability: Whether the best estimator gives probabilities.
-        random_state: The seed of its probabilities' folds, and of a random code.
+        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold before
+            any scaling.
+        class_weight: A dict from a label to the factor on the weights of its rows, or "balanced"
+            for factors inversely proportional to the classes' sizes.
+        multiclass: How more than two classes are split into two-class problems, called machines.
+            "ovo" trains one for each pair of classes, "ovr" one for each class against the rest,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc" only: "exhaustive", "random", or a matrix with a row for each class and a
+            column for each machine. Its entries are the class's side, 1 or −1, or 0 to leave the
+            class out. None is "exhaustive" up to six classes, and "random" beyond.
+        decoding: For "ecoc" only: how the nearest row of `code` is found. "loss" sums the hinge
+            losses of the machines' values, and "hamming" counts their wrong signs.
+        per_machine: Whether each machine gets the setting with which it made the fewest held-out
+            errors. Otherwise all share one setting.
+        probability: Whether the best estimator offers `predict_proba`.
+        random_state: The seed for the folds behind the probabilities, and for a random code. None
+            is a fixed seed. It does not shuffle the folds of `cv`.
 
     Attributes:
-        best_estimator_: The best setting, fitted on all the rows; in a pipeline, if they are
-            transformed.
-        best_params_: That setting.
-        best_score_: Its mean held-out score. As the best of many, it is optimistic.
-        best_index_: Its place in `cv_results_`.
-        cv_results_: As in `GridSearchCV`, with each setting's `max_gap` and the `error` of any
-            that failed.
+        best_estimator_: The estimator with the best setting, fitted on all the rows. It ends a
+            pipeline if the rows were scaled or preprocessed.
+        best_params_: The best setting, as a dict.
+        best_score_: The mean held-out score of that setting. As the best of many, it is optimistic.
+        best_index_: The place of that setting in `cv_results_`.
+        cv_results_: A dict with the scores of every setting, as in `GridSearchCV`. It also has
+            "max_gap", the worst relative duality gap among a setting's folds, and "error", the
+            reason why a setting failed or else None.
         n_splits_: The number of folds.
-        certificate_: That of `best_estimator_`.
+        certificate_: The certificate of `best_estimator_`.
         classes_: The labels, in sorted order.
-        machine_params_: With `per_machine`, each machine's setting.
+        machine_params_: With `per_machine`, each machine's setting. `best_score_` is then the score
+            of that combination on the same folds, which is more optimistic still.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.selection import LSSVCCV
+        >>> X, y = datasets.wine()
+        >>> search = LSSVCCV(C=[0.01, 1], gamma=[0.5, 50]).fit(X, y)
+        >>> search.best_params_, round(search.best_score_, 2)
+        ({'C': 1, 'gamma': 0.5}, 0.98)
     """
 
     _kind = svm.LSSVC
@@ -162,45 +202,67 @@ class LSSVCCV(SVCCV):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class LSSVRCV(Search):
-    """`LSSVR`, searched as `SVCCV` searches.
+    """An `LSSVR` whose C, gamma and kernel are chosen by cross-validation.
+
+    A setting is one combination of the parameters' values. Every setting is scored on the same
+    folds. Fits start from their neighbours' answers and share kernel values, so this is quicker
+    than `GridSearchCV`, whose scores it gives up to the solver's tolerance.
+
+    See the guide `selection.md`.
 
     Args:
-        C: A value or a list. None is the powers 2⁻⁵, 2⁻³ … 2¹⁵, and then a finer grid round the
-            best.
-        kernel: A kernel as `SVC` takes it, or a list of them.
-        gamma: A value or a list. None is the powers 2⁻¹⁵, 2⁻¹³ … 2³, and then a finer grid
-            round the best.
-        degree: The polynomial kernel's power, or a list.
-        coef0: The polynomial or sigmoid kernel's constant, or a list.
-        cv: The number of folds, a splitter or a list of splits, as in scikit-learn.
-        scoring: A scorer, its name or several, as in `GridSearchCV`. None is accuracy, or R².
-        refit: Whether to fit the best setting on all the rows; or, of several scorers, which
-            one chooses.
-        scale: Whether to scale the features inside each fold. "auto" does if C and gamma are
-            both None.
-        tol: The KKT violation at which each fit stops, unless `gap` is given.
-        gap: The relative duality gap at which each fit stops.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
-        n_jobs: The most threads to use. None is all cores.
+        C: The price of the loss: a value or a list. None tries 2⁻⁵, 2⁻³ … 2¹⁵, and then steps of √2
+            around the best.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed" or a kernel object,
+            as `SVC` takes it; or a list of kernels to try.
+        gamma: The kernel's gamma: a value or a list. None tries 2⁻¹⁵, 2⁻¹³ … 2³, and then steps of
+            √2 around the best.
+        degree: The power of the "poly" kernel: a value or a list.
+        coef0: The constant in the "poly" and "sigmoid" kernels: a value or a list.
+        cv: The number of folds, a splitter or a list of (train, test) row numbers, as in
+            scikit-learn.
+        scoring: A scorer, a scorer's name, or a list or dict of them, as in `GridSearchCV`. None is
+            R².
+        refit: Whether to fit the best setting on all the rows, which `predict` needs. With several
+            scorers it must be the name of the one that chooses the best setting.
+        scale: Whether to scale each feature to a common range with a `RangeScaler`, fitted inside
+            each fold: True, False or "auto". "auto" scales if `gamma` is None, `C` is not a list,
+            and the kernel is given by a name other than "precomputed".
+        tol: The violation of the optimality (KKT) conditions at which each fit stops. It is ignored
+            if `gap` is given.
+        gap: If given, each fit stops at this relative duality gap, and not at `tol`.
+        solver: The solver: "direct", "cg", "smo", "linear" (for the linear kernel), "low-rank", the
+            name of a CVXPY solver such as "clarabel", a solver object or a function. None chooses
+            one to suit the problem.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes. The matrices that the
+            folds share may take twice as much.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
         verbose: Whether to show progress on standard error.
-        rank: If given, each fit uses a Nyström approximation of at most this rank.
-        max_time: The most seconds for each fit.
+        rank: If given, each fit uses a Nyström approximation of the kernel, of at most this rank.
+        max_time: The most seconds for each fit, and not for the whole search.
         client: A Dask client, over whose workers the fits are spread.
-        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold
-            before any scaling.
+        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold before
+            any scaling.
 
     Attributes:
-        best_estimator_: The best setting, fitted on all the rows; in a pipeline, if they are
-            transformed.
-        best_params_: That setting.
-        best_score_: Its mean held-out score. As the best of many, it is optimistic.
-        best_index_: Its place in `cv_results_`.
-        cv_results_: As in `GridSearchCV`, with each setting's `max_gap` and the `error` of any
-            that failed.
+        best_estimator_: The estimator with the best setting, fitted on all the rows. It ends a
+            pipeline if the rows were scaled or preprocessed.
+        best_params_: The best setting, as a dict.
+        best_score_: The mean held-out score of that setting. As the best of many, it is optimistic.
+        best_index_: The place of that setting in `cv_results_`.
+        cv_results_: A dict with the scores of every setting, as in `GridSearchCV`. It also has
+            "max_gap", the worst relative duality gap among a setting's folds, and "error", the
+            reason why a setting failed or else None.
         n_splits_: The number of folds.
-        certificate_: That of `best_estimator_`.
+        certificate_: The certificate of `best_estimator_`.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.selection import LSSVRCV
+        >>> X, y = datasets.diabetes()
+        >>> search = LSSVRCV(C=[0.01, 1], gamma=[0.2, 20]).fit(X, y)
+        >>> search.best_params_, round(search.best_score_, 2)
+        ({'C': 1, 'gamma': 0.2}, 0.5)
     """
 
     C: Any = None
@@ -212,46 +274,69 @@ class LSSVRCV(Search):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVRCV(Search):
-    """`SVR`, searched as `SVCCV` searches.
+    """An `SVR` whose C, ε, gamma and kernel are chosen by cross-validation.
+
+    A setting is one combination of the parameters' values. Every setting is scored on the same
+    folds. Fits start from their neighbours' answers and share kernel values, so this is quicker
+    than `GridSearchCV`, whose scores it gives up to the solver's tolerance.
+
+    See the guide `selection.md`.
 
     Args:
-        C: A value or a list. None is y's standard deviation times 2⁻⁵, 2⁻³ … 2⁹, and then a
-            finer grid.
-        epsilon: A value or a list. None is a tenth of y's standard deviation.
-        kernel: A kernel as `SVC` takes it, or a list of them.
-        gamma: A value or a list. None is the powers 2⁻¹⁵, 2⁻¹³ … 2³, and then a finer grid
-            round the best.
-        degree: The polynomial kernel's power, or a list.
-        coef0: The polynomial or sigmoid kernel's constant, or a list.
-        cv: The number of folds, a splitter or a list of splits, as in scikit-learn.
-        scoring: A scorer, its name or several, as in `GridSearchCV`. None is accuracy, or R².
-        refit: Whether to fit the best setting on all the rows; or, of several scorers, which
-            one chooses.
-        scale: Whether to scale the features inside each fold. "auto" does if C and gamma are
-            both None.
-        tol: The KKT violation at which each fit stops, unless `gap` is given.
-        gap: The relative duality gap at which each fit stops.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
-        n_jobs: The most threads to use. None is all cores.
+        C: The price of the loss: a value or a list. None tries the standard deviation of y times
+            2⁻⁵, 2⁻³ … 2⁹, and then steps of √2 around the best.
+        epsilon: The half-width of the tube, in the units of y: a value or a list. None is a tenth
+            of the standard deviation of y.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed" or a kernel object,
+            as `SVC` takes it; or a list of kernels to try.
+        gamma: The kernel's gamma: a value or a list. None tries 2⁻¹⁵, 2⁻¹³ … 2³, and then steps of
+            √2 around the best.
+        degree: The power of the "poly" kernel: a value or a list.
+        coef0: The constant in the "poly" and "sigmoid" kernels: a value or a list.
+        cv: The number of folds, a splitter or a list of (train, test) row numbers, as in
+            scikit-learn.
+        scoring: A scorer, a scorer's name, or a list or dict of them, as in `GridSearchCV`. None is
+            R².
+        refit: Whether to fit the best setting on all the rows, which `predict` needs. With several
+            scorers it must be the name of the one that chooses the best setting.
+        scale: Whether to scale each feature to a common range with a `RangeScaler`, fitted inside
+            each fold: True, False or "auto". "auto" scales if `gamma` is None, neither `C` nor
+            `epsilon` is a list, and the kernel is given by a name other than "precomputed".
+        tol: The violation of the optimality (KKT) conditions at which each fit stops. It is ignored
+            if `gap` is given.
+        gap: If given, each fit stops at this relative duality gap, and not at `tol`.
+        solver: The solver: "smo", "linear" (for the linear kernel), "direct", "low-rank",
+            "chunking", "smo-textbook", the name of a CVXPY solver such as "clarabel", a solver
+            object or a function. None chooses one to suit the problem.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes. The matrices that the
+            folds share may take twice as much.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
         verbose: Whether to show progress on standard error.
-        rank: If given, each fit uses a Nyström approximation of at most this rank.
-        max_time: The most seconds for each fit.
+        rank: If given, each fit uses a Nyström approximation of the kernel, of at most this rank.
+        max_time: The most seconds for each fit, and not for the whole search.
         client: A Dask client, over whose workers the fits are spread.
-        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold
-            before any scaling.
+        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold before
+            any scaling.
 
     Attributes:
-        best_estimator_: The best setting, fitted on all the rows; in a pipeline, if they are
-            transformed.
-        best_params_: That setting.
-        best_score_: Its mean held-out score. As the best of many, it is optimistic.
-        best_index_: Its place in `cv_results_`.
-        cv_results_: As in `GridSearchCV`, with each setting's `max_gap` and the `error` of any
-            that failed.
+        best_estimator_: The estimator with the best setting, fitted on all the rows. It ends a
+            pipeline if the rows were scaled or preprocessed.
+        best_params_: The best setting, as a dict.
+        best_score_: The mean held-out score of that setting. As the best of many, it is optimistic.
+        best_index_: The place of that setting in `cv_results_`.
+        cv_results_: A dict with the scores of every setting, as in `GridSearchCV`. It also has
+            "max_gap", the worst relative duality gap among a setting's folds, and "error", the
+            reason why a setting failed or else None.
         n_splits_: The number of folds.
-        certificate_: That of `best_estimator_`.
+        certificate_: The certificate of `best_estimator_`.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.selection import SVRCV
+        >>> X, y = datasets.diabetes()
+        >>> search = SVRCV(C=[0.01, 1], epsilon=0.3, gamma=[0.2, 20]).fit(X, y)
+        >>> search.best_params_, round(search.best_score_, 2)
+        ({'C': 1, 'epsilon': 0.3, 'gamma': 0.2}, 0.5)
     """
 
     C: Any = None
@@ -270,55 +355,88 @@ class SVRCV(Search):
 
 @dataclass(repr=False, eq=False)
 class FormulationCV(_ClassifierSearch):
-    """Any classification or regression formulation, searched as `SVCCV` searches.
+    """Any formulation, with its parameters and its kernel chosen by cross-validation.
+
+    A setting is one combination of the parameters' values. Every setting is scored on the same
+    folds, as in `SVCCV`. The best estimator is a `FormulationClassifier` or a
+    `FormulationRegressor`, by the formulation's task. The parameters from `class_weight` on are for
+    classification only.
+
+    See the guide `selection.md`.
 
     Args:
-        formulation: What to solve, such as `CSVM(C=1.0)`.
-        grid: A list of values for each of the formulation's parameters, such as `{"nu": [0.1,
-            0.3]}`.
-        kernel: A kernel as `SVC` takes it, or a list of them.
-        gamma: A value or a list. None is the powers 2⁻¹⁵, 2⁻¹³ … 2³, and then a finer grid
-            round the best.
-        degree: The polynomial kernel's power, or a list.
-        coef0: The polynomial or sigmoid kernel's constant, or a list.
-        cv: The number of folds, a splitter or a list of splits, as in scikit-learn.
-        scoring: A scorer, its name or several, as in `GridSearchCV`. None is accuracy, or R².
-        refit: Whether to fit the best setting on all the rows; or, of several scorers, which
-            one chooses.
-        scale: Whether to scale the features inside each fold. "auto" does if C and gamma are
-            both None.
-        tol: The KKT violation at which each fit stops, unless `gap` is given.
-        gap: The relative duality gap at which each fit stops.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
-        n_jobs: The most threads to use. None is all cores.
+        formulation: A formulation whose task is classification or regression.
+        grid: A dict from the names of the formulation's parameters to lists of values, such as
+            `{"nu": [0.1, 0.3]}`. A parameter that is left out keeps its value. One called kernel,
+            gamma, degree or coef0 gets the prefix `formulation__` in the results.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed" or a kernel object,
+            as `SVC` takes it; or a list of kernels to try.
+        gamma: The kernel's gamma: a value or a list. None tries 2⁻¹⁵, 2⁻¹³ … 2³, and then steps of
+            √2 around the best.
+        degree: The power of the "poly" kernel: a value or a list.
+        coef0: The constant in the "poly" and "sigmoid" kernels: a value or a list.
+        cv: The number of folds, a splitter or a list of (train, test) row numbers, as in
+            scikit-learn.
+        scoring: A scorer, a scorer's name, or a list or dict of them, as in `GridSearchCV`. None is
+            the accuracy, or R² for regression.
+        refit: Whether to fit the best setting on all the rows, which `predict` needs. With several
+            scorers it must be the name of the one that chooses the best setting.
+        scale: Whether to scale each feature to a common range with a `RangeScaler`, fitted inside
+            each fold: True, False or "auto". "auto" scales if `gamma` is None, there is no `grid`,
+            and the kernel is given by a name other than "precomputed".
+        tol: The violation of the optimality (KKT) conditions at which each fit stops. It is ignored
+            if `gap` is given.
+        gap: If given, each fit stops at this relative duality gap, and not at `tol`.
+        solver: A solver's name, such as "smo", "newton" or "clarabel", a solver object or a
+            function, as `dualgap.solve` takes them. None chooses one to suit the problem.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes. The matrices that the
+            folds share may take twice as much.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
         verbose: Whether to show progress on standard error.
-        rank: If given, each fit uses a Nyström approximation of at most this rank.
-        max_time: The most seconds for each fit.
+        rank: If given, each fit uses a Nyström approximation of the kernel, of at most this rank.
+        max_time: The most seconds for each fit, and not for the whole search.
         client: A Dask client, over whose workers the fits are spread.
-        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold
-            before any scaling.
-        class_weight: A dict of each class's factor on its rows' weights, or "balanced".
-        multiclass: "ovo", "ovr" or "ecoc", as in `SVC`.
-        code: The code matrix for "ecoc", as in `SVC`.
-        decoding: "loss" or "hamming", for "ecoc".
-        per_machine: Whether each machine gets the setting with its own fewest held-out errors.
-        probability: Whether the best estimator gives probabilities.
-        random_state: The seed of its probabilities' folds, and of a random code.
+        preprocess: A scikit-learn transformer, such as an encoder, to fit inside each fold before
+            any scaling.
+        class_weight: A dict from a label to the factor on the weights of its rows, or "balanced"
+            for factors inversely proportional to the classes' sizes.
+        multiclass: How more than two classes are split into two-class problems, called machines.
+            "ovo" trains one for each pair of classes, "ovr" one for each class against the rest,
+            and "ecoc" one for each column of `code`.
+        code: For "ecoc" only: "exhaustive", "random", or a matrix with a row for each class and a
+            column for each machine. Its entries are the class's side, 1 or −1, or 0 to leave the
+            class out. None is "exhaustive" up to six classes, and "random" beyond.
+        decoding: For "ecoc" only: how the nearest row of `code` is found. "loss" sums the hinge
+            losses of the machines' values, and "hamming" counts their wrong signs.
+        per_machine: Whether each machine gets the setting with which it made the fewest held-out
+            errors. Otherwise all share one setting.
+        probability: Whether the best estimator offers `predict_proba`.
+        random_state: The seed for the folds behind the probabilities, and for a random code. None
+            is a fixed seed. It does not shuffle the folds of `cv`.
 
     Attributes:
-        best_estimator_: The best setting, fitted on all the rows; in a pipeline, if they are
-            transformed.
-        best_params_: That setting.
-        best_score_: Its mean held-out score. As the best of many, it is optimistic.
-        best_index_: Its place in `cv_results_`.
-        cv_results_: As in `GridSearchCV`, with each setting's `max_gap` and the `error` of any
-            that failed.
+        best_estimator_: The estimator with the best setting, fitted on all the rows. It ends a
+            pipeline if the rows were scaled or preprocessed.
+        best_params_: The best setting, as a dict.
+        best_score_: The mean held-out score of that setting. As the best of many, it is optimistic.
+        best_index_: The place of that setting in `cv_results_`.
+        cv_results_: A dict with the scores of every setting, as in `GridSearchCV`. It also has
+            "max_gap", the worst relative duality gap among a setting's folds, and "error", the
+            reason why a setting failed or else None.
         n_splits_: The number of folds.
-        certificate_: That of `best_estimator_`.
-        classes_: The labels, in sorted order.
-        machine_params_: With `per_machine`, each machine's setting.
+        certificate_: The certificate of `best_estimator_`.
+        classes_: A classifier's labels, in sorted order.
+        machine_params_: With `per_machine`, each machine's setting. `best_score_` is then the score
+            of that combination on the same folds, which is more optimistic still.
+
+    Examples:
+        >>> from dualgap import datasets
+        >>> from dualgap.formulations import NuSVM
+        >>> from dualgap.selection import FormulationCV
+        >>> X, y = datasets.wine()
+        >>> search = FormulationCV(NuSVM(), {"nu": [0.2, 0.7]}, gamma=0.5).fit(X, y)
+        >>> search.best_params_, round(search.best_score_, 2)
+        ({'gamma': 0.5, 'nu': 0.2}, 0.98)
     """
 
     formulation: Any

@@ -23,16 +23,20 @@ from dualgap.solving import pose, run
 
 @dataclass(frozen=True, eq=False)
 class TubeEvidence:
-    """An SVR whose C and ε were chosen by its approximate evidence.
+    """The result of `svr_evidence`: an ε-SVR, with the C and ε that were chosen for it.
+
+    See the guide `selection.md`.
 
     Attributes:
-        C: The price that the updates reached.
-        epsilon: The tube's half-width.
-        noise_rate: c in the noise density c exp(−c (|r| − ε)₊) / (2 (1 + εc)).
-        log_evidence: The approximation, for comparing kernels on the same data.
-        solution: The SVR at this setting.
-        history: (C, epsilon, log_evidence) for each fit.
-        converged: Whether the updates settled.
+        C: The chosen price of the loss.
+        epsilon: The chosen half-width ε of the tube, in the units of y.
+        noise_rate: The rate c at which the noise's density falls outside the tube. The density of a
+            residual r is exp(−c max(0, |r| − ε)) / (2ε + 2/c).
+        log_evidence: The logarithm of the approximate evidence. Use it to compare kernels on the
+            same data: larger is better.
+        solution: The `Solution` of the SVR with this C and ε.
+        history: The tuple (C, epsilon, log_evidence) of each fit, in order.
+        converged: Whether the updates settled within `max_iter` fits.
     """
 
     C: float
@@ -77,18 +81,35 @@ def svr_evidence(
     max_iter: int = 100,
     rtol: float = 1e-2,
 ) -> TubeEvidence:
-    """Alternate an SVR fit with updates of C and ε, until they settle.
+    """Choose C and ε for support vector regression, without held-out rows.
+
+    It fits the SVR, updates C and ε from an approximation of the evidence (the marginal likelihood
+    of y), and repeats until they settle. The kernel stays as given.
+
+    See the guide `selection.md`.
 
     Args:
-        X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-            values.
-        y: Each row's label or target. Novelty detection takes none.
-        kernel: A kernel object, or a callable on two sets of rows. None is `Linear()`.
-        max_iter: The most fits.
-        rtol: The relative change below which they have settled.
+        X: The training rows: an array, a sparse matrix or a DataFrame. With a precomputed kernel,
+            their Gram matrix.
+        y: Each row's target.
+        kernel: A kernel object, or a function that returns the kernel matrix of two sets of rows.
+            It must be positive semidefinite. None is `Linear()`.
+        max_iter: The most fits to make.
+        rtol: The updates have settled once C changes by less than this share of itself, and ε by
+            less than this share of the noise's scale, 1 / `noise_rate`.
 
     Returns:
-        A `TubeEvidence`.
+        The chosen C and ε, and the SVR that has them.
+
+    Examples:
+        >>> import numpy as np
+        >>> from dualgap.kernels import RBF
+        >>> from dualgap.selection import svr_evidence
+        >>> X = np.linspace(-3, 3, 60)[:, None]
+        >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=60)
+        >>> tuned = svr_evidence(X, y, kernel=RBF(0.3))
+        >>> bool(tuned.converged), round(tuned.epsilon, 1)
+        (True, 0.2)
     """
     check_number("max_iter", max_iter, 1, closed="[")
     check_number("rtol", rtol)

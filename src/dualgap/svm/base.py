@@ -143,39 +143,7 @@ def named_kernel(kernel: Any, gamma: Any, degree: int, coef0: float, rows: Rows)
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class KernelMachine(WithClient):
-    """
-    Args:
-        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
-            object or a callable on two sets of rows, which ignore `gamma`, `degree` and `coef0`.
-        degree: The power of the polynomial kernel.
-        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features × the
-            variance of X), and "auto" is 1 / features.
-        coef0: The constant in the polynomial and sigmoid kernels.
-        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
-        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
-        gap: The relative duality gap at which to stop, in place of `tol`.
-        warm_start: Whether to start from the last fit, if that had as many rows and machines.
-        rank: If given, the kernel is replaced by its Nyström approximation of at most this rank.
-        max_time: Seconds after which to keep the best model so far, with a warning.
-        checkpoint: A file in which to save progress, and from which to resume.
-
-    Attributes:
-        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
-        support_: The numbers of the training rows that are support vectors.
-        support_vectors_: Those rows.
-        n_support_: How many there are; for a classifier, in each class.
-        dual_coef_: Their coefficients β.
-        intercept_: Each machine's intercept b.
-        coef_: Each machine's w. Only the linear kernel has it.
-        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
-        n_iter_: The solver's steps; for a classifier, for each machine.
-        shape_fit_: The shape of the training rows.
-        n_features_in_: Their number of features.
-        feature_names_in_: Their columns' names, if they had any.
-        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
-            None.
-    """
+    """The parameters and fitted attributes that every estimator in `dualgap.svm` has."""
 
     kernel: Any = "rbf"
     degree: int = 3
@@ -333,11 +301,14 @@ class KernelMachine(WithClient):
             return evaluate(partial(model.values, then=then), X)
 
     def as_sklearn(self) -> Any:
-        """A fitted estimator of scikit-learn's that predicts the same, and needs no dualgap.
+        """A fitted scikit-learn estimator that predicts the same, and does not need dualgap.
 
-        It is an `SVC`, `SVR` or `OneClassSVM`; or several, in a `OneVsRestClassifier` or a
-        `MultiOutputRegressor`. Its predictions are checked on the rows that this model holds.
-        Raises `InputError`, with the reason, if there is none.
+        It is an `SVC`, `SVR` or `OneClassSVM`, or several `SVR`s in a `OneVsRestClassifier` or a
+        `MultiOutputRegressor`. Its predictions are checked on the rows that this model holds. If
+        scikit-learn cannot express the model, as with a kernel that it lacks, this raises an
+        `InputError` that gives the reason.
+
+        See the guide `deploying.md`.
         """
         from dualgap.machines.exporting import faithful, to_sklearn
 
@@ -388,9 +359,10 @@ class KernelMachine(WithClient):
 
     @property
     def certificate_(self) -> Certificate | None:
-        """The worst machine's certificate, with all of them in `.machines`.
+        """The certificate. Of several machines it is the worst one's, with all in `machines`.
 
-        None for a model read from a LIBSVM file: use `dualgap.audit`.
+        It is None after `compress`, and for a model read from a LIBSVM file, which `dualgap.audit`
+        can certify.
         """
         return self._model.certificate
 
@@ -401,20 +373,24 @@ class KernelMachine(WithClient):
 
     @property
     def support_(self) -> Indices:
+        """The numbers of the training rows that are support vectors."""
         return self._model.support.astype(np.int32)
 
     @property
     def support_vectors_(self) -> Any:
+        """The support vectors, one in each row. It is empty for a precomputed kernel."""
         if isinstance(self._model.kernels[0], Precomputed):
             return np.empty((0, 0))
         return self._like_input(self._model.centres)
 
     @property
     def n_support_(self) -> Indices:
+        """The number of support vectors, as an array of one entry."""
         return np.array([len(self._model.support)], np.int32)
 
     @property
     def dual_coef_(self) -> Any:
+        """The coefficients β, with a column for each support vector."""
         return self._like_input(self._weights_on_rows)
 
     @property
@@ -428,10 +404,12 @@ class KernelMachine(WithClient):
 
     @property
     def intercept_(self) -> Floats:
+        """The intercept b of each machine or output."""
         return self._model.intercepts
 
     @property
     def coef_(self) -> Any:
+        """The weights w in f(x) = wᵀx + b. Only the linear kernel has them."""
         if not all(isinstance(kernel, Linear) for kernel in self._model.kernels):
             raise AttributeError("coef_ is only available when using a linear kernel")
         if any(each.obstacle for each in (self._model.predictors or {}).values()):
@@ -440,13 +418,16 @@ class KernelMachine(WithClient):
 
     @property
     def fit_status_(self) -> int:
+        """0 if the fit reached the accuracy asked for, and otherwise 1."""
         return int(not self._model.converged)
 
     @property
     def shape_fit_(self) -> tuple[int, ...] | None:
+        """The shape of the training X."""
         return self._model.training_shape
 
     @property
     def n_iter_(self) -> Any:
+        """The number of steps that the solver took. A classifier has one for each machine."""
         iterations = self._model.iterations
         return iterations if iterations is None or self._model.labelling else int(iterations[0])

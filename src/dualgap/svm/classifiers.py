@@ -59,33 +59,7 @@ def _has_probabilities(estimator: "Classifier") -> bool:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
-    """
-    Args:
-        probability: Whether to fit a sigmoid to each machine's held-out values, for
-            `predict_proba`. That takes five more fits.
-        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
-            factors inverse to the classes' sizes.
-        decision_function_shape: With over two classes: "ovr" for a score for each class, or
-            "ovo" for each machine's own value.
-        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
-        random_state: The seed of the folds behind the probabilities, and of a random code. None
-            is a fixed seed.
-        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
-            and "ecoc" one for each column of `code`.
-        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
-            class. None is exhaustive up to six classes.
-        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
-            counts their signs.
-        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
-            or a dict of them by a pair of labels, a label or a column.
-
-    Attributes:
-        classes_: The labels, in sorted order.
-        class_weight_: Each class's factor on its rows' weights.
-        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
-        probA_: The slope of each machine's sigmoid, if there are probabilities.
-        probB_: Its offset.
-    """
+    """What the classifiers share: their parameters, and the training of their machines."""
 
     probability: bool = False
     class_weight: Any = None
@@ -102,15 +76,19 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return bool(self.probability) and str(self.probability) != "deprecated"
 
     def fit(self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, **given: Any) -> Self:
-        """Train every machine, and return this estimator.
+        """Train the classifier.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            y: Each row's label or target. Novelty detection takes none.
-            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-            **given: Side data by name, for a primal that takes them. Each has a row for each row of
-                X.
+            X: The training rows: an array, a sparse matrix or a DataFrame. With a precomputed
+                kernel, their Gram matrix.
+            y: Each row's label. There must be at least two classes.
+            sample_weight: A non-negative factor on each row's loss. None gives every row the weight
+                1.
+            **given: Further data that the formulation's primal takes by name, such as `query=` for
+                a ranking. Each has one entry for each row of X.
+
+        Returns:
+            This estimator.
         """
         trainer = self._trainer().with_time_share(0.5 if self._calibrates else 1.0)
         with thread_limit(self.n_jobs):
@@ -358,24 +336,28 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         return labelling
 
     def decision_function(self, X: Rows, given: Given = None) -> Floats:
-        """One value for two classes. For more, a score for each class; or, with
-        `decision_function_shape="ovo"`, each machine's value.
+        """The decision values of some rows.
+
+        With two classes each row has one value, which is positive for `classes_[1]`. With more, it
+        has a score for each class, or each machine's value if `decision_function_shape` is "ovo".
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         shape = self.decision_function_shape
         return self._values(X, given, partial(self._labels.decisions, shape=shape))
 
     def predict(self, X: Rows, given: Given = None) -> Labels:
-        """Each row's label.
+        """The predicted label of each row.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         if self.break_ties and self.decision_function_shape == "ovo":
             raise InputError("break_ties must be False when decision_function_shape is 'ovo'")
@@ -385,14 +367,15 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
     def score(
         self, X: Rows, y: Any, sample_weight: ArrayLike | None = None, given: Given = None
     ) -> float:
-        """The accuracy on these rows.
+        """The accuracy: the share of these rows whose label is predicted correctly.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            y: Each row's label or target. Novelty detection takes none.
-            sample_weight: The non-negative weight of each row's loss. None weighs them all by 1.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            y: Their true labels.
+            sample_weight: Each row's weight in the score. None weighs them equally.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         return ClassifierMixin.score(
             self._with_given(given) if given else self, X, y, sample_weight
@@ -400,12 +383,16 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Rows, given: Given = None) -> Floats:
-        """One column for each of `classes_`. The likeliest class can differ from `predict`.
+        """The probability of each class, with a column for each of `classes_`.
+
+        It needs `probability=True`, or a formulation whose f is a log-odds. `predict` does not use
+        these probabilities, so its label can differ from the likeliest class.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         if self._labels.sigmoids is None:
             raise _NoProbabilitiesError(
@@ -415,22 +402,25 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Rows, given: Given = None) -> Floats:
-        """The logarithm of `predict_proba`.
+        """The natural logarithm of `predict_proba`.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            given: The columns that the formulation's `prediction` takes, for these rows.
+            X: The rows, with the same columns as in training. With a precomputed kernel, the kernel
+                values between these rows and the training rows.
+            given: Further columns for these rows, by name, if the formulation has a `prediction`
+                method that takes any.
         """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X, given))
 
     @property
     def classes_(self) -> Labels:
+        """The labels, in sorted order."""
         return self._labels.classes
 
     @property
     def class_weight_(self) -> Floats:
+        """Each class's factor on the weights of its rows."""
         return self._labels.class_weight
 
     @property
@@ -440,13 +430,14 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     @property
     def n_support_(self) -> Indices:
+        """The number of support vectors in each class."""
         return np.bincount(self._labels.support_class, minlength=len(self.classes_)).astype(
             np.int32
         )
 
     @property
     def dual_coef_(self) -> Any:
-        """In LIBSVM's layout for one against one; otherwise a row for each machine."""
+        """The coefficients β, in scikit-learn's layout for "ovo", or else a row for each machine."""
         if (
             self._labels.rule != "vote"
             or len(self.classes_) == 2
@@ -458,11 +449,12 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
 
     @property
     def probA_(self) -> Floats:
+        """The slope A of each machine's sigmoid. It is empty without probabilities."""
         return np.empty(0) if self._labels.sigmoids is None else self._labels.sigmoids[:, 0]
 
     @property
     def probB_(self) -> Floats:
-        """With two classes this keeps LIBSVM's sign, which is for the first class."""
+        """The offset B of each machine's sigmoid. With two classes it has LIBSVM's sign."""
         sign = -1 if len(self.classes_) == 2 else 1
         return np.empty(0) if self._labels.sigmoids is None else sign * self._labels.sigmoids[:, 1]
 
@@ -479,79 +471,106 @@ def _machine_names(labelling: Labelling) -> list[Any]:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class SVC(Classifier):
-    """The C-SVM classifier, in the place of `sklearn.svm.SVC`, with a certificate.
+    """The C-SVM classifier: a replacement for `sklearn.svm.SVC` that certifies its fit.
+
+    For two classes it minimises ½‖w‖² + C Σ sᵢ max(0, 1 − yᵢ f(xᵢ)), where f(x) = wᵀφ(x) + b, the
+    labels yᵢ are ±1 and sᵢ is the weight of row i. More classes are split into several such
+    problems, called machines.
+
+    See the guide `estimators.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
-            closely.
-        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
-            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
-            `coef0`.
-        degree: The power of the polynomial kernel.
-        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
-            the variance of X), and "auto" is 1 / features.
-        coef0: The constant in the polynomial and sigmoid kernels.
-        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
-        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
-            same.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
+        C: The price of the loss against ½‖w‖². A larger C fits the training rows more closely.
+            Infinity asks for a hard margin.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed". It may also be a
+            kernel object, or a function that returns the kernel matrix of two sets of rows. Those
+            two ignore `gamma`, `degree` and `coef0`.
+        degree: The power of the "poly" kernel.
+        gamma: The factor on the distance in "rbf" and "laplacian", or on the inner product in
+            "poly" and "sigmoid". It is a number, "scale" for 1 / (features × the variance of X), or
+            "auto" for 1 / features.
+        coef0: The constant in the "poly" and "sigmoid" kernels.
+        tol: Stop once the optimality (KKT) conditions are violated by at most this, as LIBSVM does,
+            and the relative duality gap is at most 0.05. It is ignored if `gap` is given.
+        shrinking: Whether SMO sets aside variables that seem to have settled at a bound. This
+            changes the speed, and not the optimum.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes.
         verbose: Whether to show progress on standard error.
-        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        gap: The relative duality gap at which to stop, in place of `tol`.
-        warm_start: Whether to start from the last fit, if that had as many rows and machines.
-        n_jobs: The most threads to use. None is all cores.
-        rank: If given, the kernel is replaced by its Nyström approximation of at most this
-            rank.
-        max_time: Seconds after which to keep the best model so far, with a warning.
-        checkpoint: A file in which to save progress, and from which to resume.
-        client: A Dask client, on whose workers the kernel values are computed.
-        probability: Whether to fit a sigmoid to each machine's held-out values, for
-            `predict_proba`. That takes five more fits.
-        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
-            factors inverse to the classes' sizes.
-        decision_function_shape: With over two classes: "ovr" for a score for each class, or
-            "ovo" for each machine's own value.
-        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
-        random_state: The seed of the folds behind the probabilities, and of a random code. None
-            is a fixed seed.
-        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+        max_iter: The most steps that the solver may take for each machine. With -1 its own limit
+            holds.
+        solver: The solver: "smo", "linear" (for the linear kernel), "direct", "low-rank",
+            "chunking", "smo-textbook", the name of a CVXPY solver such as "clarabel", a solver
+            object or a function. None chooses one to suit the problem.
+        gap: If given, stop at this relative duality gap, and not at `tol`.
+        warm_start: Whether `fit` starts from the last fit's answer, if that had as many rows and
+            machines.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this rank.
+            The certificate is then for that approximate problem.
+        max_time: The seconds after which `fit` stops, keeps the best model so far, and warns.
+        checkpoint: A file in which `fit` saves its progress, and from which it resumes if the file
+            exists.
+        client: A Dask client, whose workers then do the computing.
+        probability: Whether to offer `predict_proba`. A sigmoid is then fitted to each machine's
+            held-out values, which takes five more fits.
+        class_weight: A dict from a label to the factor on the weights of its rows, or "balanced"
+            for factors inversely proportional to the classes' sizes.
+        decision_function_shape: What `decision_function` returns for more than two classes: "ovr"
+            for a score for each class, or "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the class with the largest score. Otherwise it goes
+            to the first of the tied classes.
+        random_state: The seed for the folds behind the probabilities, and for a random code. None
+            is a fixed seed, so a fit can be repeated.
+        multiclass: How more than two classes are split into two-class problems, called machines.
+            "ovo" trains one for each pair of classes, "ovr" one for each class against the rest,
             and "ecoc" one for each column of `code`.
-        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
-            class. None is exhaustive up to six classes.
-        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
-            counts their signs.
-        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
-            or a dict of them by a pair of labels, a label or a column.
+        code: For "ecoc" only: "exhaustive", "random", or a matrix with a row for each class and a
+            column for each machine. Its entries are the class's side, 1 or −1, or 0 to leave the
+            class out. None is "exhaustive" up to six classes, and "random" beyond.
+        decoding: For "ecoc" only: how the nearest row of `code` is found. "loss" sums the hinge
+            losses of the machines' values, and "hamming" counts their wrong signs.
+        machine_params: Other values of `C`, `kernel`, `gamma`, `degree` or `coef0` for single
+            machines. It is a list with a dict for each machine, or a dict of such dicts. The keys
+            are then pairs of labels for "ovo", labels for "ovr" and column numbers for "ecoc".
 
     Attributes:
-        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
-        support_: The numbers of the training rows that are support vectors.
-        support_vectors_: Those rows.
-        n_support_: How many there are; for a classifier, in each class.
-        dual_coef_: Their coefficients β.
-        intercept_: Each machine's intercept b.
-        coef_: Each machine's w. Only the linear kernel has it.
-        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
-        n_iter_: The solver's steps; for a classifier, for each machine.
-        shape_fit_: The shape of the training rows.
-        n_features_in_: Their number of features.
-        feature_names_in_: Their columns' names, if they had any.
-        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
-            None.
         classes_: The labels, in sorted order.
-        class_weight_: Each class's factor on its rows' weights.
-        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
-        probA_: The slope of each machine's sigmoid, if there are probabilities.
-        probB_: Its offset.
+        certificate_: The `Certificate`: bounds on the optimum, recomputed from the data, and the
+            gap between them. With several machines it is the worst one's, and its `machines` has
+            them all. It is None after `compress`, or for a model read from a LIBSVM file.
+        support_: The numbers of the training rows that are support vectors. With `rank`, they are
+            the landmark rows on which the approximation is built.
+        support_vectors_: Those rows. It is empty for a precomputed kernel.
+        n_support_: The number of support vectors in each class.
+        dual_coef_: The coefficients β in f(x) = Σ βᵢ k(xᵢ, x) + b, with a column for each support
+            vector. For "ovo" the rows are laid out as in scikit-learn. Otherwise there is a row for
+            each machine.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's weights w in f(x) = wᵀx + b. Only the linear kernel has them.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The number of steps that the solver took for each machine.
+        shape_fit_: The shape of the training X.
+        n_features_in_: The number of features in the training X.
+        feature_names_in_: The names of those features, if X had any.
+        compression_: A `Compression` if `dualgap.analysis.compress` made this model, and otherwise
+            None.
+        class_weight_: Each class's factor on the weights of its rows.
+        code_: The side, 1 or −1, of each class (row) in each machine (column), or 0 if it is left
+            out.
+        probA_: The slope A of each machine's sigmoid 1 / (1 + exp(Af + B)). It is empty without
+            probabilities.
+        probB_: The offset B of each machine's sigmoid. With two classes it has LIBSVM's sign, which
+            is for the first class.
 
     Examples:
         >>> from dualgap import datasets
+        >>> from dualgap.svm import SVC
         >>> X, y = datasets.wine()
-        >>> model = SVC(C=10).fit(X, y)
-        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
-        (1.0, True)
+        >>> model = SVC(C=10).fit(X[::2], y[::2])
+        >>> round(model.score(X[1::2], y[1::2]), 2)  # the accuracy on the other half
+        0.99
+        >>> bool(model.certificate_.relative_gap < 1e-3)
+        True
     """
 
     C: float = 1.0
@@ -562,79 +581,108 @@ class SVC(Classifier):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class NuSVC(Classifier):
-    """The ν-SVM classifier, in the place of `sklearn.svm.NuSVC`, with a certificate.
+    """The ν-SVM classifier: a replacement for `sklearn.svm.NuSVC` that certifies its fit.
+
+    For two classes it minimises ½‖w‖² − νρ Σ sᵢ + Σ sᵢ max(0, ρ − yᵢ f(xᵢ)) over w, b and the
+    margin ρ ≥ 0, where f(x) = wᵀφ(x) + b, the labels yᵢ are ±1 and sᵢ is the weight of row i. As in
+    LIBSVM, f is then divided by ρ. More classes are split into several such problems, called
+    machines.
+
+    See the guide `estimators.md`.
 
     Args:
-        nu: In (0, 1]: at most this share of the weight has slack, and at least it is on support
-            vectors.
-        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
-            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
-            `coef0`.
-        degree: The power of the polynomial kernel.
-        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
-            the variance of X), and "auto" is 1 / features.
-        coef0: The constant in the polynomial and sigmoid kernels.
-        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
-        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
-            same.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
+        nu: A share of the rows, by weight, in (0, 1]. At most this share violate the margin, and at
+            least this share are support vectors. It cannot exceed twice the smaller class's share
+            in any machine.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed". It may also be a
+            kernel object, or a function that returns the kernel matrix of two sets of rows. Those
+            two ignore `gamma`, `degree` and `coef0`.
+        degree: The power of the "poly" kernel.
+        gamma: The factor on the distance in "rbf" and "laplacian", or on the inner product in
+            "poly" and "sigmoid". It is a number, "scale" for 1 / (features × the variance of X), or
+            "auto" for 1 / features.
+        coef0: The constant in the "poly" and "sigmoid" kernels.
+        tol: Stop once the optimality (KKT) conditions are violated by at most this, as LIBSVM does,
+            and the relative duality gap is at most 0.05. It is ignored if `gap` is given.
+        shrinking: Whether SMO sets aside variables that seem to have settled at a bound. This
+            changes the speed, and not the optimum.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes.
         verbose: Whether to show progress on standard error.
-        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        gap: The relative duality gap at which to stop, in place of `tol`.
-        warm_start: Whether to start from the last fit, if that had as many rows and machines.
-        n_jobs: The most threads to use. None is all cores.
-        rank: If given, the kernel is replaced by its Nyström approximation of at most this
-            rank.
-        max_time: Seconds after which to keep the best model so far, with a warning.
-        checkpoint: A file in which to save progress, and from which to resume.
-        client: A Dask client, on whose workers the kernel values are computed.
-        probability: Whether to fit a sigmoid to each machine's held-out values, for
-            `predict_proba`. That takes five more fits.
-        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
-            factors inverse to the classes' sizes.
-        decision_function_shape: With over two classes: "ovr" for a score for each class, or
-            "ovo" for each machine's own value.
-        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
-        random_state: The seed of the folds behind the probabilities, and of a random code. None
-            is a fixed seed.
-        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+        max_iter: The most steps that the solver may take for each machine. With -1 its own limit
+            holds.
+        solver: The solver: "smo", "linear" (for the linear kernel), "direct", "low-rank",
+            "chunking", "smo-textbook", the name of a CVXPY solver such as "clarabel", a solver
+            object or a function. None chooses one to suit the problem.
+        gap: If given, stop at this relative duality gap, and not at `tol`.
+        warm_start: Whether `fit` starts from the last fit's answer, if that had as many rows and
+            machines.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this rank.
+            The certificate is then for that approximate problem.
+        max_time: The seconds after which `fit` stops, keeps the best model so far, and warns.
+        checkpoint: A file in which `fit` saves its progress, and from which it resumes if the file
+            exists.
+        client: A Dask client, whose workers then do the computing.
+        probability: Whether to offer `predict_proba`. A sigmoid is then fitted to each machine's
+            held-out values, which takes five more fits.
+        class_weight: A dict from a label to the factor on the weights of its rows, or "balanced"
+            for factors inversely proportional to the classes' sizes.
+        decision_function_shape: What `decision_function` returns for more than two classes: "ovr"
+            for a score for each class, or "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the class with the largest score. Otherwise it goes
+            to the first of the tied classes.
+        random_state: The seed for the folds behind the probabilities, and for a random code. None
+            is a fixed seed, so a fit can be repeated.
+        multiclass: How more than two classes are split into two-class problems, called machines.
+            "ovo" trains one for each pair of classes, "ovr" one for each class against the rest,
             and "ecoc" one for each column of `code`.
-        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
-            class. None is exhaustive up to six classes.
-        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
-            counts their signs.
-        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
-            or a dict of them by a pair of labels, a label or a column.
+        code: For "ecoc" only: "exhaustive", "random", or a matrix with a row for each class and a
+            column for each machine. Its entries are the class's side, 1 or −1, or 0 to leave the
+            class out. None is "exhaustive" up to six classes, and "random" beyond.
+        decoding: For "ecoc" only: how the nearest row of `code` is found. "loss" sums the hinge
+            losses of the machines' values, and "hamming" counts their wrong signs.
+        machine_params: Other values of `nu`, `kernel`, `gamma`, `degree` or `coef0` for single
+            machines. It is a list with a dict for each machine, or a dict of such dicts. The keys
+            are then pairs of labels for "ovo", labels for "ovr" and column numbers for "ecoc".
 
     Attributes:
-        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
-        support_: The numbers of the training rows that are support vectors.
-        support_vectors_: Those rows.
-        n_support_: How many there are; for a classifier, in each class.
-        dual_coef_: Their coefficients β.
-        intercept_: Each machine's intercept b.
-        coef_: Each machine's w. Only the linear kernel has it.
-        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
-        n_iter_: The solver's steps; for a classifier, for each machine.
-        shape_fit_: The shape of the training rows.
-        n_features_in_: Their number of features.
-        feature_names_in_: Their columns' names, if they had any.
-        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
-            None.
         classes_: The labels, in sorted order.
-        class_weight_: Each class's factor on its rows' weights.
-        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
-        probA_: The slope of each machine's sigmoid, if there are probabilities.
-        probB_: Its offset.
+        certificate_: The `Certificate`: bounds on the optimum, recomputed from the data, and the
+            gap between them. With several machines it is the worst one's, and its `machines` has
+            them all. It is None after `compress`, or for a model read from a LIBSVM file.
+        support_: The numbers of the training rows that are support vectors. With `rank`, they are
+            the landmark rows on which the approximation is built.
+        support_vectors_: Those rows. It is empty for a precomputed kernel.
+        n_support_: The number of support vectors in each class.
+        dual_coef_: The coefficients β in f(x) = Σ βᵢ k(xᵢ, x) + b, with a column for each support
+            vector. For "ovo" the rows are laid out as in scikit-learn. Otherwise there is a row for
+            each machine.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's weights w in f(x) = wᵀx + b. Only the linear kernel has them.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The number of steps that the solver took for each machine.
+        shape_fit_: The shape of the training X.
+        n_features_in_: The number of features in the training X.
+        feature_names_in_: The names of those features, if X had any.
+        compression_: A `Compression` if `dualgap.analysis.compress` made this model, and otherwise
+            None.
+        class_weight_: Each class's factor on the weights of its rows.
+        code_: The side, 1 or −1, of each class (row) in each machine (column), or 0 if it is left
+            out.
+        probA_: The slope A of each machine's sigmoid 1 / (1 + exp(Af + B)). It is empty without
+            probabilities.
+        probB_: The offset B of each machine's sigmoid. With two classes it has LIBSVM's sign, which
+            is for the first class.
 
     Examples:
         >>> from dualgap import datasets
-        >>> X, y = datasets.wine()
-        >>> model = NuSVC(nu=0.3).fit(X, y)
-        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
-        (0.99, True)
+        >>> from dualgap.svm import NuSVC
+        >>> X, y = datasets.breast_cancer()
+        >>> model = NuSVC(nu=0.3).fit(X[::2], y[::2])
+        >>> round(model.score(X[1::2], y[1::2]), 2)  # the accuracy on the other half
+        0.95
+        >>> bool(len(model.support_) >= 0.3 * len(X[::2]))
+        True
     """
 
     nu: float = 0.5
@@ -645,79 +693,105 @@ class NuSVC(Classifier):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class LSSVC(Classifier):
-    """The least-squares SVM classifier. It solves a linear system, and keeps every row.
+    """The least-squares SVM classifier, whose fit is one linear system.
+
+    For two classes it minimises ½‖w‖² + ½C Σ sᵢ (yᵢ − f(xᵢ))², where f(x) = wᵀφ(x) + b, the labels
+    yᵢ are ±1 and sᵢ is the weight of row i. As a rule every row is a support vector. More classes
+    are split into several such problems, called machines.
+
+    See the guide `estimators.md`.
 
     Args:
-        C: The price of loss against the size of w. A larger one fits the training rows more
-            closely.
-        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
-            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
-            `coef0`.
-        degree: The power of the polynomial kernel.
-        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
-            the variance of X), and "auto" is 1 / features.
-        coef0: The constant in the polynomial and sigmoid kernels.
-        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
-        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
-            same.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
+        C: The price of the loss against ½‖w‖². A larger C fits the training rows more closely.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed". It may also be a
+            kernel object, or a function that returns the kernel matrix of two sets of rows. Those
+            two ignore `gamma`, `degree` and `coef0`.
+        degree: The power of the "poly" kernel.
+        gamma: The factor on the distance in "rbf" and "laplacian", or on the inner product in
+            "poly" and "sigmoid". It is a number, "scale" for 1 / (features × the variance of X), or
+            "auto" for 1 / features.
+        coef0: The constant in the "poly" and "sigmoid" kernels.
+        tol: Stop once the optimality (KKT) conditions are violated by at most this, as LIBSVM does,
+            and the relative duality gap is at most 0.05. It is ignored if `gap` is given.
+        shrinking: Whether SMO, if it is the solver, sets aside variables that seem to have settled.
+            False also makes SMO the default solver.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes.
         verbose: Whether to show progress on standard error.
-        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        gap: The relative duality gap at which to stop, in place of `tol`.
-        warm_start: Whether to start from the last fit, if that had as many rows and machines.
-        n_jobs: The most threads to use. None is all cores.
-        rank: If given, the kernel is replaced by its Nyström approximation of at most this
-            rank.
-        max_time: Seconds after which to keep the best model so far, with a warning.
-        checkpoint: A file in which to save progress, and from which to resume.
-        client: A Dask client, on whose workers the kernel values are computed.
-        probability: Whether to fit a sigmoid to each machine's held-out values, for
-            `predict_proba`. That takes five more fits.
-        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
-            factors inverse to the classes' sizes.
-        decision_function_shape: With over two classes: "ovr" for a score for each class, or
-            "ovo" for each machine's own value.
-        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
-        random_state: The seed of the folds behind the probabilities, and of a random code. None
-            is a fixed seed.
-        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+        max_iter: The most steps that the solver may take for each machine. With -1 its own limit
+            holds.
+        solver: The solver: "direct", "cg", "smo", "linear" (for the linear kernel), "low-rank", the
+            name of a CVXPY solver such as "clarabel", a solver object or a function. None chooses
+            one to suit the problem.
+        gap: If given, stop at this relative duality gap, and not at `tol`.
+        warm_start: Whether `fit` starts from the last fit's answer, if that had as many rows and
+            machines.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this rank.
+            The certificate is then for that approximate problem.
+        max_time: The seconds after which `fit` stops, keeps the best model so far, and warns.
+        checkpoint: A file in which `fit` saves its progress, and from which it resumes if the file
+            exists.
+        client: A Dask client, whose workers then do the computing.
+        probability: Whether to offer `predict_proba`. A sigmoid is then fitted to each machine's
+            held-out values, which takes five more fits.
+        class_weight: A dict from a label to the factor on the weights of its rows, or "balanced"
+            for factors inversely proportional to the classes' sizes.
+        decision_function_shape: What `decision_function` returns for more than two classes: "ovr"
+            for a score for each class, or "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the class with the largest score. Otherwise it goes
+            to the first of the tied classes.
+        random_state: The seed for the folds behind the probabilities, and for a random code. None
+            is a fixed seed, so a fit can be repeated.
+        multiclass: How more than two classes are split into two-class problems, called machines.
+            "ovo" trains one for each pair of classes, "ovr" one for each class against the rest,
             and "ecoc" one for each column of `code`.
-        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
-            class. None is exhaustive up to six classes.
-        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
-            counts their signs.
-        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
-            or a dict of them by a pair of labels, a label or a column.
+        code: For "ecoc" only: "exhaustive", "random", or a matrix with a row for each class and a
+            column for each machine. Its entries are the class's side, 1 or −1, or 0 to leave the
+            class out. None is "exhaustive" up to six classes, and "random" beyond.
+        decoding: For "ecoc" only: how the nearest row of `code` is found. "loss" sums the hinge
+            losses of the machines' values, and "hamming" counts their wrong signs.
+        machine_params: Other values of `C`, `kernel`, `gamma`, `degree` or `coef0` for single
+            machines. It is a list with a dict for each machine, or a dict of such dicts. The keys
+            are then pairs of labels for "ovo", labels for "ovr" and column numbers for "ecoc".
 
     Attributes:
-        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
-        support_: The numbers of the training rows that are support vectors.
-        support_vectors_: Those rows.
-        n_support_: How many there are; for a classifier, in each class.
-        dual_coef_: Their coefficients β.
-        intercept_: Each machine's intercept b.
-        coef_: Each machine's w. Only the linear kernel has it.
-        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
-        n_iter_: The solver's steps; for a classifier, for each machine.
-        shape_fit_: The shape of the training rows.
-        n_features_in_: Their number of features.
-        feature_names_in_: Their columns' names, if they had any.
-        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
-            None.
         classes_: The labels, in sorted order.
-        class_weight_: Each class's factor on its rows' weights.
-        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
-        probA_: The slope of each machine's sigmoid, if there are probabilities.
-        probB_: Its offset.
+        certificate_: The `Certificate`: bounds on the optimum, recomputed from the data, and the
+            gap between them. With several machines it is the worst one's, and its `machines` has
+            them all. It is None after `compress`, or for a model read from a LIBSVM file.
+        support_: The numbers of the training rows that are support vectors. With `rank`, they are
+            the landmark rows on which the approximation is built.
+        support_vectors_: Those rows. It is empty for a precomputed kernel.
+        n_support_: The number of support vectors in each class.
+        dual_coef_: The coefficients β in f(x) = Σ βᵢ k(xᵢ, x) + b, with a column for each support
+            vector. For "ovo" the rows are laid out as in scikit-learn. Otherwise there is a row for
+            each machine.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's weights w in f(x) = wᵀx + b. Only the linear kernel has them.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The number of steps that the solver took for each machine.
+        shape_fit_: The shape of the training X.
+        n_features_in_: The number of features in the training X.
+        feature_names_in_: The names of those features, if X had any.
+        compression_: A `Compression` if `dualgap.analysis.compress` made this model, and otherwise
+            None.
+        class_weight_: Each class's factor on the weights of its rows.
+        code_: The side, 1 or −1, of each class (row) in each machine (column), or 0 if it is left
+            out.
+        probA_: The slope A of each machine's sigmoid 1 / (1 + exp(Af + B)). It is empty without
+            probabilities.
+        probB_: The offset B of each machine's sigmoid. With two classes it has LIBSVM's sign, which
+            is for the first class.
 
     Examples:
         >>> from dualgap import datasets
+        >>> from dualgap.svm import LSSVC
         >>> X, y = datasets.wine()
-        >>> model = LSSVC().fit(X, y)
-        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
-        (1.0, True)
+        >>> model = LSSVC(C=10).fit(X[::2], y[::2])
+        >>> round(model.score(X[1::2], y[1::2]), 2)  # the accuracy on the other half
+        0.99
+        >>> len(model.support_), len(X[::2])
+        (89, 89)
     """
 
     C: float = 1.0
@@ -728,79 +802,108 @@ class LSSVC(Classifier):
 
 @dataclass(repr=False, eq=False)
 class FormulationClassifier(Classifier):
-    """A classifier for any formulation, your own included.
+    """A scikit-learn classifier for any formulation, your own included.
+
+    A two-class formulation is extended to more classes as `SVC` is, by several two-class problems,
+    called machines. One that has an output for each class, or ordered levels, is solved once for
+    all the classes. It then ignores `multiclass` and takes no `machine_params`.
+
+    See the guide `extending.md`.
 
     Args:
-        formulation: One whose task is classification. None is `CSVM()`.
-        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed"; or a kernel
-            object or a callable on two sets of rows, which ignore `gamma`, `degree` and
-            `coef0`.
-        degree: The power of the polynomial kernel.
-        gamma: The kernel's factor on distances or inner products. "scale" is 1 / (features ×
-            the variance of X), and "auto" is 1 / features.
-        coef0: The constant in the polynomial and sigmoid kernels.
-        tol: The KKT violation at which to stop, as in LIBSVM, unless `gap` is given.
-        shrinking: Whether to set aside variables that seem to have settled. The optimum is the
-            same.
-        cache_size: The megabytes that blocks of the Gram matrix may take.
+        formulation: A formulation whose task is classification. None is `CSVM()`.
+        kernel: "rbf", "linear", "poly", "sigmoid", "laplacian" or "precomputed". It may also be a
+            kernel object, or a function that returns the kernel matrix of two sets of rows. Those
+            two ignore `gamma`, `degree` and `coef0`.
+        degree: The power of the "poly" kernel.
+        gamma: The factor on the distance in "rbf" and "laplacian", or on the inner product in
+            "poly" and "sigmoid". It is a number, "scale" for 1 / (features × the variance of X), or
+            "auto" for 1 / features.
+        coef0: The constant in the "poly" and "sigmoid" kernels.
+        tol: Stop once the optimality (KKT) conditions are violated by at most this, as LIBSVM does,
+            and the relative duality gap is at most 0.05. It is ignored if `gap` is given. Where the
+            certificate has no KKT violation, the fit goes on to a relative gap of 1e-6.
+        shrinking: Whether SMO sets aside variables that seem to have settled at a bound. This
+            changes the speed, and not the optimum. It applies only to a formulation with a `box_qp`
+            method, as the built-in quadratic ones have.
+        cache_size: The memory for blocks of the Gram matrix, in megabytes.
         verbose: Whether to show progress on standard error.
-        max_iter: The most steps for each machine. With -1 the solver's own limit holds.
-        solver: A solver's name, a solver object or a function. None is the fastest that
-            applies.
-        gap: The relative duality gap at which to stop, in place of `tol`.
-        warm_start: Whether to start from the last fit, if that had as many rows and machines.
-        n_jobs: The most threads to use. None is all cores.
-        rank: If given, the kernel is replaced by its Nyström approximation of at most this
-            rank.
-        max_time: Seconds after which to keep the best model so far, with a warning.
-        checkpoint: A file in which to save progress, and from which to resume.
-        client: A Dask client, on whose workers the kernel values are computed.
-        probability: Whether to fit a sigmoid to each machine's held-out values, for
-            `predict_proba`. That takes five more fits.
-        class_weight: A dict of each class's factor on its rows' weights; or "balanced", for
-            factors inverse to the classes' sizes.
-        decision_function_shape: With over two classes: "ovr" for a score for each class, or
-            "ovo" for each machine's own value.
-        break_ties: Whether a tied vote goes to the largest score, and not to the first class.
-        random_state: The seed of the folds behind the probabilities, and of a random code. None
-            is a fixed seed.
-        multiclass: "ovo" trains a machine for each pair of classes, "ovr" one for each class,
+        max_iter: The most steps that the solver may take for each machine. With -1 its own limit
+            holds.
+        solver: A solver's name, such as "smo", "newton" or "clarabel", a solver object or a
+            function, as `dualgap.solve` takes them. None chooses one to suit the problem.
+        gap: If given, stop at this relative duality gap, and not at `tol`.
+        warm_start: Whether `fit` starts from the last fit's answer, if that had as many rows and
+            machines.
+        n_jobs: The most threads to use. None or -1 is all cores, and -2 is all but one.
+        rank: If given, the kernel is replaced by its Nyström approximation of at most this rank.
+            The certificate is then for that approximate problem.
+        max_time: The seconds after which `fit` stops, keeps the best model so far, and warns.
+        checkpoint: A file in which `fit` saves its progress, and from which it resumes if the file
+            exists.
+        client: A Dask client, whose workers then do the computing.
+        probability: Whether to offer `predict_proba`. A sigmoid is then fitted to each machine's
+            held-out values, which takes five more fits. A formulation whose f is a log-odds, such
+            as `Logistic`, has `predict_proba` without it.
+        class_weight: A dict from a label to the factor on the weights of its rows, or "balanced"
+            for factors inversely proportional to the classes' sizes.
+        decision_function_shape: What `decision_function` returns for more than two classes: "ovr"
+            for a score for each class, or "ovo" for each machine's own value.
+        break_ties: Whether a tied vote goes to the class with the largest score. Otherwise it goes
+            to the first of the tied classes.
+        random_state: The seed for the folds behind the probabilities, and for a random code. None
+            is a fixed seed, so a fit can be repeated.
+        multiclass: How more than two classes are split into two-class problems, called machines.
+            "ovo" trains one for each pair of classes, "ovr" one for each class against the rest,
             and "ecoc" one for each column of `code`.
-        code: For "ecoc": "exhaustive", "random", or a matrix of −1, 0 and 1 with a row for each
-            class. None is exhaustive up to six classes.
-        decoding: For "ecoc": "loss" weighs the machines' values by the hinge, and "hamming"
-            counts their signs.
-        machine_params: Machines' own C, nu, formulation or kernel parameters: a list of dicts,
-            or a dict of them by a pair of labels, a label or a column.
+        code: For "ecoc" only: "exhaustive", "random", or a matrix with a row for each class and a
+            column for each machine. Its entries are the class's side, 1 or −1, or 0 to leave the
+            class out. None is "exhaustive" up to six classes, and "random" beyond.
+        decoding: For "ecoc" only: how the nearest row of `code` is found. "loss" sums the hinge
+            losses of the machines' values, and "hamming" counts their wrong signs.
+        machine_params: Other values of `formulation`, `kernel`, `gamma`, `degree` or `coef0` for
+            single machines. It is a list with a dict for each machine, or a dict of such dicts. The
+            keys are then pairs of labels for "ovo", labels for "ovr" and column numbers for "ecoc".
 
     Attributes:
-        certificate_: The duality gap, recomputed from the data; of several machines, the worst.
-        support_: The numbers of the training rows that are support vectors.
-        support_vectors_: Those rows.
-        n_support_: How many there are; for a classifier, in each class.
-        dual_coef_: Their coefficients β.
-        intercept_: Each machine's intercept b.
-        coef_: Each machine's w. Only the linear kernel has it.
-        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
-        n_iter_: The solver's steps; for a classifier, for each machine.
-        shape_fit_: The shape of the training rows.
-        n_features_in_: Their number of features.
-        feature_names_in_: Their columns' names, if they had any.
-        compression_: What `dualgap.analysis.compress` changed, if it made this model; otherwise
-            None.
         classes_: The labels, in sorted order.
-        class_weight_: Each class's factor on its rows' weights.
-        code_: The side, +1, −1 or 0, of each class (row) in each machine (column).
-        probA_: The slope of each machine's sigmoid, if there are probabilities.
-        probB_: Its offset.
+        certificate_: The `Certificate`: bounds on the optimum, recomputed from the data, and the
+            gap between them. With several machines it is the worst one's, and its `machines` has
+            them all. It is None after `compress`, or for a model read from a LIBSVM file.
+        support_: The numbers of the training rows that are support vectors. With `rank`, they are
+            the landmark rows on which the approximation is built.
+        support_vectors_: Those rows. It is empty for a precomputed kernel.
+        n_support_: The number of support vectors in each class.
+        dual_coef_: The coefficients β in f(x) = Σ βᵢ k(xᵢ, x) + b, with a column for each support
+            vector. For "ovo" the rows are laid out as in scikit-learn. Otherwise there is a row for
+            each machine.
+        intercept_: Each machine's intercept b.
+        coef_: Each machine's weights w in f(x) = wᵀx + b. Only the linear kernel has them.
+        fit_status_: 0 if the fit reached the accuracy asked for, and otherwise 1.
+        n_iter_: The number of steps that the solver took for each machine.
+        shape_fit_: The shape of the training X.
+        n_features_in_: The number of features in the training X.
+        feature_names_in_: The names of those features, if X had any.
+        compression_: A `Compression` if `dualgap.analysis.compress` made this model, and otherwise
+            None.
+        class_weight_: Each class's factor on the weights of its rows.
+        code_: The side, 1 or −1, of each class (row) in each machine (column), or 0 if it is left
+            out.
+        probA_: The slope A of each machine's sigmoid 1 / (1 + exp(Af + B)). It is empty without
+            probabilities.
+        probB_: The offset B of each machine's sigmoid. With two classes it has LIBSVM's sign, which
+            is for the first class.
 
     Examples:
         >>> from dualgap import datasets
         >>> from dualgap.formulations import Logistic
+        >>> from dualgap.svm import FormulationClassifier
         >>> X, y = datasets.wine()
-        >>> model = FormulationClassifier(Logistic(C=10)).fit(X, y)
-        >>> round(model.score(X, y), 2), bool(model.certificate_.relative_gap < 1e-3)
-        (1.0, True)
+        >>> model = FormulationClassifier(Logistic(C=10)).fit(X[::2], y[::2])
+        >>> round(model.score(X[1::2], y[1::2]), 2)  # the accuracy on the other half
+        0.99
+        >>> model.predict_proba(X[:2]).shape
+        (2, 3)
     """
 
     formulation: Any = None

@@ -36,11 +36,14 @@ class WithClient(BaseEstimator):  # type: ignore[misc]
         return bare.__sklearn_clone__().set_params(client=self.client)
 
     def set_fit_request(self, **requests: bool | str | None) -> Self:
-        """Ask for `sample_weight`, or for a given column, where scikit-learn routes metadata.
+        """Say which data scikit-learn's metadata routing should pass to `fit`.
 
         Args:
-            **requests: For each name, True to get it, False not to, or the name that it is passed
-                under.
+            **requests: For `sample_weight`, or any name that the formulation's primal takes: True
+                to receive it, False not to, or the other name under which the caller passes it.
+
+        Returns:
+            This estimator.
         """
         # scikit-learn's own method knows only the names in the signature of `fit`.
         setter = RequestMethod("fit", sorted(requests), validate_keys=False)

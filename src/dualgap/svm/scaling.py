@@ -16,15 +16,25 @@ from dualgap.inputs.scales import column_ranges
 
 
 class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Maps each feature's training range onto [lower, upper]. A constant feature becomes 0.
+    """Scales each feature linearly onto the interval from `lower` to `upper`, as `svm-scale` does.
 
-    Sparse rows stay sparse if zero maps to zero, as it does with `lower=0` on non-negative data.
+    A feature that is constant in training becomes 0. Sparse rows stay sparse if zero maps to zero,
+    as it does when `lower` is 0 and each feature's least value is 0.
+
+    See the guide `estimators.md`.
 
     Args:
         lower: What each feature's least training value becomes.
-        upper: What its greatest becomes.
+        upper: What each feature's greatest training value becomes.
+
+    Attributes:
+        data_min_: Each feature's least training value.
+        data_max_: Each feature's greatest training value.
+        n_features_in_: The number of features in the training X.
+        feature_names_in_: The names of those features, if X had any.
 
     Examples:
+        >>> from dualgap.svm import RangeScaler
         >>> RangeScaler().fit_transform([[0], [5], [20]]).ravel().tolist()
         [-1.0, -0.5, 1.0]
     """
@@ -36,12 +46,14 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         return as_rows(validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset))
 
     def fit(self, X: Rows, y: ArrayLike | None = None) -> Self:
-        """Learn each feature's range, and return this scaler.
+        """Learn each feature's range.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
-            y: Not used.
+            X: The training rows: an array, a sparse matrix or a DataFrame.
+            y: Not used. It is there for scikit-learn's pipelines.
+
+        Returns:
+            This scaler.
         """
         if not self.lower < self.upper:
             raise InputError(f"lower must be below upper, got {self.lower} and {self.upper}")
@@ -55,11 +67,10 @@ class RangeScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # typ
         return np.where(values == greatest, self.upper, scaled) * (least < greatest)
 
     def transform(self, X: Rows) -> Rows:
-        """The scaled rows. A value outside the training range lands outside [lower, upper].
+        """The scaled rows. A value outside the training range lands beyond `lower` or `upper`.
 
         Args:
-            X: The rows: an array, a sparse matrix or a DataFrame. For a precomputed kernel, its
-                values.
+            X: The rows, with the same columns as in training.
         """
         check_is_fitted(self)
         rows, every = self._rows(X, reset=False), slice(None)
