@@ -32,7 +32,7 @@ notebooks: $(VENV)/installed
 
 docs: $(VENV)/installed
 	$(BIN)/python docs/hooks/formulas.py
-	$(BIN)/mkdocs build --strict
+	$(BIN)/python docs/hooks/manual.py site
 
 lock: $(VENV)/installed
 	$(BIN)/uv pip compile pyproject.toml --universal --python-version 3.11 --no-header --no-annotate \

@@ -1,37 +1,69 @@
 """The manual's examples run, and its built site can be read in a browser with no network."""
 
+import inspect
 import re
-import shutil
-import subprocess
-import sys
 
-import psutil
+import browsers
+import manual
 import pytest
 from formulas import MARKER, refreshed
-from playwright.sync_api import expect, sync_playwright
-from reference import MODULES, methods_of, public_names, takes_parameters
+from reference import MODULES, prose, public_names, shown_members
 from support import ROOT
 
 from dualgap import formulations
-from dualgap._public.docstrings import parameters
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-_OVERFLOWING = """() => [...document.querySelectorAll("article table, article math[display=block]")]
-    .filter(each => Math.max(each.getBoundingClientRect().width, each.scrollWidth)
-        > document.querySelector("article").clientWidth + 1 || each.scrollWidth > each.clientWidth + 1)
+LAPTOP, PHONE = 1280, 390
+_OVERFLOWING = """[...document.querySelectorAll("article :is(.md-typeset__scrollwrap, .formula)")]
+    .filter(each => each.scrollWidth > each.clientWidth + 1)
+    .map(each => each.textContent.trim().slice(0, 80))"""
+# What passes the article's edge, unless it is in a box that scrolls and has shadows to say so.
+_CUT_OFF = """(() => {
+    const article = document.querySelector("article"), edge = article.getBoundingClientRect();
+    const scrolls = box => box != article && (
+        getComputedStyle(box).overflowX == "auto" && box.scrollWidth > box.clientWidth
+            ? getComputedStyle(box).backgroundAttachment.includes("local")
+            : scrolls(box.parentElement));
+    const texts = document.createTreeWalker(article, NodeFilter.SHOW_TEXT), found = [];
+    for (let text, range = new Range(); text = texts.nextNode();) {
+        range.selectNode(text);
+        const { left, right, width } = range.getBoundingClientRect();
+        const outside = width && (left < 0 || right > Math.min(innerWidth, edge.right + 16));
+        if (outside && text.data.trim() && !scrolls(text.parentElement)) found.push(text.data);
+    }
+    const images = [...article.querySelectorAll("img")];
+    return [...found, ...images.filter(each => each.width > edge.width + 1).map(each => each.alt)];
+})()"""
+_WRAPPED = """[...document.querySelectorAll("article pre > code")]
+    .filter(each => getComputedStyle(each).whiteSpace != "pre")
     .map(each => each.textContent.slice(0, 80))"""
-_PROSE = """() => {
+_PROSE = """(() => {
     const copy = document.querySelector("article").cloneNode(true);
     copy.querySelectorAll("pre, code").forEach(each => each.remove());
     return copy.textContent;
-}"""
+})()"""
+_SEARCH_BOX = (
+    '[...document.querySelectorAll("body > div")].find(each => each.shadowRoot)?.shadowRoot'
+)
+
+
+def _reference_anchors(module):
+    for name, target in public_names(module).items():
+        yield f"{module}.{name}", target
+        for key, member in shown_members(target)[0].items():
+            yield f"{module}.{name}.{key}", member
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_examples_run_and_links_lead_somewhere(path, tmp_path, monkeypatch):
     text, names = path.read_text(encoding="utf-8"), {}
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
-        assert (path.parent / target).exists()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#\s]+)#?([^)\s]*)\)", text):
+        if generated := re.fullmatch(r"(?:docs/)?reference/(.*)\.md", target):
+            assert generated[1] in (*MODULES, "parameters")
+            if anchor and generated[1] in MODULES:
+                assert anchor in dict(_reference_anchors(generated[1]))
+        else:
+            assert (path.parent / target).exists()
     monkeypatch.chdir(tmp_path)
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, names)
@@ -44,77 +76,165 @@ def test_the_manual_shows_the_formulations_own_mathematics():
     assert {name for name, _ in re.findall(MARKER, text)} == set(kinds) - {"Formulation", "LSSVR"}
 
 
+def test_a_docstring_links_to_its_guide_and_has_no_other_markup():
+    assert prose("|α*| in `a*b`. See `tutorial.md`.").startswith(r"\|α\*\| in `a*b`. See [")
+    assert prose("See `tutorial.md`.").endswith("](../tutorial.md).")
+    with pytest.raises(FileNotFoundError, match="absent"):
+        prose("See the guide `absent.md`.")
+
+
+def test_a_build_replaces_nothing_but_a_site(tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(FileExistsError):
+        manual.build(tmp_path)
+
+
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    if psutil.LINUX and psutil.Process().rlimit(psutil.RLIMIT_AS)[0] != psutil.RLIM_INFINITY:
-        pytest.skip("chromium cannot start under `ulimit -v`")
     folder = tmp_path_factory.mktemp("site")
-    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--quiet", "--site-dir", folder]
-    subprocess.run(build, cwd=ROOT, check=True)
+    manual.build(folder)
     return folder
 
 
-@pytest.fixture
-def tab(site):
-    """A laptop's window. Any script error, or any file that is not in the site, fails the test."""
-    faults = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        tab = browser.new_page(offline=True, viewport={"width": 1280, "height": 800})
-        tab.on("pageerror", lambda error: faults.append(str(error)))
-        tab.on("console", lambda said: said.type == "error" and faults.append(said.text))
-        tab.on("request", lambda sent: sent.url.startswith("http") and faults.append(sent.url))
+@pytest.fixture(params=[browsers.chromium, browsers.firefox], ids=["chromium", "firefox"])
+def tab(request):
+    with request.param() as tab:
         yield tab
-        browser.close()
-    assert not faults
+
+
+def _all_pages(site):
+    pages = [each for each in site.rglob("*.html") if each.name != "404.html"]
+    assert len(pages) > len(PAGES) + len(MODULES) + len(manual.NOTEBOOKS)
+    return pages
 
 
 @pytest.mark.slow
-def test_every_page_fits_and_is_typeset(site, tab):
-    pages, faults = [each for each in site.rglob("*.html") if each.name != "404.html"], {}
-    assert len(pages) > len(PAGES) + len(MODULES)
-    for path in pages:
-        tab.goto(path.as_uri())
-        tab.evaluate("document.fonts.ready")
+def test_every_page_fits_a_laptop_and_is_typeset(site, tab):
+    faults = {}
+    for path in _all_pages(site):
+        tab.open(path, LAPTOP)
         raw = re.findall(r".{0,30}(?:\\[a-zA-Z(\[]|\$|`).{0,30}", tab.evaluate(_PROSE))
         faults[path.name] = raw + tab.evaluate(_OVERFLOWING)
     assert not {name: found for name, found in faults.items() if found}
-    tab.goto((site / "formulations.html").as_uri())
-    assert tab.locator("math[display=block]").count() >= 10
-    assert tab.locator(".highlight .kn").count()  # a coloured `import`
+    tab.open(site / "formulations.html", LAPTOP)
+    assert tab.evaluate('document.querySelectorAll("math[display=block]").length') >= 10
+    assert tab.evaluate('document.querySelectorAll(".highlight .kn").length')  # a coloured `import`
 
 
 @pytest.mark.slow
-def test_the_reference_has_every_parameter_and_no_plumbing(site, tab):
+def test_on_a_phone_nothing_is_cut_off_and_code_does_not_wrap(site, tab):
+    faults = {}
+    for path in _all_pages(site):
+        tab.open(path, PHONE)
+        faults[path.name] = tab.evaluate(_CUT_OFF) + tab.evaluate(_WRAPPED)
+    assert not {name: found for name, found in faults.items() if found}
+
+
+@pytest.mark.slow
+def test_a_shadow_shows_on_the_side_where_a_formula_goes_on(site, tab):
+    tab.open(site / "formulations.html", PHONE)
+    place = """(() => {
+        const box = [...document.querySelectorAll(".formula")]
+            .find(each => each.scrollWidth > each.clientWidth + 50);
+        box.scrollIntoView({block: "center"});
+        box.scrollLeft = %d;
+        const { left, right, top } = box.getBoundingClientRect();
+        return [top + 2, left + 2, right - 2].map(Math.round);
+    })()"""
+    for scrolled, shaded in ((0, [False, True]), (10_000, [True, False])):
+        row, *columns = tab.evaluate(place % scrolled)
+        assert list(tab.brightness()[row, columns] < 0.85) == shaded
+
+
+@pytest.mark.slow
+def test_the_switch_darkens_the_page_and_leaves_figures_on_white(site, tab):
+    tab.open(site / "gallery.html", LAPTOP)
+    place = """(() => {
+        const image = document.querySelector("article img");
+        image.scrollIntoView({block: "center"});
+        const { left, top } = image.getBoundingClientRect();
+        return [top + 3, left + 20, left - 10].map(Math.round);
+    })()"""
+    row, _, page = tab.evaluate(place)
+    assert tab.brightness()[row, page] > 0.9
+    tab.evaluate(
+        'document.querySelector("[data-md-component=palette] label:not([hidden])").click()'
+    )
+    tab.wait_for('document.body.dataset.mdColorScheme == "slate"')
+    row, figure, page = tab.evaluate(place)
+    on_figure, on_page = tab.brightness()[row, [figure, page]]
+    assert on_figure > 0.8
+    assert on_page < 0.2
+
+
+@pytest.mark.slow
+def test_the_reference_has_every_parameter_and_no_plumbing(site):
     for module in MODULES:
-        tab.goto((site / "reference" / f"{module}.html").as_uri())
-        text = tab.inner_text("article")
-        assert not re.search(
-            rf"\b__\w+__\b|0x[0-9a-f]{{6}}|site-packages|{re.escape(str(ROOT))}", text
-        )
-        entries = tab.evaluate("""() => {
-            const found = {};
-            let terms;
-            for (const each of document.querySelectorAll("article :is(h2, h3, dt)"))
-                each.tagName == "DT" ? terms.push(each.textContent) : (terms = found[each.id] = []);
-            return found;
-        }""")
-        for name, target in public_names(module).items():
-            members = {f"{name}.{key}": each for key, each in methods_of(target)[0].items()}
-            for key, each in ({name: target} | members).items():
-                shown = {term.lstrip("*") for term in entries[key]}
-                if takes_parameters(each) and each.__module__.startswith("dualgap"):
-                    assert {parameter.name for parameter in parameters(each)} <= shown, key
+        page = (site / "reference" / f"{module}.html").read_text(encoding="utf-8")
+        article = page[page.index("<article") : page.index("</article>")]
+        plumbing = rf"\b__\w+__\b|0x[0-9a-f]{{6}}|site-packages|{re.escape(str(ROOT))}|\.md\b"
+        assert not re.findall(plumbing, re.sub(r"<.*?>", "", article))
+        parts = re.split(r'<h[23] id="([^"]*)"', article)
+        entries = dict(zip(parts[1::2], parts[2::2], strict=True))
+        for anchor, target in _reference_anchors(module):
+            shown = set(re.findall(r"<b><code>\**(\w+)</code></b>", entries[anchor]))
+            if callable(target) and not issubclass(_as_class(target), BaseException | str):
+                taken = {name for name in inspect.signature(target).parameters if name[0] != "_"}
+                assert taken - {"self"} <= shown, anchor
+            if formulations.Formulation in _as_class(target).__mro__:
+                assert inspect.isabstract(target) or 'class="formula"' in entries[anchor], anchor
+    assert 'href="../extending.html' in (site / "reference/dualgap.formulations.html").read_text()
+
+
+def _as_class(target):
+    return target if inspect.isclass(target) else object
 
 
 @pytest.mark.slow
-def test_a_search_finds_the_name_first(site, tab):
-    for name in ("SVC", "NuSVR", "CSVM", "Solution", "solve", "cache_size", "gamma", "nu", "C"):
-        tab.goto((site / "tutorial.html").as_uri())
-        tab.locator(".md-search__input").press_sequentially(name, delay=20)
-        first = tab.locator(".md-search-result__link[href*='#']").first
-        expect(first).to_have_attribute(
-            "href", re.compile(rf"reference/.*#{name}$"), timeout=20_000
-        )
+def test_a_chapter_says_where_its_sliders_and_checks_work(site):
+    for path in manual.NOTEBOOKS:
+        page = (site / "course" / f"{path.stem}.html").read_text(encoding="utf-8")
+        assert re.search(rf"work only in the notebook[^/]*/code> and open <code>{path.name}", page)
+
+
+def _first_result(tab, site, query):
+    tab.open(site / "api.html", LAPTOP)
+    tab.evaluate('document.querySelector(".md-search__button").click()')
+    tab.wait_for(f'!!{_SEARCH_BOX}?.querySelector("input")')
+    tab.evaluate(f"""(() => {{
+        const input = {_SEARCH_BOX}.querySelector("input");
+        input.value = {query!r};
+        input.dispatchEvent(new InputEvent("input", {{ bubbles: true }}));
+    }})()""")
+    address = tab.wait_for(f'{_SEARCH_BOX}.querySelector("a[href]")?.href')
+    return re.sub(r"\?[^#]*", "", address).removeprefix(f"{site.as_uri()}/")
+
+
+@pytest.mark.slow
+def test_a_search_finds_a_name_or_a_tasks_guide_first(site, tab):
+    expected = {
+        "solve()": "reference/dualgap.html#dualgap.solve",
+        "dualgap.solve": "reference/dualgap.html#dualgap.solve",
+        "Solution": "reference/dualgap.html#dualgap.Solution",
+        "cross_check": "reference/dualgap.html#dualgap.cross_check",
+        "SVC": "reference/dualgap.svm.html#dualgap.svm.SVC",
+        "NuSVR": "reference/dualgap.svm.html#dualgap.svm.NuSVR",
+        "CSVM": "reference/dualgap.formulations.html#dualgap.formulations.CSVM",
+        **{
+            name: f"reference/parameters.html#{name}"
+            for name in ("cache_size", "gamma", "nu", "C", "at")
+        },
+    }
+    assert {query: _first_result(tab, site, query) for query in expected} == expected
+    expected = {
+        "how to add a formulation": "extending.html",
+        "custom loss": "extending.html",
+        "How do I tune gamma?": "selection.html",
+        "export to ONNX": "deploying.html",
+        "out of memory": "large.html",
+        "plot the decision boundary": "pictures.html",
+        "compare formulations": "studies.html",
+        "what does the certificate prove": "certificate.html",
+    }
+    pages = {query: _first_result(tab, site, query).partition("#")[0] for query in expected}
+    assert pages == expected

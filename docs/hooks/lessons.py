@@ -3,14 +3,22 @@
 import json
 import re
 
+_NOTICE = """!!! note "This page is a still copy of a notebook"
+    Sliders, buttons and the checks of your answers work only in the notebook itself.
+    Run `make lab` and open `{name}`."""
+
 
 def _output(output):
     data = {kind: "".join(text) for kind, text in output.get("data", {}).items()}
     if "image/png" in data:
         source = data["image/png"].replace("\n", "")
         return f'<p><img src="data:image/png;base64,{source}" alt="The figure that this code draws"></p>'
+    if "text/markdown" in data:
+        return data["text/markdown"]
     if "text/latex" in data:
         return data["text/latex"]
+    if "application/vnd.jupyter.widget-view+json" in data:
+        return "*This output is interactive, and appears only in the notebook.*"
     if "text/html" in data:
         plain = re.sub(
             r"<style.*?</style>|\sborder=\S+ class=\"dataframe\"",
@@ -31,6 +39,10 @@ def page(path):
             source = re.sub(r"\]\((\d\d-[\w-]+)\.ipynb", r"](\1.md", source)
             source = source.replace("](../docs/", "](../")
             blocks.append(source.replace("<details>", '<details markdown="1">'))
-        elif "check" not in cell["metadata"].get("tags", []):
+        elif "check" in cell["metadata"].get("tags", []):
+            # Its stored output is the verdict on an empty answer.
+            blocks.append(f"```py\n{source}\n```")
+        else:
             blocks += [f"```py\n{source}\n```", *map(_output, cell["outputs"])]
-    return "---\nsearch:\n  boost: 0.5\n---\n" + "\n\n".join(blocks)
+    title, _, rest = "\n\n".join(blocks).partition("\n")
+    return "\n\n".join([title, _NOTICE.format(name=path.name), rest])

@@ -1,105 +1,92 @@
-"""MkDocs's hooks. They add the generated pages, and turn LaTeX into MathML, which needs no script."""
+"""Builds the site: `python docs/hooks/manual.py FOLDER`.
 
-import html
-import json
+Zensical has no hooks, so the written and the generated pages are first gathered in a scratch folder.
+"""
+
+import os
 import re
+import shutil
+import subprocess
+import sys
+import tempfile
 from importlib.metadata import distribution
 from pathlib import Path
 
 import gallery_page
 import lessons
 import reference
-from latex2mathml.converter import convert
-from mkdocs.structure.files import File
+import search_index
+import yaml
 
-ROOT = Path(__file__).parents[2]
+HOOKS = Path(__file__).resolve().parent
+ROOT = HOOKS.parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-_FONT = "STIXTwoMath-Regular.ttf"
-# What TeX does unasked, and a browser does not.
-_SPACING = {
-    "<mi>log</mi>": '<mo lspace="0.1em" rspace="0.15em">log</mo>',
-    '<mo stretchy="false">&#x0007C;</mo>': "<mi>|</mi>",
-    "<mi>&#x02032;</mi>": "<mi style=\"font-feature-settings: 'ssty'\">′</mi>",
-}
 
 
-def on_config(config):
-    sections = {title: pages for each in config.nav for title, pages in each.items()}
+def _settings():
+    settings = yaml.safe_load((ROOT / "mkdocs.yml").read_text(encoding="utf-8"))
+    sections = {title: pages for each in settings["nav"] for title, pages in each.items()}
     sections["Course"] += [f"course/{path.stem}.md" for path in NOTEBOOKS]
     generated = [{name: f"reference/{name}.md"} for name in reference.MODULES]
     sections["Reference"][1:1] = [*generated, "reference/parameters.md"]
+    settings["plugins"]["mkdocstrings"]["handlers"]["python"]["paths"] = [str(ROOT / "src")]
+    return yaml.safe_dump(settings)
 
 
-def on_files(files, config):
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    pages = {
-        "index.md": re.sub(r'(\]\(|src=")docs/', r"\1", readme),
-        "CHANGELOG.md": (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"),
-        "reference/parameters.md": reference.parameter_index(),
-        **{f"reference/{name}.md": reference.page(name) for name in reference.MODULES},
-        **{f"course/{path.stem}.md": lessons.page(path) for path in NOTEBOOKS},
-    }
-    for name, text in pages.items():
-        files.append(File.generated(config, name, content=text))
-    for name in (name for names in gallery_page.GROUPS.values() for name in names):
-        picture = gallery_page.picture(name)
-        files.append(File.generated(config, f"gallery/{name}.png", content=picture))
-    font = distribution("ziamath").locate_file(f"ziamath/fonts/{_FONT}")
-    for name, path in (
-        ("assets/" + _FONT, font),
-        *((n, ROOT / n) for n in ("LICENSE", "CITATION.cff")),
-    ):
-        files.append(File.generated(config, name, abs_src_path=str(path)))
-    return files
-
-
-def on_page_markdown(markdown, page, **_):
+def _from_github(markdown):
     """From the forms that GitHub leaves whole, to those of Python-Markdown."""
-    if page.file.src_uri == "gallery.md":
-        markdown += "\n" + gallery_page.sections()
     markdown = re.sub(r"\]\(\.\./notebooks/([\w-]+)\.ipynb", r"](course/\1.md", markdown)
+    markdown = re.sub(r"\]\(\.\./README\.md", "](index.md", markdown)
+    markdown = re.sub(r"\]\(\.\./CHANGELOG\.md", "](CHANGELOG.md", markdown)
     markdown = re.sub(r"```math\n(.*?)```", r"$$\n\1$$", markdown, flags=re.DOTALL)
-    return re.sub(r"\$`(.*?)`\$", r"$\1$", markdown)
+    return re.sub(r"\$`(.*?)`\$", r"$\1$", markdown, flags=re.DOTALL)
 
 
-def _mathml(latex, display):
-    latex = re.sub(r"\\\\\[\w+\]", r"\\\\", html.unescape(latex))
-    latex = latex.replace("{aligned}", "{align*}").replace("{gathered}", "{align*}")
-    # The converter knows neither \arg nor a size on a named delimiter.
-    latex = re.sub(r"\\[Bb]ig[lr]?(?=\\[a-zA-Z])", "", latex).replace(r"\arg", r"\text{arg}\,")
-    latex = latex.replace(r"\mathbf1", "𝟏")
-    mathml = convert(latex, display=display)
-    for plain, spaced in _SPACING.items():
-        mathml = mathml.replace(plain, spaced)
-    return mathml
+def _pages():
+    pages = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md")}
+    pages["gallery.md"] += "\n" + gallery_page.sections()
+    for name, source in (("index.md", "README.md"), ("CHANGELOG.md", "CHANGELOG.md")):
+        text = (ROOT / source).read_text(encoding="utf-8")
+        pages[name] = re.sub(r'(\]\(|src=")docs/', r"\1", text)
+    return {
+        **{name: _from_github(text) for name, text in pages.items()},
+        **{f"course/{path.stem}.md": lessons.page(path) for path in NOTEBOOKS},
+        **{f"reference/{name}.md": reference.page(name) for name in reference.MODULES},
+        "reference/parameters.md": reference.parameter_index(),
+    }
 
 
-def on_page_content(content, **_):
-    for pattern, display in (
-        (r'<span class="arithmatex">\\\((.*?)\\\)</span>', "inline"),
-        (r'<div class="arithmatex">\\\[(.*?)\\\]</div>', "block"),
-        (r"<p>\$\$(.*?)\$\$</p>", "block"),
-    ):
-        content = re.sub(pattern, lambda m, d=display: _mathml(m[1], d), content, flags=re.DOTALL)
-    return content
+def _gather(docs):
+    shutil.copytree(ROOT / "docs", docs, ignore=shutil.ignore_patterns("hooks"))
+    for folder in ("course", "gallery", "reference"):
+        (docs / folder).mkdir()
+    for name, text in _pages().items():
+        (docs / name).write_text(text, encoding="utf-8")
+    for names in gallery_page.GROUPS.values():
+        for name in names:
+            (docs / "gallery" / f"{name}.png").write_bytes(gallery_page.picture(name))
+    font = distribution("ziamath").locate_file("ziamath/fonts/STIXTwoMath-Regular.ttf")
+    shutil.copy(font, docs / "assets")
+    for name in ("LICENSE", "CITATION.cff"):
+        shutil.copy(ROOT / name, docs)
 
 
-def on_post_build(config):
-    """The search takes a word as a prefix, so a name must outrank the longer ones that begin with it."""
-    path = Path(config.site_dir) / "search" / "search_index.json"
-    index = json.loads(path.read_text(encoding="utf-8"))
-    named = [
-        (found[1].lower(), entry)
-        for entry in index["docs"]
-        if (found := re.fullmatch(r"reference/.*#(\w+)", entry["location"]))
-    ]
-    boosts = {}
-    for name, entry in sorted(named, key=lambda each: (-len(each[0]), each[1]["location"])):
-        longer = (
-            boost for other, boost in boosts.items() if other != name and other.startswith(name)
-        )
-        # It also ignores case, and the class `Solution` comes before the parameter `solution`.
-        second = name in boosts and "parameters" in entry["location"]
-        boosts[name] = 4 * max(longer, default=1)
-        entry["boost"] = boosts[name] / (1.5 if second else 1)
-    path.write_text(json.dumps(index), encoding="utf-8")
+def build(site):
+    """Replaces the folder `site`. A broken link or anchor is an error."""
+    if any(site.glob("*")) and not (site / "404.html").exists():
+        raise FileExistsError(f"{site} holds something other than a built site.")
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        _gather(scratch / "docs")
+        (scratch / "mkdocs.yml").write_text(_settings(), encoding="utf-8")
+        # The settings name two extensions in this folder.
+        environment = os.environ | {"PYTHONPATH": str(HOOKS)}
+        command = [sys.executable, "-m", "zensical", "build", "--strict"]
+        subprocess.run(command, cwd=scratch, env=environment, check=True)
+        search_index.arrange(scratch / "site")
+        shutil.rmtree(site, ignore_errors=True)
+        shutil.copytree(scratch / "site", site)
+
+
+if __name__ == "__main__":
+    build(Path(sys.argv[1]))

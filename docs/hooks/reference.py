@@ -1,11 +1,13 @@
-"""The reference, from the docstrings: a page for each public module, and an index of parameters."""
+"""The reference's pages: one for each public module, which mkdocstrings fills, and the parameters."""
 
 import importlib
 import inspect
 import re
+import sys
 from collections import defaultdict
+from pathlib import Path
 
-from dualgap._public.docstrings import entries, parameters, sections
+import griffe
 
 MODULES = [
     "dualgap",
@@ -17,6 +19,7 @@ MODULES = [
         )
     ),
 ]  # fmt: skip
+_DOCS = Path(__file__).parents[1]
 # scikit-learn's plumbing for meta-estimators, which its own manual explains.
 _ROUTING = re.compile(r"set_\w+_request|get_metadata_routing")
 
@@ -33,103 +36,89 @@ def public_names(module):
     }
 
 
-def members_of(target):
-    """A class's methods, inherited ones too, and the properties not among its attributes."""
-    listed, found = entries(sections(target.__doc__).get("Attributes", "")), {}
+def _listed(target, kind):
+    """The meaning of each name in the docstring's "parameters" or "attributes"."""
+    sections = griffe.Docstring(target.__doc__ or "").parse("google", warnings=False)
+    return {
+        entry.name.lstrip("*"): " ".join(entry.description.split())
+        for section in sections
+        if section.kind.value == kind
+        for entry in section.value
+    }
+
+
+def members_of(target, package="dualgap"):
+    """The methods that a class has from `package`, and the properties not among its attributes."""
+    listed, found = _listed(target, "attributes"), {}
     for kind in reversed(getattr(target, "__mro__", ())):
-        for name, member in (
-            vars(kind).items() if kind.__module__[:7] in ("dualgap", "sklearn") else ()
-        ):
+        for name, member in vars(kind).items():
             member = getattr(member, "fn", member)  # scikit-learn's `available_if` wraps it
+            found.pop(name, None)
             if name[0] == "_" or name in listed or _ROUTING.fullmatch(name):
+                continue
+            if not kind.__module__.startswith(package):
                 continue
             if isinstance(member, classmethod | staticmethod):
                 found[name] = getattr(target, name)
             elif inspect.isfunction(member) or hasattr(member, "fget") or hasattr(member, "func"):
-                found[name] = member if member.__doc__ or name not in found else found[name]
-            else:
-                found.pop(name, None)
+                found[name] = member
     return dict(sorted(found.items()))
 
 
-def methods_of(target):
-    """Those shown in full; and links to the rest, which a public base class explains."""
+def shown_members(target):
+    """Those shown in full; and links to the methods that a public base class explains."""
     links = {
-        key: f"[`{key}`]({module}.md#{name}.{key})"
+        key: f"[`{key}`]({module}.md#{module}.{name}.{key})"
         for module in MODULES
         for name, base in public_names(module).items()
         if base in getattr(target, "__mro__", ())[1:]
-        for key in methods_of(base)[0]
+        for key, member in shown_members(base)[0].items()
+        if callable(member)
     }
-    methods = {key: each for key, each in members_of(target).items() if callable(each)}
-    return {key: each for key, each in methods.items() if key not in links}, links.values()
+    members = {key: each for key, each in members_of(target).items() if key not in links}
+    return members, sorted(links.values())
 
 
-def takes_parameters(target):
-    plain = inspect.isclass(target) and issubclass(target, BaseException | str)
-    return callable(target) and not plain
-
-
-def signature(name, target):
-    shown, starred = [], False
-    for each in parameters(target):
-        if each.kind == each.KEYWORD_ONLY and not starred:
-            shown.append("*")
-        starred |= each.kind in (each.KEYWORD_ONLY, each.VAR_POSITIONAL)
-        shown.append(re.sub(r"=<.*", "=...", str(each.replace(annotation=each.empty))))
-    return f"{name}({', '.join(shown)})"
+def _guide_link(found):
+    path = _DOCS / found[1]
+    if not path.exists():
+        raise FileNotFoundError(f"A docstring names the guide {found[1]}, which is not in docs/.")
+    title = re.search(r"^# (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)[1]
+    return f"[{title}](../{found[1]}{found[2] or ''})"
 
 
 def prose(text):
-    """A docstring as Markdown: outside code, its signs are not markup."""
+    """A docstring as Markdown: outside code its signs are not markup, and a guide's name is a link."""
     pieces = re.split(r"(`[^`]*`|^    .*$)", text, flags=re.MULTILINE)
     pieces[::2] = [
         re.sub(r"([*_|\[\]$])", r"\\\1", each).replace("<", "&lt;") for each in pieces[::2]
     ]
-    return "".join(pieces)
+    return re.sub(r"`([a-z-]+\.md)(#[\w-]+)?`", _guide_link, "".join(pieces))
 
 
-def _terms(meanings):
-    return "\n\n".join(f"`{name}`\n:   {prose(meaning)}" for name, meaning in meanings.items())
+def source_path(module, name):
+    """To a reader of the source, a file hides the function that has its name."""
+    path = f"{module}.{name}"
+    return f"{path}.{name}" if path in sys.modules else path
 
 
-def _entry(name, target):
-    if "sklearn" in (getattr(target, "__module__", None) or ""):
-        parts = {
-            "": inspect.getdoc(target).split("\n\n")[0].replace(":ref:", "") + " From scikit-learn."
-        }
-        parts[""] = re.sub(r"`(\w+) <.*?>`", r"\1", parts[""])
-    else:
-        parts = dict(sections(target.__doc__))
-    properties = (
-        f"{key}: {' '.join(each.__doc__.split())}"
-        for key, each in members_of(target).items()
-        if not callable(each)
-    )
-    parts["Attributes"] = "\n".join([parts.get("Attributes", ""), *properties]).strip()
-    blocks = [prose(parts[""])]
-    if takes_parameters(target):
-        blocks.insert(0, f"```{{.py .signature}}\n{signature(name, target)}\n```")
-    for key, title, show in (
-        ("Args", "Parameters", lambda text: _terms(entries(text))),
-        ("Attributes", "Attributes", lambda text: _terms(entries(text))),
-        ("Returns", "Returns", prose),
-        ("Examples", "Example", lambda text: f"```pycon\n{text}\n```"),
-    ):
-        if parts.get(key):
-            blocks += [f"{title}\n{{.part}}", show(parts[key])]
-    return "\n\n".join(blocks)
+def _entry(module, name, members):
+    path, options = source_path(module, name), {"members": list(members)}
+    if path == f"{module}.{name}":
+        return f"::: {path}\n    options: {options}"
+    options |= {"show_root_heading": False, "show_root_toc_entry": False}
+    return f"## {name} {{#{module}.{name} .doc-heading}}\n\n::: {path}\n    options: {options}"
 
 
 def page(module):
     blocks = [f"# {module}", prose(importlib.import_module(module).__doc__)]
     for name, target in public_names(module).items():
-        blocks += [f"## {name} {{#{name}}}", _entry(f"{module}.{name}", target)]
-        methods, links = methods_of(target)
-        blocks += [f"Methods of its base class: {', '.join(sorted(links))}."] if links else []
-        for key, member in methods.items():
-            heading = f'### `{key}` {{#{name}.{key} data-owner="{name}."}}'
-            blocks += [heading, _entry(key, member)]
+        members, links = shown_members(target)
+        blocks.append(_entry(module, name, members))
+        if links:
+            blocks.append(f"Methods of its base class: {', '.join(links)}.")
+        if borrowed := [f"`{key}`" for key in members_of(target, "sklearn")]:
+            blocks.append(f"From scikit-learn: {', '.join(borrowed)}.")
     return "\n\n".join(blocks)
 
 
@@ -138,9 +127,8 @@ def parameter_index():
     takers = defaultdict(lambda: defaultdict(list))
     for module in MODULES:
         for name, target in public_names(module).items():
-            for key, meaning in entries(sections(target.__doc__).get("Args", "")).items():
-                link = f"[`{name}`]({module}.md#{name})"
-                takers[key][meaning.split(" Default: ")[0]].append(link)
+            for key, meaning in _listed(target, "parameters").items():
+                takers[key][meaning].append(f"[`{name}`]({module}.md#{module}.{name})")
     blocks = [
         "# Parameters",
         "Follow a link for the default, which can differ from one to another.",
