@@ -78,6 +78,8 @@ def virtual_examples(
         >>> rows.tolist(), labels.tolist()
         ([[-1.0, 1.0], [1.0, 1.0], [-1.0, -1.0], [1.0, -1.0]], [0, 1, 0, 1])
     """
+    if not (hasattr(fitted, "support_") or hasattr(fitted, "support")):
+        raise InputError(f"pass a fitted SVM or a solution, not this {type(fitted).__name__}")
     support = fitted.support_ if hasattr(fitted, "support_") else fitted.support
     if hasattr(fitted, "_model") and fitted._model.dual_points is not None:
         support = np.unique(fitted._model.dual_points.indices)  # `support_` has the landmarks

@@ -108,7 +108,7 @@ def svr_evidence(
         >>> X = np.linspace(-3, 3, 60)[:, None]
         >>> y = np.sin(X[:, 0]) + np.random.default_rng(0).normal(scale=0.1, size=60)
         >>> tuned = svr_evidence(X, y, kernel=RBF(0.3))
-        >>> bool(tuned.converged), round(tuned.epsilon, 1)
+        >>> tuned.converged, round(tuned.epsilon, 1)
         (True, 0.2)
     """
     check_number("max_iter", max_iter, 1, closed="[")
@@ -151,7 +151,7 @@ def svr_evidence(
         )
         # With no signal, or no noise, C heads for 0 or infinity and the model no longer changes.
         degenerate = determined.sum() < 1e-3 or rate * deviation > 1e5
-        converged = degenerate or (
+        converged = bool(degenerate) or bool(
             abs(math.log(amplitude * rate / C)) < rtol
             and abs(epsilon - history[-1][1]) < rtol / rate
         )
