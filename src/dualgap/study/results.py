@@ -207,12 +207,12 @@ class Study:
     def _bold_means(self, best: str, level: float) -> str:
         if self._splits.max() == 1:
             return f"The {best}. One split allows no test."
-        tested = (
+        note = (
             f"The {best}, or not significantly worse (corrected paired t-test, {100 * level:g}%)."
         )
-        return tested + (
-            " With no ± there is one split, and no test." * int(self._splits.min() == 1)
-        )
+        if self._splits.min() == 1:
+            note += " With no ± there is one split, and no test."
+        return note
 
     @property
     def _provenance(self) -> str:
@@ -229,17 +229,19 @@ class Study:
         gap = self.frame.gap.max()
         return [
             *([] if np.isnan(gap) else [f"The worst relative duality gap is {gap:.0e}."]),
-            self._provenance,
-        ] + [f"{row.formulation} on {row.data} failed: {row.error}" for row in failed.itertuples()]
+            wrapped(self._provenance),
+            *(
+                f"{row.formulation} on {row.data} failed: {row.error}"
+                for row in failed.itertuples()
+            ),
+        ]
 
     def __repr__(self) -> str:
         parts = list(map(repr, self._tables()))
         if self.frame.solver.nunique() > 1:
             by_solver = self.objectives().to_string(float_format="{:.9g}".format)
             parts.append(f"Objectives by solver:\n{by_solver}")
-        # A cause of failure is left on one line, so that it can be searched for.
-        notes = [wrapped(note) if note == self._provenance else note for note in self._notes()]
-        return "\n\n".join([*parts, "\n".join(notes)])
+        return "\n\n".join([*parts, "\n".join(self._notes())])
 
     def _repr_html_(self) -> str:
         tables = "".join(table._repr_html_() for table in self._tables())
