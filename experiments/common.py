@@ -106,7 +106,9 @@ class Experiment:
         table = getattr(study, "frame", study).replace(r"^([=+@-])", r"'\1", regex=True)
         table.to_csv(stem.with_suffix(".csv"), index=False)
         if hasattr(study, "frame"):
-            stem.with_suffix(".tex").write_text(study.to_latex(), encoding="utf-8")
+            measures = dict.fromkeys(["test_error", *study.measures, "support"])
+            tables = "\n\n".join(study.table(each).to_latex() for each in measures)
+            stem.with_suffix(".tex").write_text(tables, encoding="utf-8")
         for suffix in (".pdf", ".png"):
             figure.savefig(stem.with_suffix(suffix), dpi=110)
         print(study if hasattr(study, "frame") else table.to_string(index=False))

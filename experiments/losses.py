@@ -1,6 +1,6 @@
 """How many support vectors does each loss need? Each is tuned inside each split.
 
-Where p is large, a loss's test error cannot be told from the best, so its support compares fairly.
+A starred test error cannot be told from the best, so that loss's support compares fairly.
 Ranking is left out, as its score is no prediction of the target.
 """
 

@@ -215,10 +215,4 @@ def search(fitted: Any, *, ax: Axes | None = None) -> Axes:
     Returns:
         The axes.
     """
-    drawn = fitted.plot(ax)
-    tried, best = drawn.lines[-2:]
-    # A white rim shows the dots on the dark end of the colour map too.
-    tried.set(label="tried", markersize=5, markeredgecolor="white", markeredgewidth=0.4)
-    best.set(label="best", markersize=12)
-    legend(drawn)
-    return drawn
+    return fitted.plot(ax)

@@ -86,13 +86,18 @@ def heat_map(results: dict[str, Any], metric: str, best: int, ax: Axes | None = 
     lowest = np.nanquantile(scores, 0.25)
     mesh = ax.pcolormesh(across, up, cells[nearest], cmap="cividis", vmin=lowest, rasterized=True)
     ax.figure.colorbar(mesh, ax=ax, label=f"cross-validated {metric}", extend="min")
-    ax.plot(*columns, ".", color="black", markersize=1.5)
+    # A white rim shows the dots on the dark end of the colour map too.
+    ax.plot(*columns, "k.", markersize=5, markeredgecolor="w", markeredgewidth=0.4, label="tried")
     ax.plot(
         *(each[best] for each in columns),
         "*",
         color="white",
         markeredgecolor="black",
-        markersize=14,
+        markersize=12,
+        label="best",
+    )
+    ax.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.3, ncols=2, frameon=False
     )
     ax.set(xscale=xscale, yscale=yscale, xlabel=names[0])
     if len(names) > 1:
