@@ -86,3 +86,32 @@ def test_a_search_scores_as_scikit_learn_does():
     theirs = GridSearchCV(peer, {"C": costs, "gamma": widths}, cv=folds).fit(X, y)
     scores = (np.sort(each.cv_results_["mean_test_score"]) for each in (ours, theirs))
     np.testing.assert_allclose(*scores, atol=1e-12)
+
+
+@dataclass(frozen=True, slots=True)
+class Slotted(QuadraticFormulation):
+    C: float = 1.0
+    task = "classification"
+
+    def primal(self, F, y, s, z):
+        w, f, model = linear_model(F)
+        value = cp.sum_squares(w) / 2 + self.C * ((s * z) @ hinge(f, y))
+        return cp.Problem(cp.Minimize(value), [model])
+
+
+def test_slots_and_given_weights():
+    costs, z, folds = [0.01, 1, 100], np.linspace(1, 2, len(y)), StratifiedKFold(4)
+    ours = FormulationCV(Slotted(), {"C": costs}, gamma=[0.5], cv=folds).fit(X, y, z=z)
+    for C, score in zip(costs, ours.cv_results_["mean_test_score"], strict=True):
+        scores = [
+            SVC(C=C, gamma=0.5).fit(X[train], y[train], z[train]).score(X[test], y[test])
+            for train, test in folds.split(X, y)
+        ]
+        assert score == pytest.approx(np.mean(scores))
+    assert Slotted(3.0)._attributes() == {"C": 3.0}
+
+
+def test_a_bad_setting_fails_alone():
+    with pytest.warns(Warning, match="convex"):
+        search = FormulationCV(Own(), {"C": [-1.0, 1.0]}, gamma=[0.5]).fit(X, y)
+    assert np.isnan(search.cv_results_["mean_test_score"]).tolist() == [True, False]

@@ -236,7 +236,7 @@ def _reason(instance: Instance, route: str) -> str:
         return f"the risk is piecewise linear or quadratic, so its dual is a QP over a box, with {equalities}"
     if route == "interior":
         rank = sum(each.rank for each in thin_factors(instance.risk) or ())
-        return f"the kernel has rank {rank} on these rows, so each step is a small dense system"
+        return f"the kernel has rank {rank} on these points, so each step is a small dense system"
     found = {
         "‖w‖ occurs other than as its square in the objective": not risk.is_ridge,
         "the risk needs curved cones": len(risk.b) > cones.zero + cones.nonneg,

@@ -62,6 +62,11 @@ class Dataset:
         """These rows under another kernel of the same kind of input."""
         return self._like(self.rows, kernel)
 
+    def without_given(self) -> Dataset:
+        bare = self._like(self.rows, self.kernel, self.gram)
+        bare.given = {}
+        return bare
+
     def storing(self, matrix: Floats) -> Dataset:
         """These rows, with kernel values read from `matrix`."""
         stored = StoredGram(matrix, self.gram.envelope)

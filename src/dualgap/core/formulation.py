@@ -197,7 +197,7 @@ class Formulation(Parametrised, ABC):
         symbols |= {"radius": r"\mathrm{radius}"}
         setting = r",\ \ ".join(
             f"{symbols[name]}={_in_latex(value)}"
-            for name, value in vars(self).items()
+            for name, value in self._attributes().items()
             if name in symbols and isinstance(value, int | float)
         )
         return rf"$$\begin{{gathered}}{self.latex}\\[4pt]{setting}\end{{gathered}}$$"

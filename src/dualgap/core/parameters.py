@@ -24,8 +24,13 @@ class Parametrised:
         named: list[str] = [each.name for each in fields(self)] if is_dataclass(self) else []
         inherited = (item for kind in type(self).__mro__ for item in vars(kind).items())
         numbers = {name for name, value in inherited if isinstance(value, int | float)}
-        more = {*vars(self), *numbers} - {*named, *self._not_parameters()}
+        more = {*self._attributes(), *numbers} - {*named, *self._not_parameters()}
         return {name: getattr(self, name) for name in [*named, *sorted(more)] if name[0] != "_"}
+
+    def _attributes(self) -> dict[str, Any]:
+        """What `vars` has, and also the slots, where a class may keep its fields instead."""
+        state: Any = object.__getstate__(self)
+        return vars(self) | (state[1] if isinstance(state, tuple) else {})
 
     def with_parameters(self, **values: Any) -> Self:
         """Return a copy with other values of some parameters.
@@ -48,7 +53,9 @@ class Parametrised:
 
     def numeric(self) -> Self:
         """This formulation with each `cp.Parameter` replaced by its present value."""
-        values = {name: each.value for name, each in vars(self).items() if is_parameter(each)}
+        values = {
+            name: each.value for name, each in self._attributes().items() if is_parameter(each)
+        }
         if unset := [name for name, value in values.items() if value is None]:
             raise InputError(f"the cp.Parameter for {unset[0]} has no value")
         return self._changed({name: float(values[name]) for name in values}) if values else self
@@ -64,7 +71,9 @@ class Parametrised:
         """Check the parameters."""
 
     def __repr__(self) -> str:
-        settings = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
+        settings = (
+            f"{name}={value!r}" for name, value in self._attributes().items() if name[0] != "_"
+        )
         return f"{type(self).__name__}({', '.join(settings)})"
 
 

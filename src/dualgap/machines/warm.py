@@ -25,8 +25,8 @@ class WarmPath:
         last = self._last.get(number)
         if last and last.data is instance.data and np.array_equal(last.kept, instance.kept):
             instance = instance.using(Operators(gram=last.gram, outputs=last.outputs))
-        self._last[number] = instance
         instance.outputs  # noqa: B018  (made now, so that a copy for a thread shares it)
+        self._last[number] = instance  # only now, as a primal that is refused has just raised
         if self._machines is None or number >= len(self._machines):
             return instance, None
         machine, ratio = self._machines[number], _cost(instance.formulation) / self._cost

@@ -168,12 +168,15 @@ def _stackable_path(
 def _hinge_weights(estimator: Any, data: Dataset, fold: Fold) -> Floats | None:
     """Each row's weight in the C-SVM that the candidate is, if it is one; 0 outside the fold."""
     formulation = estimator._formulation()
-    parameters = tuple(vars(formulation).items())
+    parameters = tuple(formulation._attributes().items())
     is_comparable = all(value is None or np.isscalar(value) for _, value in parameters)
     key = (type(formulation), parameters) if is_comparable else id(estimator)
     if key not in fold.hinges:
-        (posed,) = estimator._instances(data, fold.labelling, fold.row_class, fold.costs)
-        own = hinge_weights(posed) if isinstance(posed, Instance) else None
+        try:
+            (posed,) = estimator._instances(data, fold.labelling, fold.row_class, fold.costs)
+            own = hinge_weights(posed) if isinstance(posed, Instance) else None
+        except (InputError, SolverError):  # its own fit will report that, and spare the others
+            own = None
         fold.hinges[key] = None if own is None else posed.on_all_rows(own)
     return fold.hinges[key]
 
@@ -186,8 +189,10 @@ def _stacked(
     code, stack = fold.labelling.code if fold.labelling and binary else np.ones((1, 1)), None
     if isinstance(data.gram, StoredGram) and (found := _stackable_path(estimators, data, fold)):
         (path, costs), trainer = found, estimators[0]._trainer()
+        # Any given columns have gone into the costs.
+        rows = data if is_vouched(estimators[0]._formulation()) else data.without_given()
         stack = Stack.train(
-            path, trainer, data, code.T, fold.row_class, costs, data.gram, fold.test
+            path, trainer, rows, code.T, fold.row_class, costs, data.gram, fold.test
         )
     if stack is None:
         for _ in estimators:
@@ -214,9 +219,9 @@ def along(
     """
     trials, first, path = [], None, WarmPath(opening)
     ready, began = _stacked(estimators, data, fold), time.perf_counter()
-    for estimator in estimators:
+    for estimator, machines in zip(estimators, ready, strict=True):
         try:
-            done = _completed(estimator, data, fold, next(ready), path)
+            done = _completed(estimator, data, fold, machines, path)
         except (InputError, SolverError) as error:
             trials.append(Trial({}, failure=str(error)))
             continue

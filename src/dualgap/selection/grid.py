@@ -173,7 +173,7 @@ def _by_kernel(
 
 def _path_order(estimator: Any) -> tuple[Any, ...]:
     """Other parameters change slowest, and C rises fastest."""
-    parameters = dict(vars(estimator._formulation()))
+    parameters = estimator._formulation()._attributes()
     cost = parameters.pop("C", 0.0)
     return (
         *(

@@ -106,7 +106,7 @@ def _statements(method: Any, run: Run, data: Data) -> Iterator[Any]:
     yield formulation.task, formulation.labels, formulation.log_odds
     yield behaviour_digest(getattr(formulation.prediction, "__func__", formulation.prediction))
     if type(formulation).prediction is not Formulation.prediction:  # it may read any parameter
-        yield behaviour_digest(vars(formulation))
+        yield behaviour_digest(formulation._attributes())
     if names := sorted(by_hand(formulation)):
         yield behaviour_digest([getattr(formulation, name) for name in names])
     taken = taken_by(formulation.primal, data.given)
