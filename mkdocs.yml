@@ -26,7 +26,6 @@ plugins:
           extensions: [dataclasses, "docstrings:ForTheSite"]
           docstring_options: { warn_missing_types: false }
           docstring_section_style: list
-          inherited_members: true
           merge_init_into_class: true
           separate_signature: true
           show_bases: false

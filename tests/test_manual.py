@@ -7,6 +7,7 @@ import browsers
 import manual
 import pytest
 from formulas import MARKER, refreshed
+from mathml import typeset, unlike_tags
 from reference import MODULES, prose, public_names, shown_members
 from support import ROOT
 
@@ -81,6 +82,13 @@ def test_a_docstring_links_to_its_guide_and_has_no_other_markup():
     assert prose("See `tutorial.md`.").endswith("](../tutorial.md).")
     with pytest.raises(FileNotFoundError, match="absent"):
         prose("See the guide `absent.md`.")
+
+
+def test_mathematics_is_mended_for_markdown_and_for_browsers():
+    assert unlike_tags("$f<t$, <b>`a<b`</b>") == "$f< t$, <b>`a<b`</b>"
+    for ones in (r"\mathbf1", r"\mathbf 1", r"\mathbf{1}"):
+        assert "\N{MATHEMATICAL BOLD DIGIT ONE}" in typeset(ones, "inline")
+    assert 'class="dot"' in typeset(r"\dot\beta", "inline")
 
 
 def test_a_build_replaces_nothing_but_a_site(tmp_path):
@@ -173,11 +181,12 @@ def test_the_reference_has_every_parameter_and_no_plumbing(site):
         page = (site / "reference" / f"{module}.html").read_text(encoding="utf-8")
         article = page[page.index("<article") : page.index("</article>")]
         plumbing = rf"\b__\w+__\b|0x[0-9a-f]{{6}}|site-packages|{re.escape(str(ROOT))}|\.md\b"
-        assert not re.findall(plumbing, re.sub(r"<.*?>", "", article))
+        without_examples = re.sub(r"&gt;&gt;&gt; .*", "", re.sub(r"<.*?>", "", article))
+        assert not re.findall(plumbing, without_examples)
         parts = re.split(r'<h[23] id="([^"]*)"', article)
         entries = dict(zip(parts[1::2], parts[2::2], strict=True))
         for anchor, target in _reference_anchors(module):
-            shown = set(re.findall(r"<b><code>\**(\w+)</code></b>", entries[anchor]))
+            shown = set(re.findall(r"<b><code>(?:<[^>]*>)?\**(\w+)<", entries[anchor]))
             if callable(target) and not issubclass(_as_class(target), BaseException | str):
                 taken = {name for name in inspect.signature(target).parameters if name[0] != "_"}
                 assert taken - {"self"} <= shown, anchor

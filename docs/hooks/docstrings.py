@@ -7,6 +7,12 @@ from reference import MODULES, members_of, prose, public_names, source_path
 
 from dualgap.formulations import Formulation
 
+_LEADING = ("formulation", "C", "nu", "epsilon")
+
+
+def _itself(source):
+    return source.final_target if source.is_alias else source
+
 
 def _as_markdown(docstring):
     for section in docstring.parsed:
@@ -27,9 +33,19 @@ def _show_values_of_defaults(source, target):
                 source.parameters[each.name].default = repr(each.default)
 
 
+def _lead_with_the_price(source):
+    """A dataclass puts its base's keywords first, which would leave `C` last of twenty."""
+    if source.is_class and "__init__" in source.members:
+        ordered = sorted(
+            source.parameters,
+            key=lambda each: each.kind.value == "keyword-only" and each.name not in _LEADING,
+        )
+        _itself(source.members["__init__"]).parameters = griffe.Parameters(*ordered)
+
+
 def _make_attribute(source):
     """Griffe takes dualgap's own `cached_property` for a method."""
-    method = source.final_target if source.is_alias else source
+    method = _itself(source)
     attribute = griffe.Attribute(method.name, annotation=method.returns, docstring=method.docstring)
     method.parent.members[method.name] = attribute
     attribute.parent = method.parent
@@ -58,6 +74,7 @@ class ForTheSite(griffe.Extension):
             for name, target in public_names(module).items():
                 source = pkg.modules_collection[source_path(module, name)]
                 _show_values_of_defaults(source, target)
+                _lead_with_the_price(source)
                 docstrings.add(source.docstring)
                 for key, member in members_of(target).items():
                     if callable(member):

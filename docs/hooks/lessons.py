@@ -3,6 +3,8 @@
 import json
 import re
 
+from mathml import unlike_tags
+
 _NOTICE = """!!! note "This page is a still copy of a notebook"
     Sliders, buttons and the checks of your answers work only in the notebook itself.
     Run `make lab` and open `{name}`."""
@@ -37,7 +39,7 @@ def page(path):
         source = "".join(cell["source"])
         if cell["cell_type"] == "markdown":
             source = re.sub(r"\]\((\d\d-[\w-]+)\.ipynb", r"](\1.md", source)
-            source = source.replace("](../docs/", "](../")
+            source = unlike_tags(source.replace("](../docs/", "](../"))
             blocks.append(source.replace("<details>", '<details markdown="1">'))
         elif "check" in cell["metadata"].get("tags", []):
             # Its stored output is the verdict on an empty answer.

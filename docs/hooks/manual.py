@@ -17,6 +17,7 @@ import lessons
 import reference
 import search_index
 import yaml
+from mathml import unlike_tags
 
 HOOKS = Path(__file__).resolve().parent
 ROOT = HOOKS.parents[1]
@@ -39,7 +40,7 @@ def _from_github(markdown):
     markdown = re.sub(r"\]\(\.\./README\.md", "](index.md", markdown)
     markdown = re.sub(r"\]\(\.\./CHANGELOG\.md", "](CHANGELOG.md", markdown)
     markdown = re.sub(r"```math\n(.*?)```", r"$$\n\1$$", markdown, flags=re.DOTALL)
-    return re.sub(r"\$`(.*?)`\$", r"$\1$", markdown, flags=re.DOTALL)
+    return unlike_tags(re.sub(r"\$`(.*?)`\$", r"$\1$", markdown, flags=re.DOTALL))
 
 
 def _pages():

@@ -11,6 +11,8 @@ from markdown.postprocessors import Postprocessor
 _MENDED = {
     "<mi>log</mi>": '<mo lspace="0.1em" rspace="0.15em">log</mo>',
     '<mo stretchy="false">&#x0007C;</mo>': "<mi>|</mi>",
+    '<mo fence="false" stretchy="false">&#x02016;</mo>': "<mi>‖</mi>",
+    "<mo>&#x02016;</mo>": "<mi>‖</mi>",
     "<mi>&#x02032;</mi>": "<mi style=\"font-feature-settings: 'ssty'\">′</mi>",
     # The font's own dot accent is a speck at the size of text.
     "<mo>&#x002D9;</mo>": '<mo class="dot">•</mo>',
@@ -20,6 +22,13 @@ _FORMULAS = (
     (r'<div class="arithmatex">\\\[(.*?)\\\]</div>', "block"),
     (r"<p>\$\$(.*?)\$\$</p>", "block"),
 )
+
+
+def unlike_tags(markdown):
+    """Markdown would take the `<t` of `$f<t$` for the start of an HTML tag."""
+    formula = r"\$\$.*?\$\$|\$[^$]*?\$"
+    pieces = re.split(rf"(```.*?```|`[^`]*`|{formula})", markdown, flags=re.DOTALL)
+    return "".join(each.replace("<", "< ") if each[:1] == "$" else each for each in pieces)
 
 
 def typeset(latex, display):

@@ -103,7 +103,8 @@ def source_path(module, name):
 
 
 def _entry(module, name, members):
-    path, options = source_path(module, name), {"members": list(members)}
+    path = source_path(module, name)
+    options = {"members": list(members), "inherited_members": list(members)}
     if path == f"{module}.{name}":
         return f"::: {path}\n    options: {options}"
     options |= {"show_root_heading": False, "show_root_toc_entry": False}
