@@ -183,7 +183,7 @@ def test_the_reference_has_every_parameter_and_no_plumbing(site):
         plumbing = rf"\b__\w+__\b|0x[0-9a-f]{{6}}|site-packages|{re.escape(str(ROOT))}|\.md\b"
         without_examples = re.sub(r"&gt;&gt;&gt; .*", "", re.sub(r"<.*?>", "", article))
         assert not re.findall(plumbing, without_examples)
-        parts = re.split(r'<h[23] id="([^"]*)"', article)
+        parts = re.split(r'<h[23] [^>]*\bid="([^"]*)"', article)
         entries = dict(zip(parts[1::2], parts[2::2], strict=True))
         for anchor, target in _reference_anchors(module):
             shown = set(re.findall(r"<b><code>(?:<[^>]*>)?\**(\w+)<", entries[anchor]))
@@ -238,6 +238,8 @@ def test_a_search_finds_a_name_or_a_tasks_guide_first(site, tab):
     expected = {
         "how to add a formulation": "extending.html",
         "custom loss": "extending.html",
+        "derivative constraint": "extending.html",
+        "cross validation": "selection.html",
         "How do I tune gamma?": "selection.html",
         "export to ONNX": "deploying.html",
         "out of memory": "large.html",

@@ -23,4 +23,6 @@ def refreshed(text):
 
 if __name__ == "__main__":
     for path in Path(__file__).parents[1].glob("*.md"):
-        path.write_text(refreshed(path.read_text(encoding="utf-8")), encoding="utf-8")
+        stored = path.read_text(encoding="utf-8")
+        if (fresh := refreshed(stored)) != stored:
+            path.write_text(fresh, encoding="utf-8")

@@ -22,13 +22,13 @@ TASKS = {
     "extending": [
         "Add, write, define or create your own new, custom formulation",
         "Add, write or use your own new, custom loss function",
-        "Add a constraint, such as a monotone fit or a derivative constraint",
+        "Derivative constraints: add one, or make a fit monotone",
         "Add or write your own new, custom solver",
     ],
     "duals": ["Derive, see, show or print the dual of a formulation"],
     "selection": [
         "Choose, select or tune C, gamma and other hyperparameters",
-        "Run a grid search with cross-validation",
+        "Cross-validation: run a grid search",
     ],
     "analysis": ["Compress a model, or make it smaller with fewer support vectors"],
     "studies": ["Compare models or formulations, and make a LaTeX table for a paper"],
@@ -59,6 +59,10 @@ def _named(item):
     return rank, item | {"title": name, "path": [where], "text": text}
 
 
+def _task(title, opening):
+    return opening | {"title": title, "text": f"<p>{title}.</p> {opening['text']}"}
+
+
 def arranged(items):
     names, rest = [], []
     for item in items:
@@ -68,7 +72,7 @@ def arranged(items):
             rest.append(item)
     openings = {item["location"]: item for item in rest}
     tasks = [
-        openings[f"{guide}.html"] | {"title": title}
+        _task(title, openings[f"{guide}.html"])
         for guide, titles in TASKS.items()
         for title in titles
     ]
