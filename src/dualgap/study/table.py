@@ -144,9 +144,9 @@ class Table:
     def __repr__(self) -> str:
         header = [*self.headings, *(f"{name} " for name in self.models)]
         columns = []
-        for place, column in enumerate(zip(header, *self._body(str, _as_text), strict=True)):
+        for place, texts in enumerate(zip(header, *self._body(str, _as_text), strict=True)):
             align = str.ljust if place < len(self.headings) else str.rjust
-            columns.append([align(text, max(map(len, column))) for text in column])
+            columns.append([align(text, max(map(len, texts))) for text in texts])
         # Models that do not fit go to a further block, since a wrapped line cannot be read.
         names = columns[: len(self.headings)]
         blocks = [list(names)]
