@@ -109,7 +109,7 @@ def chromium():
     ):
         tab = _Chromium(browser.new_page(offline=True))
         yield tab
-    assert not tab.faults
+    assert not tab.faults, tab.faults
 
 
 @contextmanager
@@ -130,4 +130,4 @@ def firefox():
         )
         tab = _Firefox(stack.enter_context(closing(socket)))
         yield tab
-    assert not tab.faults
+    assert not tab.faults, tab.faults

@@ -180,11 +180,11 @@ def test_the_reference_has_every_parameter_and_no_plumbing(site):
     for module in MODULES:
         page = (site / "reference" / f"{module}.html").read_text(encoding="utf-8")
         article = page[page.index("<article") : page.index("</article>")]
-        plumbing = rf"\b__\w+__\b|0x[0-9a-f]{{6}}|site-packages|{re.escape(str(ROOT))}|\.md\b"
-        without_examples = re.sub(r"&gt;&gt;&gt; .*", "", re.sub(r"<.*?>", "", article))
-        assert not re.findall(plumbing, without_examples)
+        plumbing = rf"0x[0-9a-f]{{6}}|site-packages|{re.escape(str(ROOT))}|\.md\b"
+        assert not re.findall(plumbing, re.sub(r"<.*?>", "", article))
         parts = re.split(r'<h[23] [^>]*\bid="([^"]*)"', article)
         entries = dict(zip(parts[1::2], parts[2::2], strict=True))
+        assert not [anchor for anchor in entries if "._" in anchor]
         for anchor, target in _reference_anchors(module):
             shown = set(re.findall(r"<b><code>(?:<[^>]*>)?\**(\w+)<", entries[anchor]))
             if callable(target) and not issubclass(_as_class(target), BaseException | str):

@@ -14,6 +14,8 @@ _MENDED = {
     '<mo fence="false" stretchy="false">&#x02016;</mo>': "<mi>‖</mi>",
     "<mo>&#x02016;</mo>": "<mi>‖</mi>",
     "<mi>&#x02032;</mi>": "<mi style=\"font-feature-settings: 'ssty'\">′</mi>",
+    # Firefox reports an empty value as an error.
+    ' columnspacing=""': "",
     # The font's own dot accent is a speck at the size of text.
     "<mo>&#x002D9;</mo>": '<mo class="dot">•</mo>',
 }
