@@ -38,7 +38,8 @@ def test_a_damaged_or_full_cache_costs_only_time(tmp_path):
     script = """
 import numpy as np
 from dualgap.kernels import RBF
-print(RBF(1).gram(np.eye(2)).matrix()[0, 1])
+rows = np.tile(np.eye(2), (1500, 1))  # a few rows would not be compiled for
+print(RBF(1).gram(rows).matrix()[0, 1])
 """
     full = "import numba.core.caching as c, os\nc.IndexDataCacheFile.save = lambda *_: os.write(-1, b'')\n"
     for prelude, compiles in (("", True), (full, True), ("", True), ("", False)):
