@@ -77,7 +77,7 @@ def legend(ax: Any) -> None:
     if not ax.get_legend_handles_labels()[1]:
         return
     # The room for the ticks and the label goes by the font's size, not by the height of the axes.
-    clearance = 3.3 * ax.xaxis.label.get_fontsize()
+    clearance = 3.6 * ax.xaxis.label.get_fontsize()
     box = ax.legend(
         fontsize=_LEGEND_FONT_SIZE,
         loc="upper center",

@@ -97,7 +97,7 @@ def heat_map(results: dict[str, Any], metric: str, best: int, ax: Axes | None = 
         label="best",
     )
     ax.legend(
-        loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.3, ncols=2, frameon=False
+        loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=3.6, ncols=2, frameon=False
     )
     ax.set(xscale=xscale, yscale=yscale, xlabel=names[0])
     if len(names) > 1:
