@@ -104,13 +104,12 @@ def _sweeps(K: Floats, a: Floats, p: Floats, weights: Floats, sweeps: int) -> in
             top, mean, highest = -np.inf, 0.0, -np.inf
             for k in range(outputs):
                 moved[k] = p[i, k] + a[k, i] / (weights[i] * K[i, i])
-                top, mean, highest = (
-                    max(top, a[k, i]),
-                    mean + p[i, k] * a[k, i],
-                    max(highest, moved[k]),
-                )
-            total += weights[i] * (top - mean)
-            if weights[i] * (top - mean) <= least:
+                highest = max(highest, moved[k])
+                top = max(top, a[k, i])
+                mean += p[i, k] * a[k, i]
+            row_gap = weights[i] * (top - mean)  # π (max a − pᵀa)/c
+            total += row_gap
+            if row_gap <= least:
                 continue
             for k in range(outputs):
                 moved[k] -= highest
@@ -131,10 +130,8 @@ class _Ascent:
     def __init__(self, task: Task, risk: LayeredRisk) -> None:
         self._task, self._risk, self.steps = task, risk, 0
         layer = risk.layers.layers[0]
-        self._constants, self._prices = (
-            layer.of(risk.layers.constant),
-            risk.layers.prices[layer.outputs],
-        )
+        self._constants = layer.of(risk.layers.constant)
+        self._prices = risk.layers.prices[layer.outputs]
         self._costs = risk.layers.costs[: risk.size].reshape(risk.rows, -1)
         wanted = (
             -self._costs if task.start is None else -self._costs - risk.curvature[0] * task.start

@@ -21,7 +21,9 @@ from dualgap.kernel_derivatives import Partial, by_rows
 from dualgap.kernels import Kernel, Linear
 
 # Kernel values in a tile that stays in the cache through its several NumPy steps.
-_TILE_VALUES, _TILE_SIDE, _TILES_AT_ONCE = 1 << 16, 512, 256
+_TILE_VALUES = 1 << 16
+# A product takes square tiles, so that each has a mirror image. Their shares are held a batch at a time.
+_TILE_SIDE, _TILES_AT_ONCE = 512, 256
 # A derivative is a kernel value times a polynomial, whose terms can be this much larger than it.
 _ROUGHNESS = 4.0
 
@@ -223,9 +225,8 @@ class DerivativeGram(Gram):
             return [(down, values @ weights[across]), *mirror]
 
         for batch in slices(len(tiles), _TILES_AT_ONCE):
-            for places, share in itertools.chain(
-                *parallel_map(shares, tiles[batch], uses_blas=True)
-            ):
+            by_tile = parallel_map(shares, tiles[batch], uses_blas=True)
+            for places, share in itertools.chain(*by_tile):
                 result[places] += share
         return result * self._scales[rows]
 

@@ -70,7 +70,7 @@ class NewtonSystem:
 
     @cached_property
     def _pattern(self) -> sparse.csr_array:
-        """That of D. Each entry has the number of its value, in the order in which `_D` lists them."""
+        """D's sparsity pattern. Each entry holds the place of its value in the list that `_D` makes."""
         rows, columns, extra = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], self._M.shape[0]
         for index in self._places:
             count, size = index.shape

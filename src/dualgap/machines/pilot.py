@@ -25,4 +25,5 @@ def share_of_gram_read(
         return float(sizes @ (train(rows).weights != 0).sum(axis=1)) / len(rows) ** 2
 
     fewer, more = share(32), share(8)
+    # Four times the rows multiply the share by more/fewer, and all the rows are 8 = 4^1.5 times more.
     return more * (more / fewer) ** 1.5 if more < fewer else more

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -157,10 +158,16 @@ def _stackable_path(
     first, path = estimators[0], [each._formulation() for each in estimators]
     if fold.labelling is None or first.machine_params or path[0].labels != "signs":
         return None
-    shape = first._trainer(), data, fold.labelling, fold.row_class[fold.train]
+    can_stack = partial(
+        stackable,
+        trainer=first._trainer(),
+        data=data,
+        labelling=fold.labelling,
+        row_class=fold.row_class[fold.train],
+    )
     if is_vouched(path[0]):
-        return (path, fold.costs) if hasattr(path[0], "C") and stackable(path, *shape) else None
-    if fold.labelling.code.shape[1] > 1 or not stackable([CSVM()] * len(path), *shape):
+        return (path, fold.costs) if hasattr(path[0], "C") and can_stack(path) else None
+    if fold.labelling.code.shape[1] > 1 or not can_stack([CSVM()] * len(path)):
         return None
     return as_path(_hinge_weights(each, data, fold) for each in estimators)
 
@@ -169,6 +176,7 @@ def _hinge_weights(estimator: Any, data: Dataset, fold: Fold) -> Floats | None:
     """Each row's weight in the C-SVM that the candidate is, if it is one; 0 outside the fold."""
     formulation = estimator._formulation()
     parameters = tuple(formulation._attributes().items())
+    # Candidates that differ only in their kernel share a key, so the primal is read once for them.
     is_comparable = all(value is None or np.isscalar(value) for _, value in parameters)
     key = (type(formulation), parameters) if is_comparable else id(estimator)
     if key not in fold.hinges:
