@@ -81,7 +81,10 @@ def _is_rowwise(risk: LayeredRisk | None) -> bool:
 
 @helper
 def _level(values: Floats, count: int) -> float:
-    """θ, at which Σ (values − θ)₊ = 1. The largest value is zero."""
+    """θ, at which Σ (values − θ)₊ = 1. The largest value is zero.
+
+    It is `Simplex.nearest`'s iteration on one row, as compiled code cannot call that.
+    """
     theta = -1.0
     while True:
         total, above = -1.0, 0

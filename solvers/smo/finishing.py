@@ -39,6 +39,7 @@ class Finisher:
         """Go to the best multiple of z in a larger box. `bounds` are those that are not 0."""
         growth = new_bounds[0] / bounds[0]
         gain, norm2 = -dot(self._linear, self.z), dot(self.z, self._outputs)
+        # The dual at tz is t·gain − t²·norm2/2, which is greatest at t = gain/norm2.
         factor = growth if gain >= growth * norm2 else max(gain / norm2, 1.0)
         full = (self.z == bounds) & (factor == growth)
         self.z, self._outputs = np.where(full, new_bounds, factor * self.z), factor * self._outputs
@@ -48,10 +49,8 @@ class Finisher:
         for number in range(_MOST_ROUNDS):
             raise_if_cancelled()
             gradient, rises, falls = self._outputs + self._linear, self.z < upper, self.z > lower
-            low, high = (
-                gradient.min(where=rises, initial=np.inf),
-                gradient.max(where=falls, initial=-np.inf),
-            )
+            low = gradient.min(where=rises, initial=np.inf)
+            high = gradient.max(where=falls, initial=-np.inf)
             if high - low <= tolerance:
                 return True
             free = rises & falls

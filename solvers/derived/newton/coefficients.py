@@ -145,10 +145,9 @@ class Coefficients(Space):
         columns, diagonal = [X], np.ones(len(X))
         for model, _, entries in risk.functions:
             factor, _, rest = self.factors[model]
-            own, rest = (
-                R[:, entries] / np.sqrt(self.ridge[entries.start]),
-                rest + np.einsum("ij,ij->j", factor[rank:], factor[rank:]),
-            )
+            own = R[:, entries] / np.sqrt(self.ridge[entries.start])
+            # The part of the factor beyond `rank` counts only on the diagonal.
+            rest = rest + np.einsum("ij,ij->j", factor[rank:], factor[rank:])
             columns.append(own @ factor[:rank].T)
             diagonal += own.power(2) @ rest
         return Woodbury(np.hstack(columns), diagonal, damping=1e-15)
@@ -169,9 +168,8 @@ class Coefficients(Space):
             if system.advance(response) is None:
                 break
             # The step's error, in the Hessian's norm, is at most the residual's length.
-            if dot(system.residual, system.residual) / 2 <= _INNER_ERROR * (
-                most_gain - system.gain
-            ):
+            error = dot(system.residual, system.residual) / 2
+            if error <= _INNER_ERROR * (most_gain - system.gain):
                 break
         return system.solution + np.zeros(len(sides))
 

@@ -106,10 +106,8 @@ def _stripe(F: Rows, rows: slice) -> Rows:
     """A view, even of sparse rows."""
     if not sparse.issparse(F):
         return F[rows]
-    starts, stripe = (
-        F.indptr[rows.start : rows.stop + 1],
-        sparse.csr_array((rows.stop - rows.start, F.shape[1])),
-    )
+    starts = F.indptr[rows.start : rows.stop + 1]
+    stripe = sparse.csr_array((rows.stop - rows.start, F.shape[1]))
     own = slice(starts[0], starts[-1])
     stripe.data, stripe.indices = F.data[own], F.indices[own]
     stripe.indptr = (starts - starts[0]).astype(F.indices.dtype)
