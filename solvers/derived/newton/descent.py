@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
-from dualgap.proof.layered import LayeredRisk
+from dualgap.proof.layered import LayeredRisk, Outline
 from dualgap.proof.layers import Layers, Plane
 from dualgap.proof.slopes import OF_INEQUALITY
 from dualgap.solvers.derived.newton.smoothing import first_bands, size_of_f
@@ -224,22 +224,24 @@ class Descent:
         return short, best
 
     def level_plane(self) -> Plane:
-        """A plane near the tangent, whose slope in ξ is zero to rounding if Newton's method can make it so.
+        return level_plane(self._outline, self.here)
 
-        The arguments themselves are moved, which ξ could not do finely enough.
-        """
-        outline, here, shift = self._outline, self.here, np.zeros(len(self.x))
-        for _ in range(8):
-            if outline.is_level(plane := here.plane()):
-                break
-            hessian = np.array(
-                [dot(outline.columns.T, here.bend(each)) for each in outline.columns.T]
-            )
-            scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
-            slopes = scale * (dot(outline.columns.T, here.by_base) + outline.costs)
-            step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), slopes, 1e-13)[0]
-            shift = shift + step
-            here = self.here.moved(dot(outline.columns, shift))
-            if not (step.any() and here.is_finite):
-                break
-        return plane
+
+def level_plane(outline: Outline, start: Tangent) -> Plane:
+    """A plane near this tangent, whose slope in ξ is zero to rounding if Newton's method can make it so.
+
+    The arguments themselves are moved, which ξ could not do finely enough.
+    """
+    here, shift = start, np.zeros(len(outline.costs))
+    for _ in range(8):
+        if outline.is_level(plane := here.plane()):
+            break
+        hessian = np.array([dot(outline.columns.T, here.bend(each)) for each in outline.columns.T])
+        scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
+        slopes = scale * (dot(outline.columns.T, here.by_base) + outline.costs)
+        step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), slopes, 1e-13)[0]
+        shift = shift + step
+        here = start.moved(dot(outline.columns, shift))
+        if not (step.any() and here.is_finite):
+            break
+    return plane

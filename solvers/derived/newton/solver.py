@@ -21,9 +21,11 @@ from dualgap.proof.slopes import OF_EQUALITY, OF_INEQUALITY
 from dualgap.solvers.base import Iterative
 from dualgap.solvers.derived.basis import starting_point
 from dualgap.solvers.derived.factors import thin_factors
+from dualgap.solvers.derived.newton.by_pairs import steps_by_pairs
 from dualgap.solvers.derived.newton.coefficients import Coefficients
 from dualgap.solvers.derived.newton.descent import Descent
 from dualgap.solvers.derived.newton.features import Factored, Stored
+from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.derived.newton.smoothing import is_convex_when_smoothed, kinked
 from dualgap.solvers.derived.newton.space import Space
 from dualgap.solvers.derived.newton.thresholding import Thresholding, penalties
@@ -31,7 +33,7 @@ from dualgap.solvers.derived.newton.weights import Weights
 from dualgap.solvers.derived.subspace import Subspace, from_start
 
 _MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_ANSWERS = 500, 40, 5
-_MANY_ROWS = 3000
+_FEW_ROWS, _MANY_ROWS = 300, 3000
 # An error in w is magnified when w is taken from β, so it must be far inside the gap.
 _EXACTNESS = 1e-5
 
@@ -77,17 +79,25 @@ class Newton(Subspace):
     def methods(self, task: Task) -> Iterator[Method]:
         yield from from_start(task)
         if (risk := task.instance.layered) is not None:
-            features = stored_features(risk)
-            if features is None and any(kinked(risk.layers)):
-                features = thin_features(risk)
-            if features is not None:
-                yield newton_method(task, risk, Weights(risk, features))
-            else:
-                space = Coefficients(risk, task.goal.memory_mb)
-                if _repays_corrections(risk):
-                    yield Method(_corrections(task, risk, space), patience=1, progress=0.3)
-                yield newton_method(task, risk, space)
+            yield from _methods(task, risk)
         yield from (self.then or Subspace()).methods(task)
+
+
+def _methods(task: Task, risk: LayeredRisk) -> Iterator[Method]:
+    """In w where there are few features, and otherwise in the coefficients."""
+    features = stored_features(risk)
+    if features is None and (any(kinked(risk.layers)) or risk.rows > _MANY_ROWS):
+        features = thin_features(risk)
+    if features is not None:
+        yield newton_method(task, risk, Weights(risk, features))
+        return
+    space = Coefficients(risk, task.goal.memory_mb)
+    may_use_pairs = risk.rows > _FEW_ROWS and risk.grams[0].parts is None
+    if may_use_pairs and (loss := RowwiseLoss.of(risk)):
+        yield Method(steps_by_pairs(task, loss), patience=2, progress=0.5)
+    elif _repays_corrections(risk):
+        yield Method(_corrections(task, risk, space), patience=1, progress=0.3)
+    yield newton_method(task, risk, space)
 
 
 def _repays_corrections(risk: LayeredRisk) -> bool:

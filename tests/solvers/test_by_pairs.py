@@ -1,0 +1,123 @@
+"""Newton steps by SMO, with no other method to take over."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from primals import Primal, noisy
+from scipy import optimize, special
+from sklearn.metrics.pairwise import rbf_kernel
+
+from dualgap import formulations as F
+from dualgap import solve
+from dualgap.core.driver import Method, drive
+from dualgap.core.goal import Goal
+from dualgap.core.task import Task
+from dualgap.kernels import RBF
+from dualgap.solvers.derived.newton.by_pairs import steps_by_pairs
+from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
+from dualgap.solving import pose
+
+GAMMA = 0.2
+
+
+def by_pairs(task):
+    return drive(task, [Method(steps_by_pairs(task, RowwiseLoss.of(task.instance.layered)), 3)])
+
+
+def least(X, loss):
+    """min ½‖w‖² + Σ loss(Fw + b), by SciPy. `loss` gives its values and slopes."""
+    values, vectors = np.linalg.eigh(rbf_kernel(X, gamma=GAMMA))
+    features = vectors * np.sqrt(values.clip(0))
+
+    def objective(point):
+        w, b = point[:-1], point[-1]
+        losses, slopes = loss(features @ w + b)
+        return w @ w / 2 + losses.sum(), np.append(w + features.T @ slopes, slopes.sum())
+
+    options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 10_000}
+    start = np.zeros(len(X) + 1)
+    return optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options).fun
+
+
+def positive(values):
+    return np.maximum(values, 0)
+
+
+LOSSES = {
+    "exponential": lambda f, y: (np.exp(-y * f), -y * np.exp(-y * f)),
+    "cubed hinge": lambda f, y: (positive(1 - y * f) ** 3, -3 * y * positive(1 - y * f) ** 2),
+    "power 1.5": lambda f, y: (abs(f - y) ** 1.5, 1.5 * np.sign(f - y) * abs(f - y) ** 0.5),
+    "squared tube": lambda f, y: (
+        positive(abs(f - y) - 0.1) ** 2,
+        2 * np.sign(f - y) * positive(abs(f - y) - 0.1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_it_finds_the_optimum(name):
+    X, y, z = noisy(Primal(name).task, 200)
+    s = np.linspace(0.1, 3, len(y))
+    options = {"kernel": RBF(GAMMA), "sample_weight": s, "given": {"z": z}, "gap": 1e-9}
+    found = solve(Primal(name), X, y, solver=by_pairs, **options)
+    optimum = least(X, lambda f: [s * each for each in LOSSES[name](f, y)])
+    assert found.converged
+    assert found.certificate.primal == pytest.approx(optimum, rel=1e-8)
+    assert found.certificate.dual <= optimum * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("C", [1e-3, 1, 300])
+def test_the_logistic_loss_in_several_blocks(C):
+    X, y, _ = noisy("classification", 300)
+    found = solve(F.Logistic(C), X, y, kernel=RBF(GAMMA), solver=by_pairs, memory_mb=0.3)
+    optimum = least(X, lambda f: (C * np.logaddexp(0, -y * f), -C * y * special.expit(-y * f)))
+    assert found.certificate.primal == pytest.approx(optimum, rel=1e-6)
+
+
+@pytest.mark.parametrize(("unit", "shift"), [(1e-6, 0), (1e6, 0), (1, 1e3)])
+def test_the_targets_units_scale_a_quadratic_optimum(unit, shift):
+    X, y, z = noisy("regression", 200)
+    plain, moved = (
+        solve(Primal("expectile"), X, own, kernel=RBF(GAMMA), given={"z": z}, solver=solver)
+        for own, solver in ((y, "clarabel-primal"), (unit * y + shift, by_pairs))
+    )
+    assert moved.certificate.primal == pytest.approx(unit**2 * plain.certificate.primal, rel=2e-6)
+
+
+def test_a_start_near_the_optimum_saves_steps():
+    X, y, _ = noisy("classification", 300)
+    options = {"kernel": RBF(GAMMA), "solver": by_pairs}
+    near, cold = (solve(F.Logistic(C), X, y, **options) for C in (9.9, 10))
+    warm = solve(F.Logistic(10), X, y, warm_start=near, **options)
+    assert warm.certificate.primal == pytest.approx(cold.certificate.primal, rel=2e-6)
+    assert warm.iterations < cold.iterations
+
+
+class PenalisedIntercept(F.QuadraticFormulation):
+    task = "classification"
+
+    def primal(self, features, y, s, z):
+        w, f, model = F.linear_model(features)
+        loss = s @ cp.logistic(-cp.multiply(y, f)) + cp.square(f.intercept)
+        return cp.Problem(cp.Minimize(cp.sum_squares(w) + loss), [model])
+
+
+@pytest.mark.parametrize(
+    "formulation",
+    [
+        *map(Primal, ["norm of hinges", "logistic, fair", "logistic plus hinge"]),
+        PenalisedIntercept(),
+    ],
+)
+def test_other_risks_are_not_row_wise(formulation):
+    X, y, z = noisy("classification", 30)
+    task = Task(pose(formulation, X, y, RBF(GAMMA), None, given={"z": z}), Goal())
+    assert RowwiseLoss.of(task.instance.layered) is None
+
+
+@pytest.mark.parametrize(
+    ("formulation", "solver"), [(F.SquaredHinge(), "smo"), (F.Logistic(), "newton")]
+)
+def test_a_rounded_hinge_goes_to_smo(formulation, solver):
+    X, y, _ = noisy("classification", 1100)
+    assert solve(formulation, X, y, kernel=RBF(GAMMA)).solver == solver
