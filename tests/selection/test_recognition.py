@@ -14,6 +14,7 @@ from dualgap.core.instance import Instance
 from dualgap.formulations import CSVM, QuadraticFormulation, linear_model
 from dualgap.kernels import RBF
 from dualgap.selection import FormulationCV
+from dualgap.selection.multiples import Statement
 from dualgap.selection.recognition import as_path, hinge_weights
 
 rng = np.random.default_rng(0)
@@ -115,3 +116,60 @@ def test_a_bad_setting_fails_alone():
     with pytest.warns(Warning, match="convex"):
         search = FormulationCV(Own(), {"C": [-1.0, 1.0]}, gamma=[0.5]).fit(X, y)
     assert np.isnan(search.cv_results_["mean_test_score"]).tolist() == [True, False]
+
+
+def squares(w):
+    return cp.sum_squares(w) / 2
+
+
+def tied(C, w, f, y, s, F):
+    """Part of the penalty is in a constraint, and C multiplies that part too."""
+    t = cp.Variable()
+    return squares(w) + C * (t + s @ hinge(f, y)), [squares(w) <= t]
+
+
+# Each gives the objective and constraints, and r for C = 6 against C = 2, or None.
+WEIGHED = {
+    "cost": (lambda C, w, f, y, s, F: (squares(w) + C * s @ hinge(f, y), []), 3),
+    "outside": (lambda C, w, f, y, s, F: (squares(w) + C * cp.sum(hinge(f, y)) / 7, []), 3),
+    "lambda": (lambda C, w, f, y, s, F: (C * squares(w) + s @ hinge(f, y), []), 1 / 3),
+    "divided": (lambda C, w, f, y, s, F: (squares(w) / C + C * s @ hinge(f, y), []), 9),
+    "one class": (lambda C, w, f, y, s, F: (squares(w) + (s * C ** (y > 0)) @ hinge(f, y), []), None),
+    "margin": (lambda C, w, f, y, s, F: (squares(w) + s @ hinge(f, y, C), []), None),
+    "inside": (lambda C, w, f, y, s, F: (squares(w) + s @ hinge(C * f, y), []), None),
+    "limit": (lambda C, w, f, y, s, F: (squares(w) + s @ hinge(f, y), [f <= C]), None),
+    "half": (
+        lambda C, w, f, y, s, F: (squares(w) + s @ hinge(f, y) + C * s @ hinge(f, y), []),
+        None,
+    ),
+    "mixed": (
+        lambda C, w, f, y, s, F: (2 * (squares(w) + s @ hinge(f, y)) + C * s @ hinge(f, y), []),
+        None,
+    ),
+    "on features": (
+        lambda C, w, f, y, s, F: (squares(w) + s @ hinge(F @ w, y) + C * s @ hinge(f, y), []),
+        None,
+    ),
+    "branch": (
+        lambda C, w, f, y, s, F: (squares(w) + C * s @ (hinge(f, y) if C < 3 else cp.abs(f - y)), []),
+        None,
+    ),
+    "negative": (lambda C, w, f, y, s, F: (squares(w) + (3 - C) * s @ hinge(f, y), []), None),
+    "tied": (tied, None),
+}  # fmt: skip
+
+
+class Weighed(Own):
+    def primal(self, F, y, s):
+        w, f, model = linear_model(F)
+        value, rules = WEIGHED[self.kind][0](self.C, w, f, y, s, F)
+        return cp.Problem(cp.Minimize(value), [model, *rules])
+
+
+@pytest.mark.parametrize("kind", WEIGHED)
+def test_only_a_reweighed_risk_is_a_multiple(kind):
+    data, weights = Dataset(X, RBF(0.5)), np.linspace(0.1, 3, len(y))
+    first, second = (
+        Statement(Instance.from_user(Weighed(C, kind), data, y, weights)) for C in (2.0, 6.0)
+    )
+    assert second.multiple_of(first) == pytest.approx(WEIGHED[kind][1])

@@ -14,7 +14,8 @@ class _Cvxpy:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(importlib.import_module("cvxpy"), name)
+        # Kept, as reading one primal asks for a thousand names.
+        return vars(self).setdefault(name, getattr(importlib.import_module("cvxpy"), name))
 
 
 class _Unlocked(functools.cached_property[Any]):

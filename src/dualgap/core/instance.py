@@ -233,6 +233,10 @@ class Instance:
             data.names,
         )
 
+    @property
+    def source(self) -> Source:
+        return Source(self.state, str(self.formulation), self.size, self.setting)
+
     def _rows(self) -> Rows:
         is_whole = self.size == self.data.size and not isinstance(self.data.rows, PartitionedRows)
         return self.data.rows if is_whole else self.data.rows[self.kept]
@@ -242,7 +246,7 @@ class Instance:
         """The primal without its kernel. Raises `InputError` if it cannot be read."""
         if self._like is not None:
             return self._like.reading
-        reading = read(Source(self.state, str(self.formulation), self.size, self.setting))
+        reading = read(self.source)
         check_outputs(reading, self.labels, self.y)
         if self.by_hand and any(reading.extensions):
             raise InputError(

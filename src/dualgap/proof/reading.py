@@ -107,14 +107,16 @@ class Reading(NamedTuple):
         return [*self.g, *self.t, *intercepts, *others]
 
 
+def placeholder(rows: int, width: int | None) -> Matrix:
+    """Stands for the features of these rows. A kernel's have no `width`."""
+    return cp.Parameter((rows, width or _MANY), name="F")
+
+
 def read(source: Source) -> Reading:
     """The primal gets a placeholder for F, which nothing is ever computed from.
 
     It must then state the same thing on numbers, and with a kernel on fewer features.
     """
-
-    def placeholder(rows: int, width: int | None) -> Matrix:
-        return cp.Parameter((rows, width or _MANY), name="F")
 
     def numbers(rows: int, width: int | None) -> Matrix:
         return padded(np.linspace(1, 2, rows)[:, None], width or _FEW)

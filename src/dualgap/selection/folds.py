@@ -22,8 +22,11 @@ from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
 from dualgap.machines.stack import Stack, stackable
 from dualgap.machines.warm import WarmPath
-from dualgap.selection.recognition import as_path, hinge_weights
+from dualgap.selection.recognition import as_path, weights_along
 from dualgap.svm.base import with_model
+
+#: Classic SVMs along a rising C, and the rows' weights in all of them.
+_Path = tuple[Sequence[Formulation], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +39,8 @@ class Fold:
     labelling: Labelling | None
     row_class: Indices
     targets: Any
-    #: The rows' weights in each candidate that is a C-SVM in other words. No kernel changes them.
-    hinges: dict[object, Floats | None] = field(default_factory=dict)
+    #: Which paths of candidates have been found to be C-SVMs. No kernel changes that.
+    recognised: dict[object, _Path | None] = field(default_factory=dict)
 
     @classmethod
     def of(cls, estimator: Any, y: Any, weights: Floats, train: Indices, test: Indices) -> "Fold":
@@ -151,9 +154,7 @@ def stacks(estimators: list[Any], data: Dataset, fold: Fold) -> bool:
     return _stackable_path(estimators, data, fold) is not None
 
 
-def _stackable_path(
-    estimators: list[Any], data: Dataset, fold: Fold
-) -> tuple[Sequence[Formulation], Floats] | None:
+def _stackable_path(estimators: list[Any], data: Dataset, fold: Fold) -> _Path | None:
     """The candidates as classic SVMs that a stack can train, and the rows' weights in them."""
     first, path = estimators[0], [each._formulation() for each in estimators]
     if fold.labelling is None or first.machine_params or path[0].labels != "signs":
@@ -169,24 +170,37 @@ def _stackable_path(
         return (path, fold.costs) if hasattr(path[0], "C") and can_stack(path) else None
     if fold.labelling.code.shape[1] > 1 or not can_stack([CSVM()] * len(path)):
         return None
-    return as_path(_hinge_weights(each, data, fold) for each in estimators)
+    return _recognised(estimators, data, fold)
 
 
-def _hinge_weights(estimator: Any, data: Dataset, fold: Fold) -> Floats | None:
-    """Each row's weight in the C-SVM that the candidate is, if it is one; 0 outside the fold."""
+def _recognised(estimators: list[Any], data: Dataset, fold: Fold) -> _Path | None:
+    """The C-SVMs that these candidates are in other words. The weights are 0 outside the fold."""
+    key = tuple(map(_parameters, estimators))
+    if key not in fold.recognised:
+        fold.recognised[key] = _as_hinges(estimators, data, fold)
+    return fold.recognised[key]
+
+
+def _parameters(estimator: Any) -> object:
+    """A key that candidates share if they differ only in their kernel."""
     formulation = estimator._formulation()
     parameters = tuple(formulation._attributes().items())
-    # Candidates that differ only in their kernel share a key, so the primal is read once for them.
     is_comparable = all(value is None or np.isscalar(value) for _, value in parameters)
-    key = (type(formulation), parameters) if is_comparable else id(estimator)
-    if key not in fold.hinges:
-        try:
-            (posed,) = estimator._instances(data, fold.labelling, fold.row_class, fold.costs)
-            own = hinge_weights(posed) if isinstance(posed, Instance) else None
-        except (InputError, SolverError):  # its own fit will report that, and spare the others
-            own = None
-        fold.hinges[key] = None if own is None else posed.on_all_rows(own)
-    return fold.hinges[key]
+    return (type(formulation), parameters) if is_comparable else id(estimator)
+
+
+def _as_hinges(estimators: list[Any], data: Dataset, fold: Fold) -> _Path | None:
+    labels = fold.labelling, fold.row_class, fold.costs
+    try:
+        posed = [one for each in estimators for one in each._instances(data, *labels)]
+        is_posed = all(isinstance(each, Instance) for each in posed)
+        found = as_path(weights_along(posed)) if is_posed else None
+    except (
+        InputError,
+        SolverError,
+    ):  # a candidate's own fit will report that, and spare the others
+        return None
+    return found and (found[0], posed[0].on_all_rows(found[1]))
 
 
 def _stacked(

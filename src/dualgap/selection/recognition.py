@@ -5,7 +5,7 @@ A fold's whole path of C can then be solved as one compiled stack.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,6 +14,7 @@ from dualgap._support.arrays import Floats
 from dualgap.core.instance import Instance
 from dualgap.core.predicting import rule_of
 from dualgap.formulations import CSVM
+from dualgap.selection.multiples import Statement
 
 
 def hinge_weights(instance: Instance) -> Floats | None:
@@ -37,6 +38,20 @@ def hinge_weights(instance: Instance) -> Floats | None:
     least, most = np.sort([y * qp.lower, y * qp.upper], axis=0)
     is_boxed = not least.any() and (most > 0).all() and np.isfinite(most).all()
     return most if is_in_beta and is_hinge and is_balanced and is_boxed else None
+
+
+def weights_along(instances: Sequence[Instance]) -> Iterator[Floats | None]:
+    """`hinge_weights` for each of some problems on the same rows.
+
+    One that is the first with its risk weighed differently need not be read.
+    """
+    first, *others = instances
+    yield (weights := hinge_weights(first))
+    statement = Statement(first)
+    for instance in others:
+        is_comparable = weights is not None and not rule_of(instance.formulation)
+        ratio = Statement(instance).multiple_of(statement) if is_comparable else None
+        yield hinge_weights(instance) if weights is None or ratio is None else ratio * weights
 
 
 def as_path(weights: Iterable[Floats | None]) -> tuple[list[CSVM], Floats] | None:
