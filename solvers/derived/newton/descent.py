@@ -44,6 +44,10 @@ class Descent:
         self._risk, self._outline, self.space = risk, (outline := risk.outline), space
         self._at_origin = risk.layers.constant + risk.layers.V[:, outline.own] @ outline.origin
         self._costs = risk.layers.costs[: risk.size]
+        self._pulled, self._pulled_costs = (
+            space.pulled_through(outline.on_g),
+            space.pulled(self._costs),
+        )
         self.p, self.g = space.start(coef)
         self.x = np.linalg.solve(
             outline.mixing, (outline.origin if x is None else x) - outline.origin
@@ -75,8 +79,8 @@ class Descent:
         return change
 
     def _arrive(self, here: Tangent) -> None:
-        self.here, self.beta = here, -(self._outline.on_g.T @ here.by_base + self._costs)
-        self.gradient = self.space.ridge * self.p - self.space.pulled(self.beta)
+        self.here = here
+        self.gradient = self.space.ridge * self.p + self._pulled(here.by_base) + self._pulled_costs
         self.slopes_in_x = dot(self._outline.columns.T, here.by_base) + self._outline.costs
 
     @property
@@ -185,7 +189,7 @@ class Descent:
                 # A preconditioner that foresaw the curvature is good enough, which saves a pass.
                 if abs(curvature - slope) < space.trusted(is_stiff=self.is_stiff) * slope:
                     return first
-            in_p = space.ridge * p + space.pulled(outline.on_g.T @ bend)
+            in_p = space.ridge * p + self._pulled(bend)
             gain = system.advance(np.append(in_p, dot(outline.columns.T, bend) + self._damping * x))
             if gain is None or gain <= _LITTLE_GAIN * system.gain:
                 break

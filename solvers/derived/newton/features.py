@@ -19,6 +19,8 @@ from dualgap.solvers.derived.factors import Factor
 
 # Values of F that repay waking a thread.
 _SHARED_VALUES = 500_000
+#: An argument with more of the model's values in it is a sum over the rows.
+LONG_SUM = 64
 
 
 def with_one_blas_thread_each(work: Callable[[Any], Floats], items: Sequence[Any]) -> list[Floats]:
@@ -120,15 +122,24 @@ class Streamed(Explicit):
     def __init__(self, span: Span) -> None:
         self.span, self.width, self._every = span, span.rank, np.arange(span.gram.size)
         self._lines = deque[tuple[Floats, Floats]](maxlen=8)
+        self._last: tuple[Floats | float, Floats | float] = 0.0, 0.0
 
     def times(self, w: Floats) -> Floats:
         return np.column_stack([self.span.outputs(each, self._every) for each in w.T])
 
     def transposed(self, slopes: Floats) -> Floats:
-        return np.column_stack([self.span.project(each) for each in slopes.T])
+        """Only rows with a slope cost anything. Near a kink few slopes change from step to step."""
+        earlier, known = self._last
+        change = slopes - earlier
+        if np.count_nonzero(change) > np.count_nonzero(slopes) / 2:
+            change, known = slopes, 0.0
+        found = known + np.column_stack([self.span.project(each) for each in change.T])
+        if np.count_nonzero(slopes) >= np.count_nonzero(earlier) / 2:  # worth carrying on from
+            self._last = slopes.copy(), found
+        return found
 
     def combined(self, weights: sparse.csr_array) -> Floats:
-        is_long = np.diff(weights.indptr) > 64
+        is_long = np.diff(weights.indptr) > LONG_SUM
         short = sparse.csr_array(sparse.diags_array(1.0 * ~is_long) @ weights)
 
         def part(rows: slice) -> Floats:

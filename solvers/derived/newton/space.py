@@ -53,6 +53,11 @@ class Space(ABC):
     def pulled(self, slopes: Floats) -> Floats:
         """Slopes in g, as slopes in p."""
 
+    def pulled_through(self, on_g: sparse.csr_array) -> Callable[[Floats], Floats]:
+        """A function from slopes in the arguments `on_g` @ g to slopes in p."""
+        to_g = on_g.T
+        return lambda slopes: self.pulled(to_g @ slopes)
+
     @abstractmethod
     def paired(self, p: Floats, g: Floats) -> Floats:
         """Of a point and its outputs, the one whose inner product with slopes in p is a change."""

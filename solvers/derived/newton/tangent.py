@@ -30,7 +30,7 @@ class Tangent:
         self.arguments, self.slopes = list[Floats](), list[Floats]()
         u = np.zeros(len(layers.prices))
         with np.errstate(all="ignore"):
-            for layer, band in zip(layers.layers, bands, strict=True):
+            for layer, band, is_used in zip(layers.layers, bands, layers.are_used, strict=True):
                 a = layer.with_earlier(base, u)
                 if band is not None and layer.slopes is not None:
                     tightened = a + band.margin if layer.atom is None else a
@@ -38,11 +38,11 @@ class Tangent:
                         level = a.max(axis=1, keepdims=True) if _shifts(layer) else 0.0
                         tightened = tightened - level + layer.of(lost)
                     p = layer.slopes.nearest(band.centre + band.sigma * tightened)
-                    if layer.atom is not None and layers.U.nnz:  # other layers may use it
+                    if layer.atom is not None and is_used:
                         u[layer.outputs] = _smoothed_value(band, p, a)
                 elif layer.atom is not None:
                     p = layer.atom.gradient(a)
-                    if layers.U.nnz:
+                    if is_used:
                         u[layer.outputs] = layer.atom.value(a)
                 self.arguments.append(a)
                 self.slopes.append(p)
@@ -125,7 +125,7 @@ class Tangent:
         with np.errstate(all="ignore"):
             for number, layer in enumerate(layers.layers):
                 step, stiffness = layer.with_earlier(change, du), self._stiffness[number]
-                if layers.U.nnz:
+                if layers.are_used[number]:
                     du[layer.outputs] = _inner(self.slopes[number], step)
                 if stiffness is None:
                     bends.append(np.zeros((1, 1)))

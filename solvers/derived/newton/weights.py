@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from dualgap._support.threads import blas_limit
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.proof.layered import LayeredRisk
 from dualgap.solvers.derived.newton.features import (
+    LONG_SUM,
     Explicit,
     Stored,
     Streamed,
@@ -26,6 +27,7 @@ NARROW = 1500
 _SAMPLE_WORK, _ROWS_FOR_EACH = 3e8, (8, 100)
 # Where every product computes the features again, a larger sample is the cheaper.
 _ROWS_FOR_EACH_STREAMED = 40
+_MOST_SUMS = 8
 # As shares of the diagonal. The first keeps a variable with no curvature from being singular.
 _FLOOR, _DAMPING = 1e-8, 1e-13
 
@@ -57,6 +59,21 @@ class Weights(Space):
 
     def pulled(self, slopes: Floats) -> Floats:
         return self.features.transposed(slopes.reshape(-1, self._outputs)).ravel()
+
+    def pulled_through(self, on_g: sparse.csr_array) -> Callable[[Floats], Floats]:
+        """A sum over the rows is pulled once, or its slope would change every row's at each step."""
+        sums = np.flatnonzero(np.diff(on_g.indptr) > LONG_SUM)
+        if not (isinstance(self.features, Streamed) and 0 < len(sums) <= _MOST_SUMS):
+            return super().pulled_through(on_g)
+        lines = np.column_stack([self.pulled(on_g[[row]].toarray()[0]) for row in sums])
+        to_g = on_g.T
+
+        def pulled(slopes: Floats) -> Floats:
+            others = slopes.copy()
+            others[sums] = 0.0
+            return self.pulled(to_g @ others) + dot(lines, slopes[sums])
+
+        return pulled
 
     def paired(self, p: Floats, g: Floats) -> Floats:
         return p

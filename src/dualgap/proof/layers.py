@@ -77,6 +77,12 @@ class Layers:
                 Layer(atom, slopes, rows, slice(first, first + outputs), self.U[rows])
             )
 
+    @cached_property
+    def are_used(self) -> list[bool]:
+        """For each layer, whether a later one takes its values."""
+        uses = np.bincount(self.U.indices, minlength=len(self.prices))
+        return [bool(uses[layer.outputs].any()) for layer in self.layers]
+
     def backward(
         self, slopes: list[Floats], prices: Floats, extra: list[Floats] | None = None
     ) -> tuple[Floats, Floats]:
