@@ -18,6 +18,7 @@ import analysis
 import classic
 import click
 import derived
+import gpu
 import large
 import literature
 import measure
@@ -264,6 +265,7 @@ PARTS = {
     "low-rank": large.low_rank_part,
     "nystroem": large.nystroem_part,
     "dask": large.dask_part,
+    "gpu": gpu.gpu_part,
 }
 
 
