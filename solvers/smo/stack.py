@@ -15,7 +15,7 @@ from dualgap.core.task import Answer, Task
 from dualgap.gram import Gram
 from dualgap.gram.base import slices
 from dualgap.gram.general import StoredGram
-from dualgap.gram.outputs import summed_error
+from dualgap.gram.outputs import adding_errors, shuffled, summed_error
 from dualgap.proof.classic import Values, from_values
 from dualgap.solvers.smo.finishing import Finisher
 from dualgap.solvers.smo.pairs import step_stack
@@ -36,6 +36,7 @@ _STEPS_PER_ROW, _FEWEST_STEPS_PER_ROW, _FINISHING_ROWS = 15, 3, 3_000_000
 def _expand(
     K: Floats,
     rows: Indices,
+    order: Indices,
     start: int,
     end: int,
     coef: Floats,
@@ -46,7 +47,7 @@ def _expand(
 ) -> None:
     """Bring the coefficients `known`, and their `values`, up to `coef` for the machines start:end.
 
-    Each line of K is fetched once for the whole path.
+    Each line of K is fetched once for the whole path, in this `order`.
     """
     line, changed = np.zeros(at.shape[1], np.float64), np.zeros(len(coef), np.int64)
     for m in range(start, end):
@@ -57,7 +58,7 @@ def _expand(
                 known[c, m, i] = coef[c, m, i]
             for j in range(counts[m] * changed[c]):
                 values[c, m, j] = 0.0
-        for i in range(rows.shape[1]):
+        for i in order:
             fetched = False
             for c in range(len(coef)):
                 weight = coef[c, m, i] * changed[c]
@@ -125,8 +126,11 @@ class StackOutputs:
         if not same(coef, self._coef):
             counts = self.counts + self._first
             self._expand(coef, self._at, counts, self._coef, self._values)
-            error = EPSILON * summed_error(coef * self._envelope)
-            self.noise, self.most_noise = column(error) * self._envelope, error * self._widest
+            widening, of_total = adding_errors(self.rows.shape[1])
+            error = EPSILON * widening * summed_error(coef * self._envelope)
+            own = EPSILON * of_total * peak(self._values[..., self._first :])
+            self.noise = column(error) * self._envelope + column(own)
+            self.most_noise = error * self._widest + own
         return self._values
 
     def at(self, at: Indices, counts: Indices, coef: Floats) -> Floats:
@@ -136,9 +140,11 @@ class StackOutputs:
         return values
 
     def _expand(self, *arrays: Floats) -> None:
+        order = shuffled(self.rows.shape[1])
+
         def some(part: slice) -> None:
             with outside_python():
-                _expand(self.K, self.rows, part.start, part.stop, *arrays)
+                _expand(self.K, self.rows, order, part.start, part.stop, *arrays)
 
         # An output costs a fraction of a machine's steps, so it takes more of them to repay a thread.
         parallel_map(some, self.parts, threaded=len(self.parts) > 8)

@@ -72,11 +72,12 @@ class NativeGram(Gram):
         _, shape, gamma, coef0, degree = self._recipe
         size, terms = abs(gamma) * self._own.arrays[3], math.sqrt(1 + self._layout.cost)
         if shape == POWER:
-            return np.sqrt((SUM_ULP + degree * terms / 2) * (size + abs(coef0)) ** degree)
+            return np.sqrt((SUM_ULP + degree * terms) * (size + abs(coef0)) ** degree)
         if shape != EXP:
             return np.sqrt(SUM_ULP + terms * (size + abs(coef0)))
-        if self._layout.sparse or self._layout.measure == EXPANDED:  # the norms cancel
-            return np.sqrt(SUM_ULP + terms * size)
+        if self._layout.sparse or self._layout.measure == EXPANDED:
+            # For near neighbours, ‖x‖² + ‖z‖² − 2xᵀz keeps the rounding of four sums of this size.
+            return np.sqrt(SUM_ULP + 3 * terms * size)
         # Centring rounds each feature, and the kernel's slope passes that on.
         lost = (
             terms * np.sqrt(abs(gamma) * size)

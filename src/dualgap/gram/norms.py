@@ -8,7 +8,7 @@ import numpy as np
 from dualgap._support.arrays import EPSILON, Floats, Indices, PerMachine, dot
 from dualgap.gram.base import Gram
 from dualgap.gram.nystrom import Span
-from dualgap.gram.outputs import summed_error
+from dualgap.gram.outputs import shuffled, summed_error
 
 _MOST_EXTRA_LANDMARKS = 1000
 
@@ -42,6 +42,7 @@ def exact_norm(
 ) -> DualNorm:
     """`outputs` is K coef. With `sample`, only that many rows of Kβ are computed."""
     used = np.flatnonzero(beta)
+    used = used[shuffled(len(used))]
     if sample is None or sample >= len(used):
         norm2, labels = dot(beta[used], gram.product(used, used, beta[used])), {}
     else:

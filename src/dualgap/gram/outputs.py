@@ -1,12 +1,14 @@
 """Kβ in float64 with a bound on its error, for a β that changes a little at a time."""
 
+import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine, largest, same
+from dualgap._support.arrays import EPSILON, Floats, Indices, PerMachine, by_machine, largest, same
 from dualgap._support.compiled.jit import compiled_when_repaid
-from dualgap.gram.base import Gram
+from dualgap.gram.base import SHORTEST_RUN, Gram
 from dualgap.gram.twins import distinct
 
 _TWINS_FROM_ROWS = 1500
@@ -32,6 +34,25 @@ def summed_error(terms: Floats) -> PerMachine:
     return bounds[()]
 
 
+@lru_cache(maxsize=8)
+def shuffled(count: int) -> Indices:
+    """The order in which to add terms up.
+
+    Data often come sorted by label. In that order the partial sums grow far beyond the total, and
+    so does their rounding.
+    """
+    return np.random.default_rng(0).permutation(count)
+
+
+def adding_errors(additions: float) -> tuple[float, float]:
+    """For a sum of shuffled terms, with so many additions one after another: how many times
+    `summed_error` its error may be, and what share of the total comes on top, in ulp.
+
+    A partial sum is its share of the total plus a random walk, and each addition rounds it.
+    """
+    return 1 + math.sqrt(additions) / 10, 1 + math.sqrt(additions)
+
+
 class Outputs:
     """Equal rows are computed once, and a call costs only the coefficients that have changed."""
 
@@ -44,6 +65,8 @@ class Outputs:
         self._envelope = gram.envelope[self._rows]
         self._coef: Floats = np.zeros(len(self._rows))
         self._values: Floats = np.zeros(len(self._rows))
+        # The error in `_values` is at most ε (`_error` times the envelope, plus `_own_error`).
+        self._own_error: Floats = np.zeros(len(self._rows))
         self._error, self._given, self._result = 0.0, np.zeros(gram.size), np.zeros(gram.size)
         #: A bound on the error in each value last returned.
         self.noise: Floats = np.zeros(gram.size)
@@ -51,11 +74,12 @@ class Outputs:
     def __call__(self, coef: Floats) -> Floats:
         if not same(coef, self._given):
             self._given, envelope = coef.copy(), self.gram.envelope
-            merged = self._given if self.twins is None else np.bincount(self._position, coef)
+            merged = self._given if self.twins is None else self._merged(coef)
             self._result = self._update(merged)
-            # Twins' coefficients can cancel, which leaves the rounding of their sum.
-            merging = 0.0 if self.twins is None else summed_error(coef * envelope) / 2
-            self.noise = EPSILON * (self._error + merging) * envelope
+            # Each sum of twins' coefficients is rounded once.
+            merging = 0.0 if self.twins is None else summed_error(merged * self._envelope) / 2
+            own = self._own_error[self._position]
+            self.noise = EPSILON * ((self._error + merging) * envelope + own)
             if largest(self.noise) > 1e-12 * largest(self._result):
                 used = coef.nonzero()[0]
                 found = self.gram.careful_product(used, coef[used])
@@ -67,14 +91,38 @@ class Outputs:
         """Readies operators on one kernel for their rows of `coefs`, if one pass for all is quicker."""
         first = operators[0]
         if first.twins is not None:
-            coefs = np.array([np.bincount(first._position, each) for each in coefs])
+            coefs = np.array([first._merged(each) for each in coefs])
         changed = sum(np.count_nonzero(c != o._coef) for c, o in zip(coefs, operators, strict=True))
-        used = np.flatnonzero(coefs.any(axis=0))
+        used = first._in_turn(coefs.any(axis=0))
         if changed > _SHARED_PASS * len(used) and first.gram.features is None:
             values = first.gram.products(first._rows, first._rows[used], coefs[:, used])
             for own, coef, found in zip(operators, coefs, values, strict=True):
-                own._coef, own._values = coef.copy(), found
-                own._error = summed_error(coef * own._envelope)
+                own._restart()
+                own._add(coef.copy(), coef, found)
+
+    def _merged(self, coef: Floats) -> Floats:
+        """The sums over twins. Adding and subtracting a rounder leaves leading bits that sum exactly."""
+        rounder = 3 * np.abs(coef).sum()
+        leading = (coef + rounder) - rounder
+        return np.bincount(self._position, leading) + np.bincount(self._position, coef - leading)
+
+    def _in_turn(self, change: Floats) -> Indices:
+        """Its non-zero entries, in the order in which to add them. Features are summed exactly."""
+        if self.gram.features is not None:
+            return change.nonzero()[0]
+        order = shuffled(len(change))
+        return order[change[order] != 0]
+
+    def _restart(self) -> None:
+        self._error = 0.0
+        self._values, self._own_error = np.zeros((2, len(self._rows)))
+
+    def _add(self, coef: Floats, change: Floats, step: Floats) -> None:
+        """Arrive at `coef`, where `step` is K times this `change`."""
+        widening, of_total = adding_errors(np.count_nonzero(change) / SHORTEST_RUN)
+        self._coef, self._values = coef, self._values + step
+        self._error += widening * summed_error(change * self._envelope)
+        self._own_error = self._own_error + of_total * np.abs(step) + np.abs(self._values) / 2
 
     def _update(self, coef: Floats) -> Floats:
         change = coef - self._coef
@@ -82,14 +130,15 @@ class Outputs:
             if 2 * changed > (used := np.count_nonzero(coef)) and self._error:
                 change = self._after_rescaling(coef, change)
             # Errors add up over the changes; start afresh in good time, and sooner where that is cheap.
-            afresh = summed_error(coef * self._envelope)
-            self._error += summed_error(change * self._envelope) + afresh / 16
-            worn = self._error > (3 if len(coef) < 1000 else 8) * afresh
+            afresh = adding_errors(used / SHORTEST_RUN)[0] * summed_error(coef * self._envelope)
+            self._error += afresh / 16
+            foreseen = self._error + summed_error(change * self._envelope)
+            worn = foreseen > (3 if len(coef) < 1000 else 8) * afresh
             if worn or np.count_nonzero(change) >= used:
-                change, self._error, self._values = coef, afresh, np.zeros(len(coef))
-            moved = change.nonzero()[0]
-            step = self.gram.product(self._rows, self._rows[moved], change[moved])
-            self._coef, self._values = coef, self._values + step
+                change = coef
+                self._restart()
+            moved = self._in_turn(change)
+            self._add(coef, change, self.gram.product(self._rows, self._rows[moved], change[moved]))
         return self._values[self._position]
 
     def _after_rescaling(self, coef: Floats, change: Floats) -> Floats:
@@ -101,4 +150,5 @@ class Outputs:
         if np.count_nonzero(rest) >= np.count_nonzero(change):
             return change
         self._values, self._error = factor * self._values, 1.25 * abs(factor) * self._error
+        self._own_error = abs(factor) * self._own_error + np.abs(self._values) / 2
         return rest

@@ -1,0 +1,77 @@
+"""The bounds on rounding, on which every proof rests, against long double."""
+
+import numpy as np
+import pytest
+from rounding import HARD, in_long_double, needs_long_double, normal
+
+from dualgap._support.arrays import EPSILON
+from dualgap.gram.general import CallableGram, StoredGram
+from dualgap.gram.outputs import Outputs
+from dualgap.kernels import RBF
+from dualgap.solvers.smo.stack import StackOutputs
+
+pytestmark = needs_long_double
+
+WEIGHTS = {
+    "sorted by sign": lambda count: np.where(np.arange(count) < count // 2, 0.9, -0.9),
+    "alternating": lambda count: 0.9 * (-1.0) ** np.arange(count),
+    "one sign": lambda count: np.full(count, 0.9),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_each_value_is_within_the_envelope(name):
+    kernel, X = HARD[name][0], HARD[name][1]()
+    gram, every = kernel.gram(X), np.arange(X.shape[0])
+    rows = every[::41]
+    error = np.abs(gram.block(rows, every) - in_long_double(kernel, X, rows))
+    assert (error <= EPSILON * np.outer(gram.envelope[rows], gram.envelope)).all()
+
+
+def assert_within_noise(values, noise, kernel, X, coef):
+    rows = np.arange(0, len(X), len(X) // 100)
+    exact = (in_long_double(kernel, X, rows) * coef).sum(axis=1)
+    assert (np.abs(values[rows] - exact) <= noise[rows]).all()
+    assert noise.max() < 100 * EPSILON * np.abs(coef).sum()
+
+
+OPERATORS = {
+    "compiled": (20_000, lambda kernel, X: kernel.gram(X)),
+    "stored": (4000, lambda kernel, X: StoredGram(kernel.matrix(X, X), kernel.gram(X).envelope)),
+    "by blocks": (6000, lambda kernel, X: CallableGram(kernel.matrix, X)),
+}
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_long_sums(operator, weights):
+    count, gram_of = OPERATORS[operator]
+    kernel, X, coef = RBF(1e-3), normal(count, 2), WEIGHTS[weights](count)
+    outputs = Outputs(gram_of(kernel, X))
+    assert_within_noise(outputs(coef), outputs.noise, kernel, X, coef)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_sums_that_share_a_pass(weights):
+    kernel, X = RBF(1e-3), normal(6000, 2)
+    gram, coefs = kernel.gram(X), np.outer([1, 0.7, -0.3], WEIGHTS[weights](len(X)))
+    operators = [Outputs(gram) for _ in coefs]
+    Outputs.share_a_pass(operators, coefs)
+    for outputs, coef in zip(operators, coefs, strict=True):
+        assert_within_noise(outputs(coef), outputs.noise, kernel, X, coef)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_sums_over_many_twins(weights):
+    kernel, X = RBF(1e-3), np.repeat(normal(4, 2), 5000, axis=0)
+    outputs, coef = Outputs(kernel.gram(X)), WEIGHTS[weights](len(X))
+    assert_within_noise(outputs(coef), outputs.noise, kernel, X, coef)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+def test_a_stacks_sums(weights):
+    kernel, X, every = RBF(1e-3), normal(1300, 2), np.arange(1300)
+    outputs = StackOutputs(kernel.gram(X), every[None], np.array([len(X)]), every[:0], 1)
+    coef = WEIGHTS[weights](len(X))
+    values = outputs(coef[None, None])
+    assert_within_noise(values[0, 0], outputs.noise[0, 0], kernel, X, coef)
