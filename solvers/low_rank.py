@@ -20,6 +20,7 @@ from dualgap.inputs.checks import check_count
 from dualgap.solvers.base import Iterative
 from dualgap.solvers.default import fastest
 from dualgap.solvers.derived.newton.features import Streamed
+from dualgap.solvers.derived.newton.sampled import from_a_sample
 from dualgap.solvers.derived.newton.solver import Newton, newton_method
 from dualgap.solvers.derived.newton.weights import Weights
 from dualgap.solvers.proximal import ProximalNewton
@@ -97,7 +98,9 @@ class LowRank(Iterative):
         if task.instance.prover.takes_witness:
             risk = None if Newton().refusal(task.instance) else task.instance.layered
             if risk is not None and risk.models == 1 and span.rank:
-                yield newton_method(task, risk, Weights(risk, Streamed(span), landmarks))
+                space = Weights(risk, Streamed(span), landmarks)
+                start = from_a_sample(task, risk, space, span) if task.start is None else None
+                yield newton_method(task, risk, space, start)
             yield Method(_on_features(task, span, landmarks))
         else:
             yield Method(

@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
+from dualgap._support.threads import raise_if_cancelled
 from dualgap.proof.layered import LayeredRisk, Outline
 from dualgap.proof.layers import Layers, Plane
 from dualgap.proof.slopes import OF_INEQUALITY
@@ -22,6 +23,11 @@ _SOLVED = 0.05
 _FIRST_WIDTH = 2.0
 # A band narrows after a smoothed problem that took few steps, but not beyond this factor in all.
 _SHARPENING, _FEW_STEPS, _SHARPEST = 4.0, 8, 1e8
+# Where a band has moved, no row may be left at its kink over a whole region, in which a step would
+# then run off. So every value gets a drag ½μ(Δg)², at first with this share of the first curvature.
+_FIRST_DRAG = 0.1
+# The gain of a step says little if the drag was over this share of its curvature.
+_MOST_DRAG = 0.3
 
 
 class Descent:
@@ -40,6 +46,8 @@ class Descent:
         coef: Floats | None,
         x: Floats | None,
         touch: Floats | None,
+        *,
+        like: Descent | None = None,
     ) -> None:
         self._risk, self._outline, self.space = risk, (outline := risk.outline), space
         self._at_origin = risk.layers.constant + risk.layers.V[:, outline.own] @ outline.origin
@@ -52,16 +60,31 @@ class Descent:
         self.x = np.linalg.solve(
             outline.mixing, (outline.origin if x is None else x) - outline.origin
         )
+        self._first_drag = 0.0
         self._layers = self._smoothed(touch)
         self.is_stiff, self.gain = any(self.bands), math.inf
         self._sharpness, self._steps_in_band = np.ones(len(self.bands)), 0
         self._damping_rows = 1.0
+        self._drag, self._is_dragged = 0.0, False
+        if like is not None:
+            self._take_bands(like)
+            self._drag = self._first_drag
         self.move_to(self.g)
+
+    def _take_bands(self, other: Descent) -> None:
+        """As narrow as on other rows. A layer that is not the rows' own keeps its slopes too."""
+        self._sharpness = other._sharpness.copy()
+        for band, theirs, sharpness in zip(self.bands, other.bands, self._sharpness, strict=True):
+            if band is not None and theirs is not None:
+                band.sigma = band.sigma * sharpness
+                if band.centre.shape == theirs.centre.shape:
+                    band.centre = theirs.centre
 
     def _smoothed(self, touch: Floats | None) -> Layers:
         """Sets the `bands`, and returns the layers that they are for."""
         width = _FIRST_WIDTH * size_of_f(self._risk, self._at_origin)
         self.bands, stiffness = first_bands(self._risk, width, touch)
+        self._first_drag = _FIRST_DRAG * stiffness if self.space.takes_drag else 0.0
         # Between kinks ξ has no curvature, so it is given that of a few rows.
         self._one_row = stiffness * self._outline.sizes_of_x**2
         return self._risk.layers
@@ -117,17 +140,20 @@ class Descent:
         self.x, self._steps_in_band = self.x + length * direction.x, self._steps_in_band + 1
         self._next = here
         self._damping_rows *= 4.0 if length < 0.1 else 0.5 if length > 0.8 else 1.0
+        self._is_dragged = self._drag * dot(direction.g, direction.g) > _MOST_DRAG * 2 * self.gain
+        self._drag *= 4.0 if length < 0.2 else 0.15 if length > 0.5 else 1.0
         return length > 0
 
     def go_on(self, allowed: float) -> None:
         """After a step: move the bands if their problem is solved. The gap is to be within `allowed`."""
         here = self._next
-        if self.is_stiff and self.gain <= max(_SOLVED * here.travelled(), allowed / 100):
+        may_move = self.is_stiff and not self._is_dragged
+        if may_move and self.gain <= max(_SOLVED * here.travelled(), allowed / 100):
             self.here = here
             shares, is_feasible = here.complementarity(), self.is_feasible
             if shares.sum() > 0.7 * allowed or not is_feasible:
                 self._move_bands(shares, allowed, is_feasible=is_feasible)
-                here = here.at(here.base)
+                here, self._drag = here.at(here.base), self._first_drag
         self._arrive(here)
 
     def _move_bands(self, shares: Floats, allowed: float, *, is_feasible: bool) -> None:
@@ -155,7 +181,9 @@ class Descent:
 
     def _root(self, most: float) -> Root:
         root = self.here.root(most)
-        return Root(root @ self._outline.on_g, root @ self._outline.columns, self._damping)
+        return Root(
+            root @ self._outline.on_g, root @ self._outline.columns, self._damping, self._drag
+        )
 
     def _direction(self) -> Direction:
         """By conjugate gradients. A vector there has the part of a direction that is paired with
@@ -184,12 +212,15 @@ class Descent:
                     dot(space.ridge * p, vector[:size])
                     + dot(bend, change)
                     + dot(self._damping, x * x)
+                    + self._drag * dot(g, g)
                 )
                 self.gain = slope / 2
                 # A preconditioner that foresaw the curvature is good enough, which saves a pass.
                 if abs(curvature - slope) < space.trusted(is_stiff=self.is_stiff) * slope:
                     return first
             in_p = space.ridge * p + self._pulled(bend)
+            if self._drag:
+                in_p += self._drag * space.dragged(p)
             gain = system.advance(np.append(in_p, dot(outline.columns.T, bend) + self._damping * x))
             if gain is None or gain <= _LITTLE_GAIN * system.gain:
                 break
@@ -229,6 +260,18 @@ class Descent:
 
     def level_plane(self) -> Plane:
         return level_plane(self._outline, self.here)
+
+
+def stepped(descent: Descent, allowed: float) -> bool:
+    """Whether it took a step. The gap is to be within `allowed`."""
+    raise_if_cancelled()
+    try:
+        with np.errstate(all="ignore"):
+            has_moved = descent.step()
+            descent.go_on(allowed)
+    except np.linalg.LinAlgError:  # as when exp overflows, far from the optimum
+        return False
+    return has_moved
 
 
 def level_plane(outline: Outline, start: Tangent) -> Plane:

@@ -140,15 +140,16 @@ class Streamed(Explicit):
 
     def combined(self, weights: sparse.csr_array) -> Floats:
         is_long = np.diff(weights.indptr) > LONG_SUM
-        short = sparse.csr_array(sparse.diags_array(1.0 * ~is_long) @ weights)
+        short = weights[np.flatnonzero(~is_long)] if is_long.any() else weights
 
         def part(rows: slice) -> Floats:
             own = short[rows]
             used: Indices = np.unique(own.indices)
             return own[:, used] @ self.span.features(used).T
 
-        parts = list(slices(weights.shape[0], TILE_VALUES // 4 // self.width))
-        lines = np.vstack([np.zeros((0, self.width)), *with_one_blas_thread_each(part, parts)])
+        parts = list(slices(short.shape[0], TILE_VALUES // 4 // self.width))
+        lines = np.empty((len(is_long), self.width))
+        lines[~is_long] = np.vstack([lines[:0], *with_one_blas_thread_each(part, parts)])
         for row in np.flatnonzero(is_long):
             lines[row] = self._projected(weights[[row]].toarray()[0])
         return lines

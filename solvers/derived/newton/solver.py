@@ -9,7 +9,6 @@ from functools import cache
 import numpy as np
 
 from dualgap._support.arrays import Floats, largest
-from dualgap._support.threads import raise_if_cancelled
 from dualgap.core.driver import Method, Stall, Steps
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
@@ -23,7 +22,7 @@ from dualgap.solvers.derived.basis import starting_point
 from dualgap.solvers.derived.factors import thin_factors
 from dualgap.solvers.derived.newton.by_pairs import steps_by_pairs
 from dualgap.solvers.derived.newton.coefficients import Coefficients
-from dualgap.solvers.derived.newton.descent import Descent
+from dualgap.solvers.derived.newton.descent import Descent, stepped
 from dualgap.solvers.derived.newton.features import Factored, Stored
 from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.derived.newton.smoothing import is_convex_when_smoothed, kinked
@@ -120,7 +119,7 @@ def _corrections(task: Task, risk: LayeredRisk, kernel: Coefficients) -> Steps:
                 and count
             ):
                 break
-            if task.exhausted(count) or not _stepped(descent, 0.0):
+            if task.exhausted(count) or not stepped(descent, 0.0):
                 break
             count += 1
         plane = descent.level_plane()
@@ -135,17 +134,6 @@ def _corrections(task: Task, risk: LayeredRisk, kernel: Coefficients) -> Steps:
         )
         left_out = risk.outputs(coef)[0] - space.outputs(space.pulled(coef))
         descent.move_to(space.outputs(descent.p) + left_out)
-
-
-def _stepped(descent: Descent, allowed: float) -> bool:
-    raise_if_cancelled()
-    try:
-        with np.errstate(all="ignore"):
-            has_moved = descent.step()
-            descent.go_on(allowed)
-    except np.linalg.LinAlgError:  # as when exp overflows, far from the optimum
-        return False
-    return has_moved
 
 
 def thin_features(risk: LayeredRisk) -> Factored | None:
@@ -167,8 +155,10 @@ def stored_features(risk: LayeredRisk) -> Stored | None:
     return Stored(F if is_whole else F[features.rows])
 
 
-def newton_method(task: Task, risk: LayeredRisk, space: Space) -> Method:
-    return Method(_steps(task, risk, space), patience=_FRUITLESS_ANSWERS, progress=0.6)
+def newton_method(
+    task: Task, risk: LayeredRisk, space: Space, start: Descent | None = None
+) -> Method:
+    return Method(_steps(task, risk, space, start), patience=_FRUITLESS_ANSWERS, progress=0.6)
 
 
 def _descent(task: Task, risk: LayeredRisk, space: Space) -> Descent:
@@ -182,10 +172,10 @@ def _descent(task: Task, risk: LayeredRisk, space: Space) -> Descent:
     return Descent(risk, space, coef, x, touch)
 
 
-def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
+def _steps(task: Task, risk: LayeredRisk, space: Space, start: Descent | None) -> Steps:
     """A certificate costs several steps, so the method's own estimate says when one is worth it."""
     wanted, strictness = DEFAULT_GAP if task.goal.gap is None else task.goal.gap, 0.8
-    has_stalled, descent = Stall(_FRUITLESS_STEPS, share=0.7), _descent(task, risk, space)
+    has_stalled, descent = Stall(_FRUITLESS_STEPS, share=0.7), start or _descent(task, risk, space)
     is_stuck = False
     for count in range(_MOST_STEPS):
         if not descent.here.is_finite:
@@ -207,7 +197,7 @@ def _steps(task: Task, risk: LayeredRisk, space: Space) -> Steps:
             if is_last:
                 break
         _offer(task, risk, descent, count)
-        is_stuck = not _stepped(descent, allowed)
+        is_stuck = not stepped(descent, allowed)
     return Stop.STALLED
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from dualgap._support.arrays import Floats, Indices, dot
+from dualgap._support.lazy import cached_property
 from dualgap._support.threads import blas_limit
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.proof.layered import LayeredRisk
@@ -43,6 +44,8 @@ class Weights(Space):
         self._unknowns = features.width * self._outputs
         self.ridge = np.full(self._unknowns, risk.curvature[0])
         self.is_narrow = self._unknowns <= NARROW or not isinstance(features, Stored)
+        # Only a kernel's features are local. On the rows' own, a drag just takes more steps.
+        self.takes_drag = isinstance(features, Streamed)
         for_each = np.clip(_SAMPLE_WORK / self._unknowns**3, *_ROWS_FOR_EACH)
         if isinstance(features, Streamed):
             for_each = max(for_each, min(_ROWS_FOR_EACH_STREAMED, risk.rows / 50 / features.width))
@@ -110,10 +113,24 @@ class Weights(Space):
         stripes = [parts[::2], parts[1::2]] if len(parts) > 1 else [parts]
         return np.sum(with_one_blas_thread_each(stripe, stripes), axis=0)
 
+    @cached_property
+    def _scatter(self) -> Floats:
+        """FᵀF, from a sample of the rows."""
+        size = self._risk.size
+        count = int(min(self.sampled_rows, size))
+        entries = np.sort(np.random.default_rng(0).choice(size, count, replace=False))
+        on_g = sparse.csr_array((np.ones(count), entries, np.arange(count + 1)), (count, size))
+        return self._hessian(Root(on_g, np.zeros((count, 0)), np.zeros(0))) * (size / count)
+
+    def dragged(self, p: Floats) -> Floats:
+        return dot(self._scatter, p)
+
     def preconditioner(self, root: Root, *, is_stiff: bool) -> Preconditioner:
         ridge = np.append(self.ridge, root.damping)
         if self.is_narrow:
             hessian = self._hessian(root)
+            if root.drag:
+                hessian[: self._unknowns, : self._unknowns] += root.drag * self._scatter
             diagonal = _with_floor(hessian.diagonal() + ridge)
             np.fill_diagonal(hessian, diagonal * (1 + _DAMPING * len(diagonal)))
             with blas_limit(1):
