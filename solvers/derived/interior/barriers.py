@@ -23,6 +23,8 @@ def _inner(a: Floats, b: Floats) -> Floats:
 class Scaling(ABC):
     #: One cone's ⟨s, z⟩/μ on the central path.
     degree: ClassVar[int] = 1
+    #: δ, where a step may miss the cone's rows of Av + s = b by δ dz. That keeps D under 1/δ.
+    softness: ClassVar[float] = 0.0
     diagonal: Floats
     #: Of shape (cones, vectors for each, entries).
     vectors: Floats
@@ -49,9 +51,13 @@ class Scaling(ABC):
 class Nonnegative(Scaling):
     """sz = μ"""
 
+    # A larger D would magnify the rounding of ds, until the dual's equalities were lost in it.
+    softness = 1e-8
+
     def __init__(self, s: Floats, z: Floats) -> None:
         super().__init__(s, z)
-        self.diagonal, self.vectors, self.shadow = z / s, np.zeros((len(s), 0, 1)), 1 / s
+        self.diagonal = z / (s + self.softness * z)
+        self.vectors, self.shadow = np.zeros((len(s), 0, 1)), 1 / s
 
     @staticmethod
     def centre(size: int) -> Floats:

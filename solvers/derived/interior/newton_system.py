@@ -31,7 +31,7 @@ from dualgap.solvers.derived.interior.small_blocks import invert, multiplied_out
 #: A row, a cone or a block with more entries than this is not multiplied out.
 LONG = 48
 # Added to the diagonal so that every block has an inverse. Refinement takes it out again.
-_DAMPING = 1e-9
+_DAMPING_OF_VARIABLES, _DAMPING_OF_EQUALITIES = 1e-8, 1e-9
 
 
 class Link(NamedTuple):
@@ -113,7 +113,7 @@ class NewtonSystem:
         self._local, self._block_sizes = local[order], size[order]
         self._shared = np.delete(np.arange(self._size), self._local)
         is_variable = self._local < self._variables
-        self._damping = _DAMPING * np.where(is_variable, 1e-3, -1.0)
+        self._damping = np.where(is_variable, _DAMPING_OF_VARIABLES, -_DAMPING_OF_EQUALITIES)
 
     @property
     def width(self) -> int:

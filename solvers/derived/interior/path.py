@@ -132,13 +132,16 @@ class CentralPath:
         def change_in_z(ds: Floats) -> Floats:
             dz = np.zeros(len(ds))
             for scaling, index in zip(scalings, self._places, strict=True):
-                dz[index] = target[index] - times(scaling.diagonal, scaling.vectors, ds[index])
+                aim = target[index] * (1 - scaling.softness * scaling.diagonal)
+                dz[index] = aim - times(scaling.diagonal, scaling.vectors, ds[index])
             return dz
 
         sides = -dual - self._At @ change_in_z(-primal)
         dv, dy = self.system.solve(sides, -primal[:zero])
         ds = -primal - self._program.A @ dv
         dz = change_in_z(ds)
+        for scaling, index in zip(scalings, self._places, strict=True):
+            ds[index] += scaling.softness * dz[index]
         ds[:zero], dz[:zero] = 0.0, dy
         return Point(dv, ds, dz)
 
