@@ -172,7 +172,8 @@ class Decomposition:
             if rounds.exhausted:
                 self.exhausted = True
                 return
-            if self._shrinking and number % _SHRINK_EVERY == 0 and live.size > 300:
+            is_due = rounds.is_costly or number % _SHRINK_EVERY == 0
+            if self._shrinking and is_due and live.size > 300:
                 live.shrink()
             newton = task.instance.convex and schedule.wants_newton(rounds, live)
             precision = np.float64 if newton else self._precision

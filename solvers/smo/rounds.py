@@ -16,6 +16,9 @@ from dualgap.solvers.smo.pivoting import Pivoting
 
 # Up to this many variables are taken all at once.
 _SINGLE_BLOCK = 1024
+# From this cost of a kernel value, rounds take longer than a larger block does: each would compute
+# most of its values again.
+_COSTLY_VALUE, _SINGLE_COSTLY_BLOCK = 60, 2560
 _TRACED_STEPS = 500
 _VIOLATION_LEFT = 0.2
 _SCATTERED_ROUNDS = 8
@@ -49,6 +52,10 @@ class Rounds:
         self.most_steps = int(max(5e6, 1000 * gram.size) if limit is None else limit)
         # A Newton round holds two float64 blocks at once.
         self._largest_block = max(int(math.sqrt(task.goal.memory_mb * 2**20 / 16)), 2 * _PADDING)
+        #: Whether nearly all of a round's time goes on kernel values.
+        self.is_costly = gram.cost >= _COSTLY_VALUE and gram.features is None
+        single = _SINGLE_COSTLY_BLOCK if self.is_costly else _SINGLE_BLOCK
+        self._single_block = min(single, self._largest_block)
         #: With more free variables than this, a Newton step on some of them does not repay its price.
         self.most_free = 2 * max(self._largest_block, 2000)
 
@@ -99,7 +106,7 @@ class Rounds:
         return live.working_set(chosen, size)
 
     def pairs(self, live: Live, target: float, precision: Precision) -> Round:
-        whole, work = live.size <= min(_SINGLE_BLOCK, self._largest_block), _NS_PAIR_ROUND
+        whole, work = live.size <= self._single_block, _NS_PAIR_ROUND
         members = np.arange(live.size) if whole else self._working_set(live, precision)
         if (block := live.whole_block) is None or block.dtype != precision:
             block = self._block(live, members, precision)

@@ -15,9 +15,9 @@ from dualgap.gram.packed import Layout, Packed
 from dualgap.gram.tiles import EXP, EXPANDED, MANHATTAN, POWER, Recipe, sweep
 from dualgap.gram.twins import distinct
 
-# In multiply-adds: the least work that repays waking a thread, and the most between two chances
-# to notice Ctrl-C.
-_THREAD_WORK, _SLICE_WORK = 6e6, 5e8
+# In multiply-adds: the least work that repays waking a thread, and the most in one share. Short
+# shares let Ctrl-C be noticed, and let one thread make up for another that is held up.
+_THREAD_WORK, _SLICE_WORK = 6e6, 1.5e8
 # What the caller gets done while a thread is waking.
 _HEAD_START = 3e6
 # What it costs to look for a row's twin, and one row in how many is sampled to see if that pays.
