@@ -8,6 +8,7 @@ import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, dot, largest
 from dualgap._support.lazy import cached_property
+from dualgap._support.threads import abandoned_after
 from dualgap.core.driver import Method, Stall, Steps, drive
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
@@ -123,9 +124,14 @@ class _Searches:
 
     def _advance(self, going: list["_Search"]) -> None:
         every = np.arange(self._gram.size)
-        descents = self._preconditioner(np.array([each.residual for each in going]))
-        directions = np.array([each.direction(d) for each, d in zip(going, descents, strict=True)])
-        outputs = self._gram.products(every, every, directions)
+        outputs = None
+        with abandoned_after(going[-1].task.seconds_left):
+            descents = self._preconditioner(np.array([each.residual for each in going]))
+            pairs = zip(going, descents, strict=True)
+            directions = np.array([each.direction(descent) for each, descent in pairs])
+            outputs = self._gram.products(every, every, directions)
+        if outputs is None:
+            return
         for search, direction, own in zip(going, directions, outputs, strict=True):
             search.advance(own + search.ridge * direction)
 
@@ -136,7 +142,7 @@ class _Search:
     def __init__(self, task: Task) -> None:
         system = task.instance.linear_system
         assert system is not None
-        self._task, self.ridge, self._targets = task, system.ridge, system.targets
+        self.task, self.ridge, self._targets = task, system.ridge, system.targets
         self._steps, self._strictness = 0, 0.5
         #: Why it can go no further, once that is so.
         self.stop: Stop | None = None
@@ -152,7 +158,7 @@ class _Search:
             coef = coef - coef.sum() / self.ridge / (1 / self.ridge).sum()
         self._origin, self._intercept, self._least_gap = coef, 0.0, math.inf
         self._has_stalled = Stall(_FRUITLESS_STEPS, share=1.0)
-        residual = self._targets - self._task.outputs(coef) - self.ridge * coef
+        residual = self._targets - self.task.outputs(coef) - self.ridge * coef
         self._iteration = ConjugateGradients(residual)
         self._settle()
 
@@ -180,15 +186,15 @@ class _Search:
 
     @property
     def is_going(self) -> bool:
-        return not (self._is_solved or self.stop or self._task.exhausted(self._steps, _MOST_STEPS))
+        return not (self._is_solved or self.stop or self.task.exhausted(self._steps, _MOST_STEPS))
 
     def _noise(self) -> Floats:
-        envelope = self._task.gram.envelope
+        envelope = self.task.gram.envelope
         in_outputs = summed_error(self._coef * envelope) * envelope
         return EPSILON * (in_outputs + 16 * np.abs(self._targets))
 
     def _seems_solved(self) -> bool:
-        goal, violation = self._task.goal, largest(self.residual)
+        goal, violation = self.task.goal, largest(self.residual)
         if violation <= largest(self._noise()) / 16:
             return True
         if goal.gap is None:
@@ -210,5 +216,5 @@ class _Search:
         drift = 4 * self._steps * self._noise()  # of the running residual
         error = dot(drift, np.abs(self._coef) + (np.abs(self.residual) + drift) / self.ridge)
         bounds = self._dual, self._dual + self._gap
-        self._task.record(self._steps, *bounds, largest(self.residual), error=error)
-        self._task.offer(lambda: self._coef)
+        self.task.record(self._steps, *bounds, largest(self.residual), error=error)
+        self.task.offer(lambda: self._coef)

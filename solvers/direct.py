@@ -10,7 +10,7 @@ from scipy import linalg
 
 from dualgap._support.arrays import EPSILON, Floats
 from dualgap._support.resources import require_memory
-from dualgap._support.threads import blas_limit, interruptible
+from dualgap._support.threads import abandoned_after, blas_limit, interruptible, raise_if_cancelled
 from dualgap.core.driver import Method, Steps, drive
 from dualgap.core.goal import Stop
 from dualgap.core.instance import Instance
@@ -18,14 +18,14 @@ from dualgap.core.task import Answer, Task
 from dualgap.derivation.active_set import ActiveSet
 from dualgap.derivation.conditions import conditions_of_box, point_of_box
 from dualgap.errors import SolverError
-from dualgap.gram.base import Features
+from dualgap.gram.base import Features, slices
 from dualgap.gram.woodbury import Woodbury
 from dualgap.problems import LinearSystem, TubeLP
 from dualgap.solvers.base import BoxSolver, Solver
 from dualgap.solvers.generation import Generation
 from dualgap.solvers.smo import SMO
 
-_MOST_SOLVES, _MOST_FEATURES = 4, 2000
+_MOST_SOLVES, _MOST_FEATURES, _BLOCK = 4, 2000, 2048
 
 
 def is_narrow(instance: Instance) -> bool:
@@ -47,8 +47,20 @@ def _through_matrix(instance: Instance, ridge: Floats) -> Callable[[Floats], Flo
     with blas_limit(1 if len(matrix) < 400 else None):
         if not instance.convex:
             return partial(np.matmul, interruptible(lambda: np.linalg.inv(matrix)))
-        factor = interruptible(lambda: np.linalg.cholesky(matrix))  # NumPy's releases the GIL
-    return partial(linalg.cho_solve, (factor.T, False), check_finite=False)
+        _factorise_in_place(matrix)
+    return partial(linalg.cho_solve, (matrix.T, False), check_finite=False)
+
+
+def _factorise_in_place(A: Floats) -> None:
+    """L with A = LLᵀ, in A's lower triangle. It goes block by block, so that it can be stopped."""
+    for own in slices(len(A), _BLOCK):
+        done = slice(own.start)
+        A[own, own] = corner = np.linalg.cholesky(A[own, own] - A[own, done] @ A[own, done].T)
+        for top in range(own.stop, len(A), _BLOCK):
+            raise_if_cancelled()
+            rows = slice(top, top + _BLOCK)
+            rest = A[rows, own] - A[rows, done] @ A[own, done].T
+            A[rows, own] = linalg.solve_triangular(corner, rest.T, lower=True, check_finite=False).T
 
 
 class Factorisation:
@@ -122,7 +134,11 @@ class Direct(Solver):
 
     def _refinements(self, task: Task, system: LinearSystem) -> Steps:
         """The solution, and then iterative refinement with the same factor."""
-        factorisation = self.factorisation or Factorisation(task.instance, system.ridge)
+        factorisation = self.factorisation
+        with abandoned_after(task.seconds_left):
+            factorisation = factorisation or Factorisation(task.instance, system.ridge)
+        if factorisation is None:
+            return Stop.TIME
         coef, intercept = factorisation.solve(system.targets)
         for solves in range(1, _MOST_SOLVES + 1):
             yield Answer(coef, intercept, iterations=solves)

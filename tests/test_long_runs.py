@@ -14,8 +14,9 @@ from sklearn.metrics.pairwise import rbf_kernel
 from support import ROOT, board, sample
 
 from dualgap import ConvergenceWarning, InputError, audit, load, save, solve
+from dualgap._support import threads
 from dualgap.core import checkpoint, task
-from dualgap.formulations import CSVM, LPSVR, LSSVM, EpsilonSVR
+from dualgap.formulations import CSVM, LPSVR, LSSVM, EpsilonSVR, Huber, Logistic
 from dualgap.gram.native import NativeGram
 from dualgap.kernels import RBF
 from dualgap.solvers import CG, SMO, LowRank
@@ -247,3 +248,31 @@ def test_the_certificate_fits_within_the_time(monkeypatch):
     with pytest.warns(ConvergenceWarning, match="time limit"):
         solve(CSVM(), *board(30_000), kernel=KERNEL, max_time=300)
     assert 200 < spent[0] < 400
+
+
+@pytest.mark.parametrize(
+    ("formulation", "solver"),
+    [(Logistic(30), "newton"), (Huber(30), "newton"), (LSSVM(30), "cg"), (LSSVM(30), "direct")],
+    ids=str,
+)
+def test_a_step_of_many_passes_is_abandoned(monkeypatch, formulation, solver):
+    """The clock counts passes over K. The limit may be overrun by the certificate's."""
+    rows = np.random.default_rng(0).normal(size=(2900, 12))
+    labels, spent, in_shares = np.sign(rows[:, 0] * rows[:, 1]), [0.0], NativeGram._in_shares
+
+    def counted(self, sweep_rows, count, run):
+        threads.raise_if_cancelled()
+        spent[0] += count * (run.stop - run.start) / len(rows) ** 2
+        in_shares(self, sweep_rows, count, run)
+
+    monkeypatch.setattr(NativeGram, "_in_shares", counted)
+    for module in (task, threads):
+        monkeypatch.setattr(module, "time", type("Clock", (), {"perf_counter": lambda: spent[0]}))
+    options = {"kernel": RBF(0.1), "solver": solver, "memory_mb": 10, "n_jobs": 1}
+    limit = 0.2 if solver == "direct" else 1.5
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        found = solve(formulation, rows, labels, max_time=limit, **options).certificate
+    assert spent[0] < limit + 3
+    optimum = solve(formulation, rows, labels, kernel=RBF(0.1), gap=1e-3).certificate
+    assert found.dual <= optimum.primal
+    assert optimum.dual <= found.primal

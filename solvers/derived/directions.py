@@ -4,6 +4,7 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, dot, largest
 from dualgap._support.lazy import cached_property
+from dualgap._support.threads import abandoned_after
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Task
 from dualgap.derivation import cone
@@ -66,7 +67,10 @@ class Directions:
         by_smo = self._by_smo(c, point.z, t, gap)
         if by_smo and (t > 1e-6 / risk.radii).sum() > 1:
             by_smo = self._rebalanced(c, point.z, t, gap)
-        return [beta, *self._by_newton(c, coef, g, point, beta), *by_smo]
+        by_newton = []
+        with abandoned_after(self._task.seconds_left):
+            by_newton = self._by_newton(c, coef, g, point, beta)
+        return [beta, *by_newton, *by_smo]
 
     def _rebalanced(self, c: Floats, z: Floats, t: Floats, gap: float) -> list[Floats]:
         """Shifts the ridges between the models, until SMO's have their norms priced at the slopes ct.

@@ -89,3 +89,12 @@ def test_the_smallest_chunks_reach_the_optimum(formulation, size):
         solve(formulation, X, y, kernel=RBF(0.5), solver=s) for s in (Chunking(size), "clarabel")
     )
     assert found.certificate.dual == pytest.approx(expected.certificate.dual, rel=2e-6)
+
+
+def test_the_direct_solve_in_several_blocks(monkeypatch):
+    monkeypatch.setattr("dualgap.solvers.direct._BLOCK", 16)
+    rows = np.random.default_rng(0).normal(size=(70, 3))
+    labels, K = np.sign(rows[:, 0]), RBF(0.5).matrix(rows, rows)
+    system = np.block([[K + np.eye(70) / 3, np.ones((70, 1))], [np.ones((1, 70)), 0]])
+    found = solve(LSSVM(3), rows, labels, kernel=RBF(0.5), solver="direct", max_iter=1)
+    np.testing.assert_allclose(found.coef, np.linalg.solve(system, np.append(labels, 0))[:-1])

@@ -160,10 +160,10 @@ def _answers(
     risk, last = task.instance.risk, on_factors.witness(iterates[-1])
     earlier = [each for each in iterates if each.mu >= 100 * iterates[-1].mu]
     for witness in _simpler(risk, last, on_factors.witness(earlier[-1])) if earlier else [last]:
-        if task.accepts(answer := _with_dual_point(task, witness, count)):
-            yield answer
         if task.out_of_time:
             break
+        if task.accepts(answer := _with_dual_point(task, witness, count)):
+            yield answer
     if settle:
         yield _with_dual_point(task, last, count)
 

@@ -52,6 +52,7 @@ class _Point:
         self._task, self._loss, self._gram = task, loss, loss.risk.grams[0]
         limits = Goal(memory_mb=task.goal.memory_mb)
         self._rounds = Rounds(Task(task.instance, limits), self._gram)
+        self._columns = 0
         #: How far f is expected to move in one step.
         self._reach = _REACH * loss.size_of_f
         start, earlier = starting_point(task, loss.risk), task.witness
@@ -119,6 +120,7 @@ class _Point:
                 return None
             outputs = gram.product(live.rows, moved, change[change != 0], np.float32)
             g += outputs
+            self._reserve_a_pass(len(moved))
             dual_gain += live.move(found.members, found.z, outputs)
             level = _level(live)
             gap = model_gap()
@@ -126,6 +128,11 @@ class _Point:
             if gap <= max(gain, enough / 2):
                 break
         return _Step(live.z - self.p, g, -level - self.b, gain)
+
+    def _reserve_a_pass(self, moved: int) -> None:
+        """The certificate needs a column for each row that has moved, at twice the precision."""
+        self._columns += moved
+        self._task.reserve(2 * min(self._gram.size / self._columns, 1.0))
 
     def answer(self, count: int) -> Answer:
         risk = self._loss.risk

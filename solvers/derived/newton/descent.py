@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot
-from dualgap._support.threads import raise_if_cancelled
+from dualgap._support.threads import abandoned_after, raise_if_cancelled
 from dualgap.proof.layered import LayeredRisk, Outline
 from dualgap.proof.layers import Layers, Plane
 from dualgap.proof.slopes import OF_INEQUALITY
@@ -131,9 +131,13 @@ class Descent:
     def _is_on_w(self, rows: slice) -> Floats:
         return self._risk.lone_coordinates[rows] >= 0
 
-    def step(self) -> bool:
-        """Whether there was a step to take."""
-        direction = self._direction()
+    def step(self, seconds: float | None) -> bool:
+        """Whether there was a step to take, and time to find it."""
+        direction, self._next = None, self.here
+        with abandoned_after(seconds):
+            direction = self._direction()
+        if direction is None:
+            return False
         change = self._change(direction.g, direction.x)
         length, here = self._line_search(direction, change)
         self.p, self.g = self.p + length * direction.p, self.g + length * direction.g
@@ -262,12 +266,12 @@ class Descent:
         return level_plane(self._outline, self.here)
 
 
-def stepped(descent: Descent, allowed: float) -> bool:
-    """Whether it took a step. The gap is to be within `allowed`."""
+def stepped(descent: Descent, allowed: float, seconds: float | None) -> bool:
+    """Whether it found a step in the time. The gap is to be within `allowed`."""
     raise_if_cancelled()
     try:
         with np.errstate(all="ignore"):
-            has_moved = descent.step()
+            has_moved = descent.step(seconds)
             descent.go_on(allowed)
     except np.linalg.LinAlgError:  # as when exp overflows, far from the optimum
         return False

@@ -38,11 +38,11 @@ def from_a_sample(task: Task, risk: LayeredRisk, space: Weights, span: Span) -> 
     for _ in range(_MOST_STEPS):
         allowed = _SHARE_OF_ERROR * span.rank / count * abs(descent.primal)
         gap = descent.here.complementarity().sum() + descent.gain
-        if gap <= allowed:
+        if gap <= allowed or task.out_of_time:
             coef = np.zeros((instance.size, len(risk.functions)))
             coef[rows] = features.coef(descent.p.reshape(features.width, -1))
             return Descent(risk, space, coef.ravel(), descent.written_x, None, like=descent)
-        if task.out_of_time or not (descent.here.is_finite and stepped(descent, allowed)):
+        if not (descent.here.is_finite and stepped(descent, allowed, None)):
             break
     return None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,7 @@ from functools import cache
 import numpy as np
 
 from dualgap._support.arrays import Floats, largest
+from dualgap._support.threads import abandoned_after
 from dualgap.core.driver import Method, Stall, Steps
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
@@ -119,7 +121,7 @@ def _corrections(task: Task, risk: LayeredRisk, kernel: Coefficients) -> Steps:
                 and count
             ):
                 break
-            if task.exhausted(count) or not stepped(descent, 0.0):
+            if task.exhausted(count) or not stepped(descent, 0.0, task.seconds_left):
                 break
             count += 1
         plane = descent.level_plane()
@@ -180,15 +182,16 @@ def _steps(task: Task, risk: LayeredRisk, space: Space, start: Descent | None) -
     for count in range(_MOST_STEPS):
         if not descent.here.is_finite:
             break
-        primal = descent.primal
-        gap = descent.here.complementarity().sum() + _misfit(risk, descent, primal)
+        primal, gap = descent.primal, math.inf
+        with abandoned_after(task.seconds_left):
+            gap = descent.here.complementarity().sum() + _misfit(risk, descent, primal)
         allowed = strictness * max(wanted, 1e-13) * abs(primal)
         is_last = (
             is_stuck or task.exhausted(count, _MOST_STEPS - 1) or has_stalled(gap, descent.gain)
         )
         if is_last or (gap <= allowed and descent.is_feasible):
             for answer in _answers(risk, descent, count):
-                if task.accepts(answer):
+                if task.accepts(answer) or task.out_of_time:
                     break
             yield answer
             certificate, strictness = task.assess(answer).certificate, strictness / 8
@@ -197,7 +200,7 @@ def _steps(task: Task, risk: LayeredRisk, space: Space, start: Descent | None) -
             if is_last:
                 break
         _offer(task, risk, descent, count)
-        is_stuck = not stepped(descent, allowed)
+        is_stuck = not stepped(descent, allowed, task.seconds_left)
     return Stop.STALLED
 
 

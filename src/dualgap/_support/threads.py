@@ -5,6 +5,7 @@ An ordinary pool is used, not Numba's, which can abort after a fork or when ente
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
@@ -23,6 +24,7 @@ class _ThreadState(threading.local):
     stop: threading.Event | None = None
     turn: Any = None
     device: Any = None
+    deadline: float | None = None
 
 
 _state = _ThreadState()
@@ -114,10 +116,28 @@ class _BlasHold:
 blas_limit = _BlasHold()
 
 
+class _TimeIsUp(BaseException):
+    """Not an `Exception`, so that only `abandoned_after` catches it."""
+
+
+@contextmanager
+def abandoned_after(seconds: float | None) -> Iterator[None]:
+    """Leave the block at its first `raise_if_cancelled` after this long. None is no limit."""
+    previous = _state.deadline
+    _state.deadline = None if seconds is None else time.perf_counter() + seconds
+    try:
+        with suppress(_TimeIsUp):
+            yield
+    finally:
+        _state.deadline = previous
+
+
 def raise_if_cancelled() -> None:
-    """End a worker's job once another has failed, or the user has pressed Ctrl-C."""
+    """End a job once another has failed, the user has pressed Ctrl-C, or its time is up."""
     if _state.stop is not None and _state.stop.is_set():
         raise CancelledError
+    if _state.deadline is not None and time.perf_counter() > _state.deadline:
+        raise _TimeIsUp
 
 
 class outside_python:

@@ -8,6 +8,7 @@ import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, Indices, PerMachine, by_machine, largest, same
 from dualgap._support.compiled.jit import compiled_when_repaid
+from dualgap._support.threads import abandoned_after
 from dualgap.gram.base import SHORTEST_RUN, Gram
 from dualgap.gram.twins import distinct
 
@@ -71,6 +72,7 @@ class Outputs:
         #: A bound on the error in each value last returned.
         self.noise: Floats = np.zeros(gram.size)
 
+    @abandoned_after(None)  # half an update would leave values that belong to no coefficients
     def __call__(self, coef: Floats) -> Floats:
         if not same(coef, self._given):
             self._given, envelope = coef.copy(), self.gram.envelope
