@@ -114,8 +114,9 @@ class _Searches:
     def _steps(self, number: int) -> Steps:
         search = self._all[number]
         for _ in range(_MOST_CHECKS):
-            while going := [each for each in self._all[number:] if each.is_going]:
-                self._advance(going)
+            with abandoned_after(search.task.seconds_left):
+                while going := [each for each in self._all[number:] if each.is_going]:
+                    self._advance(going)
             yield search.best
             if search.stop is not None:
                 return search.stop
@@ -124,14 +125,9 @@ class _Searches:
 
     def _advance(self, going: list["_Search"]) -> None:
         every = np.arange(self._gram.size)
-        outputs = None
-        with abandoned_after(going[-1].task.seconds_left):
-            descents = self._preconditioner(np.array([each.residual for each in going]))
-            pairs = zip(going, descents, strict=True)
-            directions = np.array([each.direction(descent) for each, descent in pairs])
-            outputs = self._gram.products(every, every, directions)
-        if outputs is None:
-            return
+        descents = self._preconditioner(np.array([each.residual for each in going]))
+        directions = np.array([each.direction(d) for each, d in zip(going, descents, strict=True)])
+        outputs = self._gram.products(every, every, directions)
         for search, direction, own in zip(going, directions, outputs, strict=True):
             search.advance(own + search.ridge * direction)
 

@@ -193,7 +193,7 @@ def ticking(monkeypatch):
 def test_max_time_returns_the_best_so_far_with_its_true_gap(formulation, solver):
     rows, labels = (X, y) if solver != "generation" else (X[:400], y[:400])
     gaps = []
-    for seconds in (1, 4 if solver == "generation" else 14):
+    for seconds in (1, 4 if solver == "generation" else 15):
         with pytest.warns(ConvergenceWarning, match="time limit"):
             found = solve(formulation, rows, labels, kernel=KERNEL, solver=solver, max_time=seconds)
         assert not found.converged

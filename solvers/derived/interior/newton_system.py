@@ -145,9 +145,10 @@ class NewtonSystem:
         first = np.arange(count) - (np.arange(count) - np.searchsorted(sizes, sizes)) % sizes
         entries, data = blocks.tocoo(), np.zeros(starts[-1])
         data[starts[entries.row] + entries.col - first[entries.row]] = entries.data
-        # A block's least curvature can be lost in the rounding of its greatest.
+        # A block's least curvature is kept well clear of the rounding of its greatest. Otherwise
+        # the inverse's error is as large as the residual that refinement is to remove.
         diagonal = starts[:-1] + np.arange(count) - first
-        data[diagonal] += self._damping + 2 * EPSILON * data[diagonal]
+        data[diagonal] += self._damping + 128 * EPSILON * data[diagonal]
         for size in np.unique(sizes):
             own = data[slice(*starts[np.searchsorted(sizes, [size, size + 1])])]
             if not invert(own.reshape(-1, size, size)):

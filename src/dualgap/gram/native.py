@@ -23,6 +23,8 @@ _HEAD_START = 3e6
 # What it costs to look for a row's twin, and one row in how many is sampled to see if that pays.
 _HASHING_WORK, _THINNING = 500, 16
 _SHAPE_COST, _WIDE_COST = 14.0, 50.0
+# On so few, float64 takes a distance by differences, which round less and cost hardly more.
+_FEW_FEATURES = 6
 # The columns of one call stay in the L2 cache.
 _GATHERED_VALUES = 1 << 17
 _PANEL_ROWS = WIDE_BYTES // 4
@@ -48,8 +50,13 @@ class NativeGram(Gram):
     def __init__(self, recipe: Recipe, rows: Rows) -> None:
         self._recipe = recipe
         self._layout = Layout(rows, recipe)
+        is_narrow = not self._layout.sparse and self._layout.cost <= _FEW_FEATURES
+        self._exact_measure = recipe.measure if is_narrow else self._layout.measure
         # Numba is slow to type a named tuple.
-        self._plain_recipe = (self._layout.measure, *recipe[1:], self._layout.exact)
+        self._plain_recipes = {
+            np.float32: (self._layout.measure, *recipe[1:], self._layout.exact),
+            np.float64: (self._exact_measure, *recipe[1:], self._layout.exact),
+        }
         self._own = self._layout.own
         self.size = self._own.count
         self.cost = self._layout.cost + _SHAPE_COST
@@ -75,9 +82,9 @@ class NativeGram(Gram):
             return np.sqrt((SUM_ULP + degree * terms) * (size + abs(coef0)) ** degree)
         if shape != EXP:
             return np.sqrt(SUM_ULP + terms * (size + abs(coef0)))
-        if self._layout.sparse or self._layout.measure == EXPANDED:
+        if self._layout.sparse or self._exact_measure == EXPANDED:
             # For near neighbours, ‖x‖² + ‖z‖² − 2xᵀz keeps the rounding of four sums of this size.
-            return np.sqrt(SUM_ULP + 3 * terms * size)
+            return np.sqrt(SUM_ULP + 2 * terms * size)
         # Centring rounds each feature, and the kernel's slope passes that on.
         lost = (
             terms * np.sqrt(abs(gamma) * size)
@@ -160,7 +167,7 @@ class NativeGram(Gram):
 
             def add(part: slice, run: slice = run) -> None:
                 sweep(
-                    self._plain_recipe,
+                    self._plain_recipes[precision],
                     self._layout.centre,
                     left.arrays,
                     rows[part],
@@ -184,7 +191,7 @@ class NativeGram(Gram):
 
             def fill(part: slice, run: slice = run) -> None:
                 sweep(
-                    self._plain_recipe,
+                    self._plain_recipes[precision],
                     self._layout.centre,
                     right.arrays,
                     cols[part],
