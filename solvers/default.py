@@ -8,13 +8,12 @@ from dualgap.core.driver import Method
 from dualgap.core.instance import Instance
 from dualgap.core.task import Task
 from dualgap.partitions import PartitionedRows
-from dualgap.proof.atoms import Huber, Identity, Max, Squares
+from dualgap.proof.atoms import Identity
 from dualgap.proof.layered import LayeredRisk
 from dualgap.solvers.base import Iterative, Solver
 from dualgap.solvers.derived.blocks import Blocks
 from dualgap.solvers.derived.explicit import is_tiny, last_resort
 from dualgap.solvers.derived.interior.solver import Interior
-from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.derived.newton.smoothing import kinked
 from dualgap.solvers.derived.newton.solver import Newton, stored_features, thin_features
 from dualgap.solvers.derived.newton.thresholding import penalties
@@ -61,9 +60,9 @@ class _InCones(Subspace):
 def _suits_newton(instance: Instance) -> bool:
     if Newton().refusal(instance) or (risk := instance.layered) is None:
         return False
-    features = stored_features(risk)
     if not any(kinked(risk.layers)):
-        return features is not None or instance.size <= _FEW_ROWS or not _is_rounded_hinge(risk)
+        return True
+    features = stored_features(risk)
     if features is not None and features.width * len(risk.functions) > NARROW:
         return bool(penalties(risk))
     if instance.size <= _FEW_ROWS:
@@ -74,17 +73,6 @@ def _suits_newton(instance: Instance) -> bool:
     has_many_equalities = len(risk.outline.origin) > 2 * len(risk.functions)
     is_hard_for_smo = risk.reading.goes_beyond_rows or has_sums or has_many_equalities
     return _ties_rows(risk) or (is_hard_for_smo and thin_features(risk) is not None)
-
-
-def _is_rounded_hinge(risk: LayeredRisk) -> bool:
-    """Whether each row's loss is a maximum under a square, whose dual is a plain box QP.
-
-    SMO sets aside the rows on its flat side, where Newton's method takes them up a few at a time.
-    """
-    atoms = [layer.atom for layer in risk.layers.layers]
-    is_piecewise = all(isinstance(atom, Max | Squares | Huber) for atom in atoms)
-    has_maximum = any(isinstance(atom, Max) for atom in atoms)
-    return is_piecewise and has_maximum and RowwiseLoss.of(risk) is not None
 
 
 def _ties_rows(risk: LayeredRisk) -> bool:

@@ -1,6 +1,5 @@
 """SMO for a piecewise linear or quadratic primal that has no box QP written by hand."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -40,10 +39,7 @@ def _start(task: Task) -> Floats | None:
 def _advances(task: Task, descent: type[Decomposition]) -> Steps:
     risk, goal = task.instance.risk, DEFAULT_GAP if task.goal.gap is None else task.goal.gap
     lagrangian = Lagrangian(task, risk.reduction, _start(task), descent)
-    # The gap falls about in proportion to the violation; or to its square, if the loss is smooth.
-    is_smooth = lagrangian.plain and risk.reduction.qp.ridge.all()
-    power, first = (0.5, 2 * math.sqrt(goal)) if is_smooth else (1.0, 10 * goal)
-    tolerance = min(max(first, 1e-5), 1e-2) if lagrangian.plain else 1e-2
+    tolerance = min(max(10 * goal, 1e-5), 1e-2) if lagrangian.plain else 1e-2
     restore_below, last_gap = 4 * goal, np.inf
     while True:
         if (stop := lagrangian.advance(tolerance)) == Stop.STALLED:
@@ -59,8 +55,8 @@ def _advances(task: Task, descent: type[Decomposition]) -> Steps:
         yield answer
         if is_last:
             return stop
-        share = (goal / 2 / max(gap, 1e-300)) ** power
-        needed, last_gap = tolerance * np.clip(share, 1e-3, 0.5), gap
+        # The gap falls about in proportion to the violation, once the multipliers have settled.
+        needed, last_gap = tolerance * np.clip(goal / 2 / max(gap, 1e-300), 1e-3, 0.5), gap
         tightened = min(tolerance, max(needed, lagrangian.unrest / 10))
         tolerance = 1e-3 if lagrangian.unrest == np.inf else tightened
 

@@ -1,6 +1,7 @@
 """How far SMO descends between two certificates, for one machine or a stack."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from dualgap._support.arrays import EPSILON, Floats, PerMachine, by_machine
 from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap.core.driver import Steps
-from dualgap.core.goal import WIDEST_GAP, Goal, Stop
+from dualgap.core.goal import DEFAULT_GAP, WIDEST_GAP, Goal, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP
 
@@ -79,14 +80,19 @@ def _review(
 
 
 class Tolerances:
-    """Each machine's target for its KKT violation. `descend` and `tighten` are called in turn."""
+    """Each machine's target for its KKT violation. `descend` and `tighten` are called in turn.
 
-    def __init__(self, descent: Descent, goal: Goal) -> None:
+    The gap falls about in proportion to the violation; or to its square, if the loss `is_smooth`.
+    """
+
+    def __init__(self, descent: Descent, goal: Goal, *, is_smooth: bool = False) -> None:
         self._descent, self._goal, self._is_first = descent, goal, True
+        self._power = 0.5 if is_smooth else 1.0
         if goal.gap is None:
             self._aim = _TOL_SHARE * (goal.tol or 0.0), 1.0
         else:
-            self._aim = float(min(max(10 * goal.gap, 1e-5), 1e-2)), np.inf
+            first = 2 * goal.gap**0.5 if is_smooth else 10 * goal.gap
+            self._aim = float(min(max(first, 1e-5), 1e-2)), np.inf
         self._state = np.zeros(descent.z.shape[:-1], _PROGRESS)
 
     def descend(self) -> None:
@@ -113,17 +119,21 @@ class Tolerances:
         if done.all():
             blocked = Stop.ROUNDING if np.all(violation <= state["floor"]) else Stop.STALLED
             return Stop.ITERATIONS if np.any(self._descent.exhausted) else blocked
-        # The gap falls about in proportion to the violation.
-        share = wanted / np.maximum(2 * gap, 1e-300)
+        share = (wanted / np.maximum(2 * gap, 1e-300)) ** self._power
         np.copyto(state["tightened"], violation * np.clip(share, 1e-6, 0.5), where=~done)
         tightened = np.maximum(state["tightened"], state["floor"] / 2)
         state["next"] = np.where(done, np.inf, np.minimum(state["target"], tightened))
         return None
 
 
-def smo_descents(task: Task, descent: Descent, answer: Callable[[], Answer]) -> Steps:
+def smo_descents(
+    task: Task, descent: Descent, answer: Callable[[], Answer], *, is_smooth: bool = False
+) -> Steps:
     """One machine's steps. `answer` reads the descent's present point."""
-    tolerances = Tolerances(descent, task.goal)
+    goal = task.goal
+    if goal.gap is None and task.instance.box_qp is None:  # there is no violation to judge by
+        goal = replace(goal, gap=DEFAULT_GAP)
+    tolerances = Tolerances(descent, goal, is_smooth=is_smooth)
     while True:
         tolerances.descend()
         yield (found := answer())

@@ -14,6 +14,7 @@ from dualgap.core.goal import Goal
 from dualgap.core.task import Task
 from dualgap.kernels import RBF
 from dualgap.solvers.derived.newton.by_pairs import steps_by_pairs
+from dualgap.solvers.derived.newton.one_piece import Piece, steps_on_piece
 from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solving import pose
 
@@ -115,9 +116,29 @@ def test_other_risks_are_not_row_wise(formulation):
     assert RowwiseLoss.of(task.instance.layered) is None
 
 
+def in_one_step(task):
+    loss = RowwiseLoss.of(task.instance.layered)
+    return drive(task, [Method(steps_on_piece(task, loss, Piece.of(loss)), 3)])
+
+
+@pytest.mark.parametrize("accuracy", [{"gap": 1e-9}, {"tol": 1e-3}])
 @pytest.mark.parametrize(
-    ("formulation", "solver"), [(F.SquaredHinge(), "smo"), (F.Logistic(), "newton")]
+    ("formulation", "loss"),
+    [
+        (F.SquaredHinge(3), lambda f, y: (positive(1 - y * f) ** 2, -2 * y * positive(1 - y * f))),
+        (F.Huber(3, 0.2), lambda f, y: (special.huber(0.2, f - y), np.clip(f - y, -0.2, 0.2))),
+    ],
 )
-def test_a_rounded_hinge_goes_to_smo(formulation, solver):
-    X, y, _ = noisy("classification", 1100)
-    assert solve(formulation, X, y, kernel=RBF(GAMMA)).solver == solver
+def test_one_quadratic_piece_needs_only_smo(formulation, loss, accuracy):
+    X, y, _ = noisy(formulation.task, 200)
+    found = solve(formulation, X, y, kernel=RBF(GAMMA), solver=in_one_step, **accuracy)
+    optimum = least(X, lambda f: [3 * each for each in loss(f, y)])
+    assert found.certificate.primal == pytest.approx(optimum, rel=1e-6)
+    assert found.certificate.dual <= optimum * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("name", ["expectile", "squared tube", "cubed hinge"])
+def test_other_losses_have_no_single_piece(name):
+    X, y, z = noisy(Primal(name).task, 30)
+    instance = pose(Primal(name), X, y, RBF(GAMMA), None, given={"z": z})
+    assert Piece.of(RowwiseLoss.of(instance.layered)) is None

@@ -22,6 +22,7 @@ class RowwiseLoss:
         #: How the arguments change when f rises by one on every row.
         self._rise = self._on_g @ np.ones(risk.size)
         self.size_of_f = size_of_f(risk, risk.layers.constant)
+        self.farthest = _FARTHEST * self.size_of_f
 
     @classmethod
     def of(cls, risk: LayeredRisk) -> RowwiseLoss | None:
@@ -68,7 +69,7 @@ class RowwiseLoss:
         """The t near f at which −ℓ′(t) = coef; or as near to that as the loss's slopes come."""
         at_f = self.coef_at(f)
         near, at_near = f, at_f
-        far = f + np.sign(at_f - coef) * _FARTHEST * self.size_of_f
+        far = f + np.sign(at_f - coef) * self.farthest
         at_far = self.coef_at(far)
         for _ in range(_HALVINGS):
             middle = (near + far) / 2

@@ -26,6 +26,7 @@ from dualgap.solvers.derived.newton.by_pairs import steps_by_pairs
 from dualgap.solvers.derived.newton.coefficients import Coefficients
 from dualgap.solvers.derived.newton.descent import Descent, stepped
 from dualgap.solvers.derived.newton.features import Factored, Stored
+from dualgap.solvers.derived.newton.one_piece import Piece, steps_on_piece
 from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.derived.newton.smoothing import is_convex_when_smoothed, kinked
 from dualgap.solvers.derived.newton.space import Space
@@ -95,6 +96,8 @@ def _methods(task: Task, risk: LayeredRisk) -> Iterator[Method]:
     space = Coefficients(risk, task.goal.memory_mb)
     may_use_pairs = risk.rows > _FEW_ROWS and risk.grams[0].parts is None
     if may_use_pairs and (loss := RowwiseLoss.of(risk)):
+        if piece := Piece.of(loss):
+            yield Method(steps_on_piece(task, loss, piece), patience=3)
         yield Method(steps_by_pairs(task, loss), patience=2, progress=0.5)
     elif _repays_corrections(risk):
         yield Method(_corrections(task, risk, space), patience=1, progress=0.3)

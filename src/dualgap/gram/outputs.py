@@ -95,7 +95,7 @@ class Outputs:
         if first.twins is not None:
             coefs = np.array([first._merged(each) for each in coefs])
         changed = sum(np.count_nonzero(c != o._coef) for c, o in zip(coefs, operators, strict=True))
-        used = first._in_turn(coefs.any(axis=0))
+        used = first._in_turn(np.abs(coefs).sum(axis=0))
         if changed > _SHARED_PASS * len(used) and first.gram.features is None:
             values = first.gram.products(first._rows, first._rows[used], coefs[:, used])
             for own, coef, found in zip(operators, coefs, values, strict=True):
