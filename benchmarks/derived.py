@@ -23,10 +23,14 @@ def timed(formulation, X, y, gamma, given, gap=GAP, bare=False):
     formulation, step = primals.alone(formulation) if bare else formulation, 1 + len(y) // 300
     sample = {name: column[::step] for name, column in given.items()}
     solve(formulation, X[::step], y[::step], kernel=RBF(gamma), given=sample, gap=1e-2)
-    began = time.perf_counter()
-    solution = solve(formulation, X, y, kernel=RBF(gamma), given=given, gap=gap)
+    solutions = []
+
+    def fit():
+        solutions[:] = [solve(formulation, X, y, kernel=RBF(gamma), given=given, gap=gap)]
+
+    seconds, solution = measure.best_time(fit, most=3), solutions[0]
     return {
-        "s": time.perf_counter() - began,
+        "s": seconds,
         "gap": solution.certificate.relative_gap,
         "route": solution.solver,
         "peak MB": measure.megabytes("VmHWM"),
@@ -107,8 +111,6 @@ def catalogue_part(folder, out):
     table = []
     for formulation, data, given, gap in (
         (F.CSVM(), adult, {}, GAP),
-        (F.SquaredHinge(), adult, {}, GAP),
-        (F.Logistic(), adult, {}, GAP),
         (F.FairSVM(1, 0.02), adult, {"sensitive": sensitive}, GAP),
         (F.Quantile(10, 0.9), houses, {}, GAP),
         (F.CrammerSinger(8), letter, {}, 1e-4),
@@ -117,7 +119,27 @@ def catalogue_part(folder, out):
         table.append(
             {"formulation": str(formulation), "data": data.name, "rows": len(data.y), **found}
         )
-    return [table, [{"one pass over K s": isolated(one_pass, adult.X, adult.params["gamma"])}]]
+    return [table, [_smooth_losses(each.first(20_000)) for each in main[:6]]]
+
+
+def _smooth_losses(data):
+    """At the workload's own C, beside the C-SVM and one pass over K."""
+    from dualgap import formulations as F
+
+    X, y, gamma = data.X, data.y, data.params["gamma"]
+    hinge, squared, logistic = (
+        isolated(timed, kind(data.params.get("C", 1)), X, y, gamma, {})["s"]
+        for kind in (F.CSVM, F.SquaredHinge, F.Logistic)
+    )
+    return {
+        "data": data.name,
+        "rows": len(y),
+        "CSVM s": hinge,
+        "SquaredHinge s": squared,
+        "÷ CSVM": squared / hinge,
+        "Logistic s": logistic,
+        "÷ one pass": logistic / isolated(one_pass, X, gamma),
+    }
 
 
 def one_pass(X, gamma):
