@@ -138,6 +138,7 @@ class Direct(Solver):
         with abandoned_after(task.seconds_left):
             factorisation = factorisation or Factorisation(task.instance, system.ridge)
         if factorisation is None:
+            yield _as_it_starts(task, system)
             return Stop.TIME
         coef, intercept = factorisation.solve(system.targets)
         for solves in range(1, _MOST_SOLVES + 1):
@@ -146,6 +147,13 @@ class Direct(Solver):
             step, shift = factorisation.solve(system.targets - fitted, -coef.sum())
             coef, intercept = coef + step, intercept + shift
         return Stop.ROUNDING
+
+
+def _as_it_starts(task: Task, system: LinearSystem) -> Answer:
+    """The start, or zero, with its best intercept: the mean of y − Kβ, weighted by 1/ridge."""
+    coef = np.zeros(task.gram.size) if task.start is None else task.start
+    residuals = system.targets - task.outputs(coef)
+    return Answer(coef, np.average(residuals, weights=1 / system.ridge))
 
 
 def _least_squares(matrix: Floats, wanted: Floats) -> Floats:

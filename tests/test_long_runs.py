@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy import sparse
@@ -16,7 +17,16 @@ from support import ROOT, board, sample
 from dualgap import ConvergenceWarning, InputError, audit, load, save, solve
 from dualgap._support import threads
 from dualgap.core import checkpoint, task
-from dualgap.formulations import CSVM, LPSVR, LSSVM, EpsilonSVR, Huber, Logistic
+from dualgap.formulations import (
+    CSVM,
+    LPSVR,
+    LSSVM,
+    LSSVR,
+    EpsilonSVR,
+    Huber,
+    Logistic,
+    linear_model,
+)
 from dualgap.gram.native import NativeGram
 from dualgap.kernels import RBF
 from dualgap.solvers import CG, SMO, LowRank
@@ -276,3 +286,24 @@ def test_a_step_of_many_passes_is_abandoned(monkeypatch, formulation, solver):
     optimum = solve(formulation, rows, labels, kernel=RBF(0.1), gap=1e-3).certificate
     assert found.dual <= optimum.primal
     assert optimum.dual <= found.primal
+
+
+def test_an_abandoned_factorisation_returns_its_start():
+    options = {"kernel": KERNEL, "solver": "direct"}
+    first = solve(LSSVR(), X, y + 100, **options)
+    again = solve(LSSVR(), X, y + 100, warm_start=first, max_time=0, **options)
+    assert again.iterations == 0
+    np.testing.assert_allclose(again.predict(X[:50]), first.predict(X[:50]))
+
+
+def test_unsettled_corrections_are_no_worse_than_the_zero_model():
+    class NoIntercept(Logistic):
+        def primal(self, F, y, s):
+            w, f, model = linear_model(F, intercept=False)
+            loss = self.C * s @ cp.logistic(-cp.multiply(y, f))
+            return cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + loss), [model])
+
+    rows = np.random.default_rng(0).normal(size=(3100, 12))
+    with pytest.warns(ConvergenceWarning, match="iteration limit"):
+        found = solve(NoIntercept(30), rows, rows[:, 0] > 0, kernel=RBF(0.1), max_iter=1)
+    assert found.certificate.primal < 30 * len(rows) * np.log(2)

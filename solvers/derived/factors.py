@@ -12,7 +12,7 @@ from dualgap._support.arrays import Indices, Rows, dense
 from dualgap._support.threads import blas_limit
 from dualgap.functionals import Extension
 from dualgap.gram import Gram
-from dualgap.gram.nystrom import randomly_pivoted_cholesky
+from dualgap.gram.nystrom import PartialCholesky, randomly_pivoted_cholesky
 from dualgap.proof.kernel_risk import KernelRisk
 from dualgap.solvers.derived.basis import singular_factor
 
@@ -91,8 +91,10 @@ def _of_kernel(gram: Gram, most: int) -> Factor | None:
     if gram.size > most and not _may_be_thin(gram, most, random):
         return None
     found = randomly_pivoted_cholesky(gram, most + 1, np.ones(gram.size), 0.0, random)
-    if len(found.pivots) > most:
-        return None
+    return None if len(found.pivots) > most else as_factor(found)
+
+
+def as_factor(found: PartialCholesky) -> Factor:
     F = np.ascontiguousarray(found.factor.T)
     # F = K[:, pivots] L⁻ᵀ, where L is its own rows at the pivots.
     to_coef = linalg.solve_triangular(F[found.pivots], np.eye(F.shape[1]), trans="T", lower=True)

@@ -15,7 +15,7 @@ from dualgap.core.task import Answer, Task
 from dualgap.gram import Gram
 from dualgap.gram.base import slices
 from dualgap.gram.general import StoredGram
-from dualgap.gram.outputs import adding_errors, shuffled, summed_error
+from dualgap.gram.outputs import product_error, shuffled
 from dualgap.proof.classic import Values, from_values
 from dualgap.solvers.smo.finishing import Finisher
 from dualgap.solvers.smo.pairs import step_stack
@@ -126,8 +126,8 @@ class StackOutputs:
         if not same(coef, self._coef):
             counts = self.counts + self._first
             self._expand(coef, self._at, counts, self._coef, self._values)
-            widening, of_total = adding_errors(self.rows.shape[1])
-            error = EPSILON * widening * summed_error(coef * self._envelope)
+            ulps, of_total = product_error(coef * self._envelope, self.rows.shape[1], run=1)
+            error = EPSILON * ulps
             own = EPSILON * of_total * peak(self._values[..., self._first :])
             self.noise = column(error) * self._envelope + column(own)
             self.most_noise = error * self._widest + own

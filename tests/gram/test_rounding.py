@@ -15,6 +15,7 @@ pytestmark = needs_long_double
 WEIGHTS = {
     "sorted by sign": lambda count: np.where(np.arange(count) < count // 2, 0.9, -0.9),
     "alternating": lambda count: 0.9 * (-1.0) ** np.arange(count),
+    "a rare class": lambda count: np.where(np.arange(count) < 5, 0.9 * (1 - count / 5), 0.9),
     "one sign": lambda count: np.full(count, 0.9),
 }
 
@@ -32,7 +33,7 @@ def assert_within_noise(values, noise, kernel, X, coef):
     rows = np.arange(0, len(X), len(X) // 100)
     exact = (in_long_double(kernel, X, rows) * coef).sum(axis=1)
     assert (np.abs(values[rows] - exact) <= noise[rows]).all()
-    assert noise.max() < 100 * EPSILON * np.abs(coef).sum()
+    assert noise.max() < 1000 * EPSILON * np.abs(coef).sum()
 
 
 OPERATORS = {
@@ -75,3 +76,11 @@ def test_a_stacks_sums(weights):
     coef = WEIGHTS[weights](len(X))
     values = outputs(coef[None, None])
     assert_within_noise(values[0, 0], outputs.noise[0, 0], kernel, X, coef)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("count", [1000, 4000, 12_000])
+def test_terms_that_are_all_equal(count, weights):
+    kernel, X, coef = RBF(1e-18), normal(count, 2), WEIGHTS[weights](count) / 7
+    outputs = Outputs(kernel.gram(X))
+    assert_within_noise(outputs(coef), outputs.noise, kernel, X, coef)

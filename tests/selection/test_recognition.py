@@ -173,3 +173,14 @@ def test_only_a_reweighed_risk_is_a_multiple(kind):
         Statement(Instance.from_user(Weighed(C, kind), data, y, weights)) for C in (2.0, 6.0)
     )
     assert second.multiple_of(first) == pytest.approx(WEIGHED[kind][1])
+
+
+def test_a_model_in_another_kernel_is_no_multiple():
+    class Switched(Own):
+        def primal(self, F, y, s):
+            w, f, model = linear_model(F, kernel=RBF(self.C) if self.C else None)
+            return cp.Problem(cp.Minimize(squares(w) + s @ hinge(f, y)), [model])
+
+    data = Dataset(X, RBF(0.5))
+    first, second = (Statement(Instance.from_user(Switched(C), data, y, None)) for C in (0, 5))
+    assert second.multiple_of(first) is None

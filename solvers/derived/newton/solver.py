@@ -21,7 +21,7 @@ from dualgap.proof.layers import Plane
 from dualgap.proof.slopes import OF_EQUALITY, OF_INEQUALITY
 from dualgap.solvers.base import Iterative
 from dualgap.solvers.derived.basis import starting_point
-from dualgap.solvers.derived.factors import thin_factors
+from dualgap.solvers.derived.factors import as_factor, thin_factors
 from dualgap.solvers.derived.newton.by_pairs import steps_by_pairs
 from dualgap.solvers.derived.newton.coefficients import Coefficients
 from dualgap.solvers.derived.newton.descent import Descent, stepped
@@ -36,6 +36,8 @@ from dualgap.solvers.derived.subspace import Subspace, from_start
 
 _MOST_STEPS, _FRUITLESS_STEPS, _FRUITLESS_ANSWERS = 500, 40, 5
 _FEW_ROWS, _MANY_ROWS = 300, 3000
+# Above these rows a thin factor, if there is one, is quicker than SMO's passes over K.
+_MOST_BY_PAIRS, _MOST_ON_PIECE = 15_000, 50_000
 # An error in w is magnified when w is taken from β, so it must be far inside the gap.
 _EXACTNESS = 1e-5
 
@@ -88,16 +90,19 @@ class Newton(Subspace):
 def _methods(task: Task, risk: LayeredRisk) -> Iterator[Method]:
     """In w where there are few features, and otherwise in the coefficients."""
     features = stored_features(risk)
-    if features is None and (any(kinked(risk.layers)) or risk.rows > _MANY_ROWS):
+    may_use_smo = features is None and risk.rows > _FEW_ROWS and risk.grams[0].parts is None
+    loss = RowwiseLoss.of(risk) if may_use_smo else None
+    piece = Piece.of(loss) if loss else None
+    outgrows_smo = loss is not None and risk.rows > (_MOST_ON_PIECE if piece else _MOST_BY_PAIRS)
+    if features is None and (any(kinked(risk.layers)) or outgrows_smo):
         features = thin_features(risk)
     if features is not None:
         yield newton_method(task, risk, Weights(risk, features))
         return
     space = Coefficients(risk, task.goal.memory_mb)
-    may_use_pairs = risk.rows > _FEW_ROWS and risk.grams[0].parts is None
-    if may_use_pairs and (loss := RowwiseLoss.of(risk)):
-        if piece := Piece.of(loss):
-            yield Method(steps_on_piece(task, loss, piece), patience=3)
+    if loss and piece:
+        yield Method(steps_on_piece(task, loss, piece), patience=3)
+    if loss:
         yield Method(steps_by_pairs(task, loss), patience=2, progress=0.5)
     elif _repays_corrections(risk):
         yield Method(_corrections(task, risk, space), patience=1, progress=0.3)
@@ -114,7 +119,7 @@ def _corrections(task: Task, risk: LayeredRisk, kernel: Coefficients) -> Steps:
 
     Each answer then takes one pass, which is its certificate's.
     """
-    space = Weights(risk, Stored(np.ascontiguousarray(kernel.factors[0].factor.T)))
+    space = Weights(risk, Factored(as_factor(kernel.factors[0])))
     descent, count = _descent(task, risk, space), 0
     wanted = DEFAULT_GAP if task.goal.gap is None else task.goal.gap
     while True:
@@ -127,6 +132,9 @@ def _corrections(task: Task, risk: LayeredRisk, kernel: Coefficients) -> Steps:
             if task.exhausted(count) or not stepped(descent, 0.0, task.seconds_left):
                 break
             count += 1
+        if task.exhausted(count):  # β is no good as a model until the corrections have settled
+            yield next(_answers(risk, descent, count))
+            return Stop.ITERATIONS
         plane = descent.level_plane()
         beta = risk.projected(-plane.gradient[: risk.size])
         coef = beta / risk.curvature[0]

@@ -65,8 +65,7 @@ def drive(task: Task, methods: Iterable[Method]) -> Answer:
         stop = outcome
         if stop in (Stop.ITERATIONS, Stop.TIME) or task.best.is_within_rounding:
             break
-    untouched = np.zeros(task.instance.shape) if task.start is None else task.start
-    best = task.best.answer() or Answer(untouched, 0.0)
+    best = task.best.answer() or Answer(np.zeros(task.instance.shape), 0.0)
     return replace(best, stop=stop, iterations=task.steps)
 
 

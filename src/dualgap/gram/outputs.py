@@ -6,7 +6,16 @@ from functools import lru_cache
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, PerMachine, by_machine, largest, same
+from dualgap._support.arrays import (
+    EPSILON,
+    Floats,
+    Indices,
+    PerMachine,
+    by_machine,
+    largest,
+    peak,
+    same,
+)
 from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap._support.threads import abandoned_after
 from dualgap.gram.base import SHORTEST_RUN, Gram
@@ -42,16 +51,21 @@ def shuffled(count: int) -> Indices:
     Data often come sorted by label. In that order the partial sums grow far beyond the total, and
     so does their rounding.
     """
-    return np.random.default_rng(0).permutation(count)
+    order = np.random.default_rng(0).permutation(count)
+    order.flags.writeable = False
+    return order
 
 
-def adding_errors(additions: float) -> tuple[float, float]:
-    """For a sum of shuffled terms, with so many additions one after another: how many times
-    `summed_error` its error may be, and what share of the total comes on top, in ulp.
+def product_error(sizes: Floats, count: int, run: int = SHORTEST_RUN) -> tuple[PerMachine, float]:
+    """(a, b), such that a value fᵢ of Kβ is off by at most ε (a eᵢ + b |fᵢ|), for the envelope e.
 
-    A partial sum is its share of the total plus a random walk, and each addition rounds it.
+    `sizes` is βe, and its `count` terms are shuffled and added up in runs of this length. Each
+    addition rounds a partial sum: a random walk, plus a share of fᵢ and of any outsize term. Equal
+    terms all round the same way, so for those shares the worst case is taken.
     """
-    return 1 + math.sqrt(additions) / 10, 1 + math.sqrt(additions)
+    additions = count / run
+    of_terms = (1 + math.sqrt(additions) / 10) * summed_error(sizes)
+    return of_terms + additions * peak(sizes), 1 + (min(count, run) + additions) / 4
 
 
 class Outputs:
@@ -72,11 +86,11 @@ class Outputs:
         #: A bound on the error in each value last returned.
         self.noise: Floats = np.zeros(gram.size)
 
-    @abandoned_after(None)  # half an update would leave values that belong to no coefficients
+    @abandoned_after(None)  # a point's values are wanted for its certificate, however late
     def __call__(self, coef: Floats) -> Floats:
         if not same(coef, self._given):
-            self._given, envelope = coef.copy(), self.gram.envelope
-            merged = self._given if self.twins is None else self._merged(coef)
+            given, envelope = coef.copy(), self.gram.envelope
+            merged = given if self.twins is None else self._merged(coef)
             self._result = self._update(merged)
             # Each sum of twins' coefficients is rounded once.
             merging = 0.0 if self.twins is None else summed_error(merged * self._envelope) / 2
@@ -86,6 +100,7 @@ class Outputs:
                 used = coef.nonzero()[0]
                 found = self.gram.careful_product(used, coef[used])
                 self._result, self.noise = found or (self._result, self.noise)
+            self._given = given
         return self._result.copy()
 
     @staticmethod
@@ -117,13 +132,13 @@ class Outputs:
 
     def _restart(self) -> None:
         self._error = 0.0
-        self._values, self._own_error = np.zeros((2, len(self._rows)))
+        self._coef, self._values, self._own_error = np.zeros((3, len(self._rows)))
 
     def _add(self, coef: Floats, change: Floats, step: Floats) -> None:
         """Arrive at `coef`, where `step` is K times this `change`."""
-        widening, of_total = adding_errors(np.count_nonzero(change) / SHORTEST_RUN)
+        error, of_total = product_error(change * self._envelope, int(np.count_nonzero(change)))
         self._coef, self._values = coef, self._values + step
-        self._error += widening * summed_error(change * self._envelope)
+        self._error += error
         self._own_error = self._own_error + of_total * np.abs(step) + np.abs(self._values) / 2
 
     def _update(self, coef: Floats) -> Floats:
@@ -132,7 +147,7 @@ class Outputs:
             if 2 * changed > (used := np.count_nonzero(coef)) and self._error:
                 change = self._after_rescaling(coef, change)
             # Errors add up over the changes; start afresh in good time, and sooner where that is cheap.
-            afresh = adding_errors(used / SHORTEST_RUN)[0] * summed_error(coef * self._envelope)
+            afresh = product_error(coef * self._envelope, int(used))[0]
             self._error += afresh / 16
             foreseen = self._error + summed_error(change * self._envelope)
             worn = foreseen > (3 if len(coef) < 1000 else 8) * afresh
@@ -151,6 +166,7 @@ class Outputs:
         rest[np.abs(rest) <= 2 * EPSILON * np.abs(coef)] = 0.0
         if np.count_nonzero(rest) >= np.count_nonzero(change):
             return change
+        self._coef = factor * self._coef
         self._values, self._error = factor * self._values, 1.25 * abs(factor) * self._error
         self._own_error = abs(factor) * self._own_error + np.abs(self._values) / 2
         return rest

@@ -195,11 +195,8 @@ def _as_hinges(estimators: list[Any], data: Dataset, fold: Fold) -> _Path | None
         posed = [one for each in estimators for one in each._instances(data, *labels)]
         is_posed = all(isinstance(each, Instance) for each in posed)
         found = as_path(weights_along(posed)) if is_posed else None
-    except (
-        InputError,
-        SolverError,
-    ):  # a candidate's own fit will report that, and spare the others
-        return None
+    except (InputError, SolverError):
+        return None  # a candidate's own fit will report that, and spare the others
     return found and (found[0], posed[0].on_all_rows(found[1]))
 
 

@@ -56,7 +56,8 @@ class Statement:
         model = self._models[0]
         rules = [rule for rule in self._problem.constraints if rule is not model.constraint]
         is_minimised = isinstance(self._problem.objective, cp.Minimize)
-        return is_minimised and not model.blocks and not any(map(self._uses_w, rules))
+        is_on_rows = model.kernel is None and not model.blocks
+        return is_minimised and is_on_rows and not any(map(self._uses_w, rules))
 
     @cached_property
     def _digest(self) -> Callable[[Any], bytes]:
