@@ -22,6 +22,8 @@ _COSTLY_VALUE, _SINGLE_COSTLY_BLOCK = 60, 2560
 _TRACED_STEPS = 500
 _VIOLATION_LEFT = 0.2
 _SCATTERED_ROUNDS = 8
+# With a ridge of this share of the kernel's size, no two rows come near to cancelling.
+_AMPLE_RIDGE = 1e-2
 _PADDING = WIDE_BYTES // 4
 _ROUNDING = {kind: 4 * float(np.finfo(kind).eps) for kind in (np.float32, np.float64)}
 
@@ -95,7 +97,8 @@ class Rounds:
 
     def _working_set(self, live: Live, precision: Precision) -> Indices:
         size = min(self._gram.working_set, self._largest_block)
-        if max(size, live.size / 10) < live.free_count <= self._gram.neighbourly:
+        many_are_free = max(size, live.size / 10) < live.free_count <= self._gram.neighbourly
+        if many_are_free and live.ridge.min() < _AMPLE_RIDGE * self.kernel_size:
             # Slow convergence comes from neighbours that nearly cancel, so move them together.
             return live.working_set(live.around_worst(self._gram, int(0.9 * size), precision), size)
         chosen = live.marked(kept := live.recent[: size // 2])
