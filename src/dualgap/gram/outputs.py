@@ -64,8 +64,8 @@ def product_error(sizes: Floats, count: int, run: int = SHORTEST_RUN) -> tuple[P
     terms all round the same way, so for those shares the worst case is taken.
     """
     additions = count / run
-    of_terms = (1 + math.sqrt(additions) / 10) * summed_error(sizes)
-    return of_terms + additions * peak(sizes), 1 + (min(count, run) + additions) / 4
+    of_terms = math.sqrt(1 + additions / 100) * summed_error(sizes)
+    return np.hypot(of_terms, additions * peak(sizes)), 1 + (min(count, run) + additions) / 4
 
 
 class Outputs:
