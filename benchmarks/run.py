@@ -18,7 +18,6 @@ import analysis
 import classic
 import click
 import derived
-import gpu
 import large
 import literature
 import measure
@@ -265,7 +264,6 @@ PARTS = {
     "low-rank": large.low_rank_part,
     "nystroem": large.nystroem_part,
     "dask": large.dask_part,
-    "gpu": gpu.gpu_part,
 }
 
 

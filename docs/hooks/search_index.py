@@ -35,7 +35,6 @@ TASKS = {
     "large": [
         "Train on large or big data sets, or when out of memory",
         "Resume a long fit from a checkpoint",
-        "Train or predict on a GPU, with CUDA",
     ],
     "pictures": ["Plot or draw a decision boundary"],
     "certificate": ["Read or check a certificate: what the duality gap proves or means"],

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from dualgap.checking.routes import cross_check
     from dualgap.core.solution import Solution
     from dualgap.files.models import load, save
-    from dualgap.gram.device import on_gpu
     from dualgap.proof.certificate import Certificate
     from dualgap.solvers.general import constraints
     from dualgap.solving import certify, program, solve
@@ -48,7 +47,6 @@ __all__ = [
     "cross_check",
     "explain",
     "load",
-    "on_gpu",
     "program",
     "save",
     "solve",
@@ -67,7 +65,6 @@ _HOMES = {
     "cross_check": "checking.routes",
     "explain": "checking.explanation",
     "load": "files.models",
-    "on_gpu": "gram.device",
     "program": "solving",
     "save": "files.models",
     "solve": "solving",

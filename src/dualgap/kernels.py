@@ -19,7 +19,6 @@ from scipy import sparse
 from dualgap._support.arrays import Floats, Indices, Rows, largest
 from dualgap.errors import InputError
 from dualgap.gram.base import TILE_VALUES, Definiteness, Gram, slices
-from dualgap.gram.device import DeviceGram
 from dualgap.gram.general import CallableGram, ProductGram, StoredGram, SumGram
 from dualgap.gram.linear import LinearGram
 from dualgap.gram.native import NativeGram
@@ -66,29 +65,6 @@ class _PlainBasis:
         for part in slices(len(result), TILE_VALUES // len(weights)):
             result[part] = self.against(new[part]) @ weights
         return result
-
-
-@dataclass(frozen=True)
-class _SumBasis(_PlainBasis):
-    """Σ factor · k over the terms. Each expands in its own way, which may be on a GPU."""
-
-    terms: tuple[tuple[float, "Kernel"], ...]
-
-    def expand(self, new: Rows, weights: Floats) -> Floats:
-        parts = [k.basis(self.centres).expand(new, factor * weights) for factor, k in self.terms]
-        return np.sum(parts, axis=0)
-
-
-@dataclass(frozen=True)
-class _StretchedBasis(_PlainBasis):
-    """An RBF kernel's, on stretched rows."""
-
-    kernel: "ARD"
-
-    def expand(self, new: Rows, weights: Floats) -> Floats:
-        stretched, origin = self.kernel._stretched, self.centres[:1]
-        basis = RBF(0.5).basis(stretched(self.centres, origin))
-        return basis.expand(stretched(new, origin), weights)
 
 
 class Kernel(ABC):
@@ -215,7 +191,7 @@ class _Compiled(Kernel):
         return np.ascontiguousarray(self.gram(B).against(A))
 
     def gram(self, rows: Rows) -> NativeGram:
-        return DeviceGram(self._recipe(), rows)
+        return NativeGram(self._recipe(), rows)
 
     def basis(self, centres: Rows) -> Basis:
         return self.gram(centres)
@@ -339,9 +315,6 @@ class ARD(Kernel):
 
     def gram(self, rows: Rows) -> Gram:
         return RBF(0.5).gram(self._stretched(rows, rows[:1]))
-
-    def basis(self, centres: Rows) -> Basis:
-        return _StretchedBasis(self, centres)
 
 
 @dataclass(frozen=True)
@@ -504,9 +477,6 @@ class Sum(_Combination):
     def gram(self, rows: Rows) -> Gram:
         return SumGram((1.0, self.left.gram(rows)), (1.0, self.right.gram(rows)))
 
-    def basis(self, centres: Rows) -> Basis:
-        return _SumBasis(self, centres, ((1.0, self.left), (1.0, self.right)))
-
 
 @dataclass(frozen=True)
 class Product(_Combination):
@@ -548,9 +518,6 @@ class Scaled(_Combination):
 
     def gram(self, rows: Rows) -> Gram:
         return SumGram((self.factor, self.kernel.gram(rows)))
-
-    def basis(self, centres: Rows) -> Basis:
-        return _SumBasis(self, centres, ((self.factor, self.kernel),))
 
 
 def as_kernel(kernel: Any) -> Kernel:

@@ -23,7 +23,6 @@ class _ThreadState(threading.local):
     limit: int | None = None
     stop: threading.Event | None = None
     turn: Any = None
-    device: Any = None
     deadline: float | None = None
 
 
@@ -37,8 +36,6 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
-    # CUDA does not survive a fork, so the child computes on the CPU.
-    os.register_at_fork(after_in_child=lambda: setattr(_state, "device", None))
 
 
 @cache
@@ -71,21 +68,6 @@ def thread_limit(n_jobs: int | None) -> Iterator[None]:
         yield
     finally:
         _state.limit = previous
-
-
-def current_device() -> Any:
-    """The GPU that this thread may use, or None."""
-    return _state.device
-
-
-@contextmanager
-def using_device(device: Any) -> Iterator[None]:
-    """Offer a GPU to this thread inside the block, and to the threads that work for it."""
-    previous, _state.device = _state.device, device
-    try:
-        yield
-    finally:
-        _state.device = previous
 
 
 class _BlasHold:
@@ -178,13 +160,12 @@ def parallel_map(
     results: list[Any] = [None] * len(items)
     pending = iter(range(len(items)))
     stop, turn = threading.Event(), threading.Lock() if whole_jobs else None
-    device = _state.device
 
     def drain() -> None:
         previous = _state.limit, _state.stop, _state.turn
         _state.limit, _state.stop, _state.turn = 1, stop, turn
         try:
-            with turn or nullcontext(), using_device(device):
+            with turn or nullcontext():
                 for index in pending:
                     results[index] = _unless_cancelled(work, items[index])
         except CancelledError:
