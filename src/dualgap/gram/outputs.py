@@ -12,6 +12,7 @@ from dualgap._support.arrays import (
     Indices,
     PerMachine,
     by_machine,
+    dot,
     largest,
     peak,
     same,
@@ -26,6 +27,8 @@ _TWINS_FROM_ROWS = 1500
 _SHARED_PASS = 2
 # By Hoeffding's inequality, independent errors add up to more with probability 2 exp(−8²/2).
 DEVIATIONS = 8
+# A term of up to this many times the root mean square is just a step of the random walk.
+_ORDINARY = 5
 
 
 @compiled_when_repaid(lambda terms, **_: terms.size)
@@ -65,7 +68,10 @@ def product_error(sizes: Floats, count: int, run: int = SHORTEST_RUN) -> tuple[P
     """
     additions = count / run
     of_terms = math.sqrt(1 + additions / 100) * summed_error(sizes)
-    return np.hypot(of_terms, additions * peak(sizes)), 1 + (min(count, run) + additions) / 4
+    typical = np.sqrt(dot(sizes, sizes) / max(count, 1))
+    outsize = np.maximum(peak(sizes) - _ORDINARY * typical, 0.0)
+    longest = min(count, run) + additions
+    return np.hypot(of_terms, longest * outsize), 1 + longest / 4
 
 
 class Outputs:
@@ -151,7 +157,7 @@ class Outputs:
             self._error += afresh / 16
             foreseen = self._error + summed_error(change * self._envelope)
             worn = foreseen > (3 if len(coef) < 1000 else 8) * afresh
-            if worn or np.count_nonzero(change) >= used:
+            if worn or np.count_nonzero(change) >= 0.9 * used:
                 change = coef
                 self._restart()
             moved = self._in_turn(change)
