@@ -132,6 +132,7 @@ class CentralPath:
         def change_in_z(ds: Floats) -> Floats:
             dz = np.zeros(len(ds))
             for scaling, index in zip(scalings, self._places, strict=True):
+                # dz = (target − D ds)/(1 + δD), and `diagonal` already has D/(1 + δD).
                 aim = target[index] * (1 - scaling.softness * scaling.diagonal)
                 dz[index] = aim - times(scaling.diagonal, scaling.vectors, ds[index])
             return dz

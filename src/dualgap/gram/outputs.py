@@ -67,6 +67,7 @@ def product_error(sizes: Floats, count: int, run: int = SHORTEST_RUN) -> tuple[P
     terms all round the same way, so for those shares the worst case is taken.
     """
     additions = count / run
+    # Rounding the walk adds about √additions/10 of the terms' own error, and is independent of it.
     of_terms = math.sqrt(1 + additions / 100) * summed_error(sizes)
     typical = np.sqrt(dot(sizes, sizes) / max(count, 1))
     outsize = np.maximum(peak(sizes) - _ORDINARY * typical, 0.0)
