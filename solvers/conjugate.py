@@ -15,7 +15,7 @@ from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
 from dualgap.gram import Gram
 from dualgap.gram.nystrom import randomly_pivoted_cholesky, worthwhile_rank
-from dualgap.gram.outputs import summed_error
+from dualgap.gram.outputs import product_noise
 from dualgap.gram.woodbury import Woodbury
 from dualgap.inputs.checks import check_count
 from dualgap.solvers.base import Iterative
@@ -186,8 +186,8 @@ class _Search:
 
     def _noise(self) -> Floats:
         envelope = self.task.gram.envelope
-        in_outputs = summed_error(self._coef * envelope) * envelope
-        return EPSILON * (in_outputs + 16 * np.abs(self._targets))
+        in_outputs = product_noise(self._coef * envelope, envelope, self._targets)
+        return in_outputs + 16 * EPSILON * np.abs(self._targets)
 
     def _seems_solved(self) -> bool:
         goal, violation = self.task.goal, largest(self.residual)

@@ -6,6 +6,8 @@ from rounding import HARD, in_long_double, needs_long_double, normal
 
 from dualgap._support.arrays import EPSILON
 from dualgap.gram.general import CallableGram, StoredGram
+from dualgap.gram.norms import exact_norm, low_rank_norm
+from dualgap.gram.nystrom import Span
 from dualgap.gram.outputs import Outputs
 from dualgap.kernels import RBF
 from dualgap.solvers.smo.stack import StackOutputs
@@ -84,3 +86,35 @@ def test_terms_that_are_all_equal(count, weights):
     kernel, X, coef = RBF(1e-18), normal(count, 2), WEIGHTS[weights](count) / 7
     outputs = Outputs(kernel.gram(X))
     assert_within_noise(outputs(coef), outputs.noise, kernel, X, coef)
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("gamma", [1e-18, 1e-3, 1.0])
+def test_the_norm_of_a_dual_point(gamma, weights):
+    kernel, X = RBF(gamma), np.repeat(normal(40, 2), 200, axis=0)
+    beta, zero = WEIGHTS[weights](len(X)) / 7, np.zeros(len(X))
+    sums = beta.astype(np.longdouble).reshape(40, 200).sum(axis=1)
+    exact = sums @ in_long_double(kernel, X[::200], np.arange(40)) @ sums
+    found = exact_norm(kernel.gram(X), beta, zero, zero)
+    assert abs(found.norm2 - exact) <= found.error < 1000 * EPSILON * np.abs(beta).sum() ** 2
+
+
+def solved_in_long_double(matrix, sides):
+    """By refinement, which gains five digits a turn on these matrices."""
+    solution = np.zeros_like(sides)
+    for _ in range(6):
+        solution += np.linalg.solve(matrix.astype(float), (sides - matrix @ solution).astype(float))
+    return solution
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("count", [300, 100_000])
+@pytest.mark.parametrize("gamma", [1e-18, 1e-3, 1.0])
+def test_the_norm_of_a_dual_point_at_low_rank(gamma, count, weights):
+    kernel, X, beta = RBF(gamma), normal(count, 2), WEIGHTS[weights](count)
+    span = Span(kernel.gram(X), np.arange(40))
+    lines = in_long_double(kernel, X, span.rows)
+    values = (lines * beta).sum(axis=1)
+    exact = values @ solved_in_long_double(lines[:, span.rows], values)
+    found = low_rank_norm(span, beta, np.zeros(count))
+    assert abs(found.norm2 - exact) <= found.error < 1e-3 * max(exact, 1.0)

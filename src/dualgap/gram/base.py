@@ -16,8 +16,6 @@ from dualgap.gram.packed import Packed
 TILE_VALUES = 1 << 20
 #: What one term of a product costs in rounding, in ulp, when the kernel value itself is exact.
 SUM_ULP = 2.0
-#: A product adds up at least this many terms by themselves, before it adds them to its total.
-SHORTEST_RUN = 64
 # From this many multiply-adds in a row of K, half of it is computed and the other half copied.
 WORTH_MIRRORING: dict[Precision, float] = {np.float32: 1e5, np.float64: 5e4}
 

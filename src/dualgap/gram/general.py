@@ -9,7 +9,8 @@ from dualgap._support.compiled.jit import compiled
 from dualgap._support.compiled.simd import element
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import outside_python, parallel_map, thread_count
-from dualgap.gram.base import SHORTEST_RUN, SUM_ULP, TILE_VALUES, Definiteness, Gram, slices
+from dualgap.gram.base import SUM_ULP, TILE_VALUES, Definiteness, Gram, slices
+from dualgap.gram.tiles import RUN
 
 _WORTH_THREADS = 1e5
 # A Gram matrix of unknown definiteness is factorised up to this size, and sampled above it.
@@ -32,7 +33,7 @@ def _add_lines(matrix: Floats, lines: Indices, weights: Floats, at: Indices, sum
         line, weight = lines[j] * matrix.shape[1], weights[j]
         for i in range(at.size):
             run[np.uint64(i)] += weight * element(matrix, line + element(at, i))
-        if (j + 1) % SHORTEST_RUN == 0 or j + 1 == lines.size:
+        if (j + 1) % RUN == 0 or j + 1 == lines.size:
             for i in range(at.size):
                 sums[i] += run[i]
                 run[i] = 0.0

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, PerMachine, dot
+from dualgap._support.arrays import Floats, Indices, PerMachine, dot
 from dualgap.gram.base import Gram
 from dualgap.gram.nystrom import Span
-from dualgap.gram.outputs import shuffled, summed_error
+from dualgap.gram.outputs import bounded_product
 
 _MOST_EXTRA_LANDMARKS = 1000
 
@@ -22,19 +22,10 @@ class DualNorm(NamedTuple):
     labels: dict[str, Any] = {}  # noqa: RUF012
 
 
-def _error(gram: Gram, beta: Floats) -> float:
-    return EPSILON * summed_error(beta * gram.envelope) * dot(np.abs(beta), gram.envelope)
-
-
 def low_rank_norm(span: Span, beta: Floats, coef: Floats) -> DualNorm:
-    normal = span.project(beta)
+    normal, error = span.bounded_projection(beta)
     apart = normal - span.project(coef)
-    return DualNorm(
-        dot(normal, normal),
-        _error(span.gram, beta),
-        math.sqrt(dot(apart, apart)),
-        {"rank": span.rank},
-    )
+    return DualNorm(dot(normal, normal), error, math.sqrt(dot(apart, apart)), {"rank": span.rank})
 
 
 def exact_norm(
@@ -42,28 +33,28 @@ def exact_norm(
 ) -> DualNorm:
     """`outputs` is K coef. With `sample`, only that many rows of Kβ are computed."""
     used = np.flatnonzero(beta)
-    used = used[shuffled(len(used))]
     if sample is None or sample >= len(used):
-        norm2, labels = dot(beta[used], gram.product(used, used, beta[used])), {}
+        values, noise = bounded_product(gram, used, beta)
+        norm2, error, labels = dot(beta[used], values), dot(np.abs(beta[used]), noise), {}
     else:
-        norm2, error = _estimate(gram, beta, np.flatnonzero(coef), sample)
-        labels = {"sampled_rows": sample, "standard_error": error / 2}  # the dual has ½βᵀKβ
+        norm2, error, spread = _estimate(gram, beta, np.flatnonzero(coef), sample)
+        labels = {"sampled_rows": sample, "standard_error": spread / 2}  # the dual has ½βᵀKβ
     distance2 = dot(coef - 2 * beta, outputs) + norm2
-    return DualNorm(norm2, _error(gram, beta), math.sqrt(max(distance2, 0.0)), labels)
+    return DualNorm(norm2, error, math.sqrt(max(distance2, 0.0)), labels)
 
 
-def _estimate(gram: Gram, beta: Floats, landmarks: Indices, sample: int) -> tuple[float, float]:
-    """βᵀKβ and its standard error. The part in a span is exact, and only the rest is sampled.
+def _estimate(gram: Gram, beta: Floats, landmarks: Indices, sample: int) -> tuple[float, ...]:
+    """βᵀKβ, a bound on its rounding, and its standard error.
 
-    Terms of the rest nearly cancel, which makes a plain sample noisy. So up to half the rows widen
-    the span instead.
+    The part in a span is exact, and only the rest is sampled. Terms of the rest nearly cancel, which
+    makes a plain sample noisy. So up to half the rows widen the span instead.
     """
     used, random = np.flatnonzero(beta), np.random.default_rng(0)
     extra = random.choice(used, min(sample // 2, _MOST_EXTRA_LANDMARKS), replace=False)
     rows = random.choice(used, sample - len(extra), replace=False)
     span = Span(gram, np.union1d(landmarks, extra))
-    normal = span.project(beta)
+    normal, error = span.bounded_projection(beta)
     rest = gram.product(rows, used, beta[used]) - span.outputs(normal, rows)
     terms = len(used) * beta[rows] * rest
-    error = math.sqrt(terms.var(ddof=1) * (1 / len(rows) - 1 / len(used)))
-    return dot(normal, normal) + max(float(terms.mean()), 0.0), error
+    spread = math.sqrt(terms.var(ddof=1) * (1 / len(rows) - 1 / len(used)))
+    return dot(normal, normal) + max(float(terms.mean()), 0.0), error, spread

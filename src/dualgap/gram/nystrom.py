@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from dualgap._support.arrays import Floats, Indices, Precision, largest
+from dualgap._support.arrays import EPSILON, Floats, Indices, Precision, dot, largest
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import blas_limit, parallel_map, raise_if_cancelled
 from dualgap.gram.base import TILE_VALUES, Gram, slices
+from dualgap.gram.outputs import bounded_product, product_error
 
 _CANDIDATES = 160
 # As a share of the largest k(x, x). A smaller pivot would mostly magnify rounding.
@@ -125,6 +126,19 @@ class Span:
         """Σ coefᵢ φ(xᵢ)."""
         used = np.flatnonzero(coef)
         return self._solve(self.gram.product(self.rows, used, coef[used]))
+
+    def bounded_projection(self, coef: Floats) -> tuple[Floats, float]:
+        """`project`, and a bound on the error of its squared norm.
+
+        That is kᵀM⁻¹k, for k = K[landmarks] coef and the landmarks' matrix M. With c = M⁻¹k, errors
+        in k and in M change it by 2cᵀδk − cᵀδM c. The factor and its solve count as errors in M.
+        """
+        values, noise = bounded_product(self.gram, self.rows, coef)
+        w = self._solve(values)
+        c = self.coefs(w)
+        sizes = np.abs(c) * self.gram.envelope[self.rows]
+        of_matrix = 2 * EPSILON * product_error(sizes, self.rank, run=1)[0] * sizes.sum()
+        return w, 2 * dot(np.abs(c), noise) + of_matrix
 
     def features(self, rows: Indices) -> Floats:
         """φ(x), as one column for each row."""

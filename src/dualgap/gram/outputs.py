@@ -19,7 +19,8 @@ from dualgap._support.arrays import (
 )
 from dualgap._support.compiled.jit import compiled_when_repaid
 from dualgap._support.threads import abandoned_after
-from dualgap.gram.base import SHORTEST_RUN, Gram
+from dualgap.gram.base import Gram
+from dualgap.gram.tiles import RUN
 from dualgap.gram.twins import distinct
 
 _TWINS_FROM_ROWS = 1500
@@ -59,7 +60,7 @@ def shuffled(count: int) -> Indices:
     return order
 
 
-def product_error(sizes: Floats, count: int, run: int = SHORTEST_RUN) -> tuple[PerMachine, float]:
+def product_error(sizes: Floats, count: int, run: int = RUN) -> tuple[PerMachine, float]:
     """(a, b), such that a value fᵢ of Kβ is off by at most ε (a eᵢ + b |fᵢ|), for the envelope e.
 
     `sizes` is βe, and its `count` terms are shuffled and added up in runs of this length. Each
@@ -73,6 +74,20 @@ def product_error(sizes: Floats, count: int, run: int = SHORTEST_RUN) -> tuple[P
     outsize = np.maximum(peak(sizes) - _ORDINARY * typical, 0.0)
     longest = min(count, run) + additions
     return np.hypot(of_terms, longest * outsize), 1 + longest / 4
+
+
+def bounded_product(gram: Gram, rows: Indices, coef: Floats) -> tuple[Floats, Floats]:
+    """K[rows] @ coef, and a bound on the error of each value."""
+    used = np.flatnonzero(coef)
+    used = used[shuffled(len(used))]
+    values = gram.product(rows, used, coef[used])
+    return values, product_noise(coef * gram.envelope, gram.envelope[rows], values)
+
+
+def product_noise(sizes: Floats, envelope: Floats, values: Floats) -> Floats:
+    """`product_error` for `values` that were summed afresh, on rows with this `envelope`."""
+    of_terms, of_total = product_error(sizes, int(np.count_nonzero(sizes)))
+    return EPSILON * (of_terms * envelope + of_total * np.abs(values))
 
 
 class Outputs:

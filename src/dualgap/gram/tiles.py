@@ -32,7 +32,8 @@ INNER, SQUARED, MANHATTAN = 0, 1, 2
 # SQUARED as ‖x‖² + ‖z‖² − 2xᵀz: twice as fast on dense rows, and used where it cannot cancel.
 EXPANDED = 3
 POWER, EXP, TANH = 0, 1, 2
-_RUN = 64
+#: A product adds up at least this many terms by themselves, before it adds them to its total.
+RUN = 64
 
 
 class Recipe(NamedTuple):
@@ -221,7 +222,7 @@ def sweep(
     panel = np.zeros(width * lanes, block.dtype)
     norms = np.zeros(lanes, block.dtype)
     row_starts = np.zeros(lanes, np.int64)
-    run = np.zeros(_RUN * lanes, block.dtype)
+    run = np.zeros(RUN * lanes, block.dtype)
 
     # Gather the columns once: contiguous, and in the working precision.
     starts = np.zeros(cols.size + 1, np.int64)
@@ -256,8 +257,8 @@ def sweep(
                 row_starts[lane] = row * width
         if not sparse:
             _fill_panel(values, row_starts, centre, panel)
-        for first in range(0, cols.size, _RUN):
-            count = _RUN if first + _RUN <= cols.size else cols.size - first
+        for first in range(0, cols.size, RUN):
+            count = RUN if first + RUN <= cols.size else cols.size - first
             if sparse:
                 _measure_sparse(
                     panel,
