@@ -47,6 +47,12 @@ class Recipe(NamedTuple):
 
 
 @helper
+def _first_aligned(space: Floats) -> int:
+    """Numba aligns to half a cache line, and a load that spans two lines takes twice as long."""
+    return -np.int64(space.ctypes.data) % REGISTER_BYTES // space.itemsize
+
+
+@helper
 def _fill_panel(values: Floats, starts: Indices, centre: Floats, panel: Floats) -> None:
     """Value by value, turning wide rows on their side takes as long as a hundred columns do."""
     lanes, width = WIDE_BYTES // panel.itemsize, centre.size
@@ -219,10 +225,11 @@ def sweep(
     values, indices, indptr, row_norms = left
     right_values, right_indices, right_indptr, right_norms = right
     lanes, width, sparse = WIDE_BYTES // block.itemsize, centre.size, indptr.size > 0
-    panel = np.zeros(width * lanes, block.dtype)
-    norms = np.zeros(lanes, block.dtype)
+    space = np.zeros((width + RUN + 2) * lanes, block.dtype)
+    space = space[_first_aligned(space) :]
+    norms, run = space[:lanes], space[lanes : (1 + RUN) * lanes]
+    panel = space[(1 + RUN) * lanes : (1 + RUN + width) * lanes]
     row_starts = np.zeros(lanes, np.int64)
-    run = np.zeros(RUN * lanes, block.dtype)
 
     # Gather the columns once: contiguous, and in the working precision.
     starts = np.zeros(cols.size + 1, np.int64)
