@@ -5,6 +5,7 @@ import pytest
 from rounding import HARD, in_long_double, needs_long_double, normal
 
 from dualgap._support.arrays import EPSILON
+from dualgap.gram.cached import CachedGram
 from dualgap.gram.general import CallableGram, StoredGram
 from dualgap.gram.norms import exact_norm, low_rank_norm
 from dualgap.gram.nystrom import Span
@@ -41,6 +42,7 @@ def assert_within_noise(values, noise, kernel, X, coef):
 OPERATORS = {
     "compiled": (20_000, lambda kernel, X: kernel.gram(X)),
     "stored": (4000, lambda kernel, X: StoredGram(kernel.matrix(X, X), kernel.gram(X).envelope)),
+    "cached": (4000, lambda kernel, X: CachedGram(kernel.gram(X))),
     "by blocks": (6000, lambda kernel, X: CallableGram(kernel.matrix, X)),
 }
 

@@ -12,7 +12,7 @@ from squared_hinge import SquaredHinge
 from support import sample
 
 from dualgap import DataWarning, InfeasibleError, InputError, TooLargeError, audit, solve
-from dualgap.gram.general import StoredGram
+from dualgap.gram.cached import CachedGram
 from dualgap.kernels import RBF
 from dualgap.machines.probability import couple, fit_sigmoids
 from dualgap.svm import LPSVR, LSSVC, LSSVR, SVC, SVR, FormulationClassifier, NuSVC, OneClassSVM
@@ -265,10 +265,15 @@ def test_machines_trained_together_get_the_general_certificate(scheme, settings)
         assert general.kkt_violation - 1e-8 <= ours.kkt_violation <= 1e-3
 
 
-@pytest.mark.parametrize(("apart", "stores"), [(2.0, False), (0.0, True)])
-def test_wide_rows_are_stored_only_for_many_support_vectors(apart, stores):
-    y = np.arange(2000) % 2
-    random = np.random.default_rng(0)
-    X = (random.normal(size=(2000, 3)) + apart * y[:, None]) @ random.normal(size=(3, 200))
-    data, _ = SVC()._training_data(X, y)
-    assert isinstance(data.gram, StoredGram) == stores
+@pytest.mark.parametrize("scheme", ["ovo", "ovr"])
+def test_wide_rows_give_the_same_model_with_and_without_a_cache(scheme):
+    y, random = np.arange(2600) % 3, np.random.default_rng(0)
+    X = (random.normal(size=(2600, 3)) + 2 * y[:, None]) @ random.normal(size=(3, 800))
+    cached, plain = (SVC(multiclass=scheme, gap=1e-9, cache_size=mb) for mb in (200, 20))
+    assert isinstance(cached._training_data(X, y)[0].gram, CachedGram)
+    assert not isinstance(plain._training_data(X, y)[0].gram, CachedGram)
+    cached.fit(X, y)
+    assert audit(cached, X, y).relative_gap <= 1e-9
+    assert cached.decision_function(X) == pytest.approx(
+        plain.fit(X, y).decision_function(X), abs=1e-3
+    )

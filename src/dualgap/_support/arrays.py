@@ -20,6 +20,8 @@ Rows: TypeAlias = Any  # a 2-D array, a CSR matrix, or an array of objects for a
 PerMachine: TypeAlias = Any  # one number or truth value, or an array of them for a stack
 
 EPSILON = float(np.finfo(np.float64).eps)
+#: In bytes.
+CACHE_LINE = 64
 
 
 def dot(a: Floats, b: Floats | Mask) -> PerMachine:
@@ -57,6 +59,14 @@ def filled(shape: int | tuple[int, ...], values: ArrayLike, kind: type = np.floa
     array: Floats = np.empty(shape, kind)
     array[...] = values
     return array
+
+
+def aligned(shape: tuple[int, int], precision: Precision) -> Floats:
+    """`np.empty`, starting on a cache line. A vector that spans two lines takes twice as long."""
+    size = shape[0] * shape[1]
+    space = np.empty(size + CACHE_LINE, precision)
+    first = -space.__array_interface__["data"][0] % CACHE_LINE // space.itemsize
+    return space[first : first + size].reshape(shape)
 
 
 def same(a: PerMachine, b: PerMachine) -> bool:

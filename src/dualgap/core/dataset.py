@@ -9,6 +9,7 @@ from dualgap._support.arrays import Floats, Rows, largest
 from dualgap._support.lazy import Client, cached_property
 from dualgap.errors import InputError
 from dualgap.gram import Definiteness, Gram
+from dualgap.gram.cached import CachedGram
 from dualgap.gram.general import StoredGram, definiteness_of
 from dualgap.inputs.checks import LARGEST_VALUE
 from dualgap.inputs.given import Given, as_given
@@ -18,6 +19,9 @@ from dualgap.kernels import Kernel, KernelLike, as_kernel
 from dualgap.partitions import PartitionedRows, is_precomputed
 from dualgap.partitions.cluster import ClusterRows
 from dualgap.partitions.gram import PartitionedGram
+
+# SMO takes fewer rows as one block. A cheaper value takes less time to compute again than to keep.
+_CACHED_FROM_ROWS, _CACHED_FROM_COST = 2560, 750
 
 
 class Dataset:
@@ -71,6 +75,14 @@ class Dataset:
         """These rows, with kernel values read from `matrix`."""
         stored = StoredGram(matrix, self.gram.envelope)
         return self._like(self.rows, self.kernel, stored)
+
+    def caching(self, memory_mb: float) -> Dataset:
+        """These rows, keeping the lines of K that are read, if that pays and all of K would fit."""
+        if self.size < _CACHED_FROM_ROWS or 8 * self.size**2 > memory_mb * 2**20:
+            return self
+        gram = self.gram
+        is_costly = gram.thread_safe and gram.features is None and gram.cost > _CACHED_FROM_COST
+        return self._like(self.rows, self.kernel, CachedGram(gram)) if is_costly else self
 
     def on_cluster(self, client: Client | None) -> Dataset:
         """These rows on a Dask client's workers. A precomputed matrix has nothing to compute there."""

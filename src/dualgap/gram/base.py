@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from dualgap._public.names import stored
-from dualgap._support.arrays import Floats, Indices, Precision, Rows
+from dualgap._support.arrays import Floats, Indices, Precision, Rows, aligned
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import parallel_map
 from dualgap.gram.packed import Packed
@@ -164,7 +164,7 @@ class Gram(ABC):
         """K[rows, rows]."""
         if len(rows) * self.cost < WORTH_MIRRORING[precision]:
             return self.block(rows, rows, precision)
-        K = np.empty((len(rows), len(rows)), precision)
+        K = aligned((len(rows), len(rows)), precision)
 
         def fill(top: slice) -> None:
             stripe = self.block(rows[top], rows[top.start :], precision)

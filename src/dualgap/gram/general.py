@@ -39,12 +39,24 @@ def _add_lines(matrix: Floats, lines: Indices, weights: Floats, at: Indices, sum
                 run[i] = 0.0
 
 
-def _in_shares(read: Callable[[slice], None], rows: int, cols: int) -> None:
+def in_shares(read: Callable[[slice], None], rows: int, cols: int) -> None:
     """One core cannot draw all of the memory's bandwidth."""
     if rows * cols < _WORTH_THREADS:
         return read(slice(None))
     with outside_python():
         parallel_map(read, list(slices(rows, -(-rows // thread_count()))))
+
+
+def sum_of_lines(matrix: Floats, lines: Indices, weights: Floats, at: Indices) -> Floats:
+    """weights @ matrix[lines][:, at]"""
+    sums = np.zeros(len(at))
+    for part in slices(len(lines), 50 * TILE_VALUES // len(matrix)):
+
+        def add(share: slice, part: slice = part) -> None:
+            _add_lines(matrix, lines[part], weights[part], at[share], sums[share])
+
+        in_shares(add, len(at), len(lines))
+    return sums
 
 
 class StoredGram(Gram):
@@ -62,7 +74,7 @@ class StoredGram(Gram):
 
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         result = np.empty((len(rows), len(cols)), precision)
-        _in_shares(lambda at: _gather(self.stored, rows[at], cols, result[at]), *result.shape)
+        in_shares(lambda at: _gather(self.stored, rows[at], cols, result[at]), *result.shape)
         return result
 
     @cached_property
@@ -72,16 +84,7 @@ class StoredGram(Gram):
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64
     ) -> Floats:
-        sums = np.zeros(len(rows))
-        for part in slices(len(cols), 50 * TILE_VALUES // self.size):
-
-            def add(at: slice, part: slice = part) -> None:
-                _add_lines(
-                    self.stored, cols[part], weights[part], rows[at], sums[at]
-                )  # by symmetry
-
-            _in_shares(add, len(rows), len(cols))
-        return sums
+        return sum_of_lines(self.stored, cols, weights, rows)  # by symmetry
 
 
 class CallableGram(Gram):

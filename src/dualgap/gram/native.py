@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices, Precision, Rows
+from dualgap._support.arrays import Floats, Indices, Precision, Rows, aligned
 from dualgap._support.compiled.simd import WIDE_BYTES
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import outside_python, parallel_map, thread_count
@@ -186,7 +186,7 @@ class NativeGram(Gram):
         self, left: Packed, rows: Indices, right: Packed, cols: Indices, precision: Precision
     ) -> Floats:
         """With further columns, up to a whole number of panels."""
-        padded = np.empty((len(rows), -(-len(cols) // _PANEL_ROWS) * _PANEL_ROWS), precision)
+        padded = aligned((len(rows), -(-len(cols) // _PANEL_ROWS) * _PANEL_ROWS), precision)
         for run in slices(len(rows), int(_GATHERED_VALUES / self.cost)):
 
             def fill(part: slice, run: slice = run) -> None:

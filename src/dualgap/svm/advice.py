@@ -6,7 +6,7 @@ from dualgap.core.dataset import Dataset
 from dualgap.inputs.scales import SCALE_THEM, uneven
 from dualgap.kernels import RBF, Laplacian, Linear, Polynomial, Sigmoid
 
-_PROBES, _SAMPLED_ROWS = 16, 2000
+_PROBES, _SAMPLED_ROWS = 16, 20_000
 
 
 def advice(data: Dataset) -> str | None:
@@ -21,11 +21,11 @@ def advice(data: Dataset) -> str | None:
 def _on_gamma(data: Dataset) -> str | None:
     if not isinstance(data.kernel, RBF | Laplacian) or data.size < 10:
         return None
-    # Kernel values are then typically between 0.02 and 0.998, which saves a small fit a look at them.
-    if data.size <= _SAMPLED_ROWS and 1e-3 < data.gram.scatter < 2:
+    # Kernel values are then typically between 0.02 and 0.998, which saves a look at them.
+    if 1e-3 < data.gram.scatter < 2:
         return None
     probes = np.arange(0, data.size, -(-data.size // _PROBES))
-    others = np.arange(0, data.size, 1 + data.size // (10 * _SAMPLED_ROWS))
+    others = np.arange(0, data.size, 1 + data.size // _SAMPLED_ROWS)
     values, gamma = data.gram.block(probes, others), data.kernel.gamma
     if values.min() > 1 - 1e-4:
         return (

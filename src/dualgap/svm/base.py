@@ -50,7 +50,6 @@ from dualgap.svm.scaling import RangeScaler
 KERNEL_NAMES = ("linear", "poly", "rbf", "sigmoid", "precomputed", "laplacian")
 # "deprecated" is scikit-learn's default for `probability`, so its `get_params()` can be passed on.
 _FLAGS = ("shrinking", "warm_start", "probability", "break_ties")
-_WORTH_STORING = 150
 
 
 class FitWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -246,21 +245,8 @@ class KernelMachine(WithClient):
         data = Dataset(rows, self._kernel(rows), given, preparation=self._preparation, names=names)
         if message := advice(data):
             warnings.warn(message, DataWarning, stacklevel=3)
-        return self._stored_if_costly(data, y), y
-
-    def _stored_if_costly(self, data: Dataset, y: Any) -> Dataset:
-        """On wide rows half a pass, to store K, is quicker than the several that SMO would make."""
-        plain = all(each is None for each in (self.solver, self.rank, self.client, self.max_time))
-        if plain and data.size > 1000 and 8 * data.size**2 <= self.cache_size * 2**20:
-            gram = data.gram
-            costly = gram.thread_safe and gram.cost > _WORTH_STORING and gram.features is None
-            if costly and not self._reads_little_of(data, y):
-                return data.storing(gram.matrix())
-        return data
-
-    def _reads_little_of(self, data: Dataset, y: Any) -> bool:
-        """Whether training is known to need too little of K to repay storing it all."""
-        return False
+        plain = all(each is None for each in (self.solver, self.rank, self.client))
+        return data.caching(self.cache_size) if plain else data, y
 
     def _previous(self, data: Dataset, machines: int) -> Model | None:
         """The last fit, if it is to be started from and has the same rows and machines."""

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -20,9 +19,8 @@ from dualgap._support.arrays import Floats, Indices, Labels, Rows, same
 from dualgap._support.threads import thread_limit
 from dualgap.core.dataset import Dataset
 from dualgap.core.formulation import Formulation, checked_formulation
-from dualgap.core.goal import Goal
 from dualgap.core.instance import Instance
-from dualgap.errors import InfeasibleError, InputError, SolverError
+from dualgap.errors import InfeasibleError, InputError
 from dualgap.formulations import CSVM, LSSVM, NuSVM
 from dualgap.inputs.checks import as_weights
 from dualgap.inputs.given import Given
@@ -33,16 +31,12 @@ from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
 from dualgap.machines.model import Model
 from dualgap.machines.pair_layout import PairLayout, fits_pairs
-from dualgap.machines.pilot import share_of_gram_read
 from dualgap.machines.probability import fit_sigmoids, fit_softmax
 from dualgap.machines.stack import stackable
 from dualgap.machines.training import Trainer
 from dualgap.svm.base import KernelMachine
 
 _MACHINE_PARAMETERS = ("C", "nu", "formulation", "kernel", "gamma", "degree", "coef0")
-# On fewer rows a pilot fit costs what it could save. Storing K, of which only half is computed,
-# is repaid by machines that would read this share of it, as they do so several times.
-_PILOT_FROM, _REPAYS_STORING = 2000, 0.35
 
 
 class _NoProbabilitiesError(InputError, NotFittedError):  # type: ignore[misc]
@@ -103,26 +97,6 @@ class Classifier(ClassifierMixin, KernelMachine):  # type: ignore[misc]
         self._adopt(replace(model, labelling=labelling))
         self._warn_of(machines)
         return self
-
-    def _reads_little_of(self, data: Dataset, y: Any) -> bool:
-        formulation, trainer = (
-            self._formulation(),
-            Trainer(None, Goal(None, 1e-2, None, self.cache_size)),
-        )
-        plain = self.machine_params is None and not (self._calibrates or data.given)
-        if not plain or data.size < _PILOT_FROM or type(formulation) not in (CSVM, NuSVM):
-            return False
-        with suppress(InputError, SolverError):  # the real fit will say so, if it has the fault too
-            labelling, row_class, weights = self._labelling(y, np.ones(data.size))
-            if stackable([formulation], self._trainer(), data, labelling, row_class, True):
-                return False  # a stack reads whole blocks
-
-            def pilot(rows: Indices) -> Model:
-                sample = Dataset(data.rows[rows], data.kernel)
-                return self._train(trainer, sample, labelling, row_class[rows], weights[rows])[0]
-
-            return share_of_gram_read(pilot, labelling, row_class) < _REPAYS_STORING
-        return False
 
     def _train(
         self,
