@@ -13,9 +13,9 @@ from dualgap.core.dataset import Dataset
 from dualgap.core.instance import Instance
 from dualgap.formulations import CSVM, QuadraticFormulation, linear_model
 from dualgap.kernels import RBF
-from dualgap.selection import FormulationCV
-from dualgap.selection.multiples import Statement
-from dualgap.selection.recognition import as_path, hinge_weights
+from dualgap.selection import FormulationCV, recognition
+from dualgap.selection.multiples import PrimalTree
+from dualgap.selection.recognition import Recogniser, as_path, hinge_weights
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(120, 3))
@@ -170,7 +170,7 @@ class Weighed(Own):
 def test_only_a_reweighed_risk_is_a_multiple(kind):
     data, weights = Dataset(X, RBF(0.5)), np.linspace(0.1, 3, len(y))
     first, second = (
-        Statement(Instance.from_user(Weighed(C, kind), data, y, weights)) for C in (2.0, 6.0)
+        PrimalTree(Instance.from_user(Weighed(C, kind), data, y, weights)) for C in (2.0, 6.0)
     )
     assert second.multiple_of(first) == pytest.approx(WEIGHED[kind][1])
 
@@ -182,5 +182,49 @@ def test_a_model_in_another_kernel_is_no_multiple():
             return cp.Problem(cp.Minimize(squares(w) + s @ hinge(f, y)), [model])
 
     data = Dataset(X, RBF(0.5))
-    first, second = (Statement(Instance.from_user(Switched(C), data, y, None)) for C in (0, 5))
+    first, second = (PrimalTree(Instance.from_user(Switched(C), data, y, None)) for C in (0, 5))
     assert second.multiple_of(first) is None
+
+
+def balanced(y):
+    return len(y) / 2 / np.where(y > 0, (y > 0).sum(), (y < 0).sum())
+
+
+# Each gives the risk; the weights on some other rows, or None; and whether those must be read.
+ON_OTHER_ROWS = {
+    "plain": (lambda f, y, s: 3 * s @ hinge(f, y), lambda y, s: 3 * s, False),
+    "by class": (lambda f, y, s: cp.sum(cp.multiply(2 + y, hinge(f, y))), lambda y, s: 2 + y, False),
+    "a mean": (lambda f, y, s: cp.mean(hinge(f, y)), lambda y, s: s**0 / len(y), True),
+    "balanced": (lambda f, y, s: balanced(y) @ hinge(f, y), lambda y, s: balanced(y), True),
+    "reversed": (lambda f, y, s: s @ hinge(f, y)[::-1], lambda y, s: s[::-1], True),
+    "cancels on the first rows": (
+        lambda f, y, s: s @ hinge(f, y) + y @ cp.promote(f.intercept, y.shape),
+        lambda y, s: None,
+        True,
+    ),
+    "another loss on fewer rows": (
+        lambda f, y, s: s @ hinge(f, y, 1.0 if len(y) == 8 else 2.0),
+        lambda y, s: None,
+        True,
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", ON_OTHER_ROWS)
+def test_other_rows_are_read_unless_each_has_been_seen(kind, monkeypatch):
+    risk, expected, must_be_read = ON_OTHER_ROWS[kind]
+
+    class Stated(Own):
+        def primal(self, F, y, s):
+            w, f, model = linear_model(F)
+            return cp.Problem(cp.Minimize(squares(w) + risk(f, y, s)), [model])
+
+    labels, weights = np.tile([1.0, -1.0], 4), np.tile([1.0, 1.0, 2.0, 2.0], 2)
+    whole = Instance.from_user(Stated(), Dataset(X[:8], RBF(0.5)), labels, weights)
+    recogniser, part, readings = Recogniser(), whole.part(slice(1, 6)), []
+    assert next(recogniser.weights_along([whole])) is not None
+    monkeypatch.setattr(
+        recognition, "hinge_weights", lambda each: readings.append(each) or hinge_weights(each)
+    )
+    assert next(recogniser.weights_along([part])) == pytest.approx(expected(part.y, part.s))
+    assert bool(readings) == must_be_read

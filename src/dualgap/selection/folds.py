@@ -22,14 +22,14 @@ from dualgap.machines.labelling import Labelling
 from dualgap.machines.machine import Machine
 from dualgap.machines.stack import Stack, stackable
 from dualgap.machines.warm import WarmPath
-from dualgap.selection.recognition import as_path, weights_along
+from dualgap.selection.recognition import Recogniser, as_path
 from dualgap.svm.base import with_model
 
 #: Classic SVMs along a rising C, and the rows' weights in all of them.
 _Path = tuple[Sequence[Formulation], Floats]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fold:
     """`costs` is each row's weight in training, with its class's, and 0 outside the training rows."""
 
@@ -39,18 +39,28 @@ class Fold:
     labelling: Labelling | None
     row_class: Indices
     targets: Any
+    #: One serves all the folds of a search.
+    recogniser: Recogniser
     #: Which paths of candidates have been found to be C-SVMs. No kernel changes that.
     recognised: dict[object, _Path | None] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, estimator: Any, y: Any, weights: Floats, train: Indices, test: Indices) -> "Fold":
+    def of(
+        cls,
+        estimator: Any,
+        y: Any,
+        weights: Floats,
+        train: Indices,
+        test: Indices,
+        recogniser: Recogniser,
+    ) -> "Fold":
         costs, row_class, labelling = np.zeros(len(y)), np.zeros(len(y), np.int64), None
         own = weights[train]
         if hasattr(estimator, "_labelling"):
             labelling, row_class[train], _ = estimator._labelling(y[train], own)
             own = own * labelling.class_weight[row_class[train]]
         np.add.at(costs, train, own)  # a row drawn twice counts twice
-        return cls(train, test, costs, labelling, row_class, y)
+        return cls(train, test, costs, labelling, row_class, y, recogniser)
 
 
 @dataclass(frozen=True, eq=False)
@@ -194,7 +204,7 @@ def _as_hinges(estimators: list[Any], data: Dataset, fold: Fold) -> _Path | None
     try:
         posed = [one for each in estimators for one in each._instances(data, *labels)]
         is_posed = all(isinstance(each, Instance) for each in posed)
-        found = as_path(weights_along(posed)) if is_posed else None
+        found = as_path(fold.recogniser.weights_along(posed)) if is_posed else None
     except (InputError, SolverError):
         return None  # a candidate's own fit will report that, and spare the others
     return found and (found[0], posed[0].on_all_rows(found[1]))

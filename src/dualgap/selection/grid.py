@@ -17,6 +17,7 @@ from dualgap.inputs.preparation import Preparation
 from dualgap.kernels import Kernel
 from dualgap.partitions import cluster
 from dualgap.selection.folds import Fold, Scoring, Trial, along, stacks
+from dualgap.selection.recognition import Recogniser
 from dualgap.selection.sharing import SharedRows
 
 
@@ -37,7 +38,7 @@ class CrossValidation:
         trials = [[Trial({}, failure=each)] * len(self.splits) for each in failures]
         if not valid:
             return trials
-        folds = [self._fold(candidates[valid[0]], *split) for split in self.splits]
+        folds = self._folds(candidates[valid[0]])
         numbers = list(range(len(folds)))
         with bar("search", len(valid) * len(folds), show=self.progress, unit=" fits") as display:
             # Preprocessing is fitted inside each fold, so then no two folds have the same rows.
@@ -50,9 +51,10 @@ class CrossValidation:
                 )
         return trials
 
-    def _fold(self, estimator: Any, train: Indices, test: Indices) -> Fold:
+    def _folds(self, estimator: Any) -> list[Fold]:
+        y, weights, recogniser = self.scoring.y, self.scoring.weights, Recogniser()
         try:
-            return Fold.of(estimator, self.scoring.y, self.scoring.weights, train, test)
+            return [Fold.of(estimator, y, weights, *split, recogniser) for split in self.splits]
         except InputError as error:
             raise InputError(f"in the training rows of a fold: {error}") from None
 

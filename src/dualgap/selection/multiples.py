@@ -22,68 +22,69 @@ from dualgap.proof.trees import Node, digester, is_matmul, kinds, nodes
 _SAME = 1e-14
 
 
-class Statement:
+class PrimalTree:
     """An instance's primal, on a placeholder for F."""
 
     def __init__(self, instance: Instance) -> None:
         source = instance.source
         self._F = placeholder(source.rows, source.width())
-        self._problem, self._models = stated(
+        self.problem, self.models = stated(
             source.primal,
             self._F,
             source.setting,
             lambda model, block, rows, width: placeholder(rows, width),
         )
 
-    def multiple_of(self, other: Statement) -> float | None:
+    def multiple_of(self, other: PrimalTree) -> float | None:
         """r > 0, if `other` is penalty(w) + risk, and this is a multiple of penalty(w) + r · risk."""
-        if not (self._is_plain and other._is_plain and self._outline == other._outline):
+        if not (self.is_plain and other.is_plain and self._outline == other._outline):
             return None
         ratios: dict[bool, list[float]] = {True: [], False: []}
-        for ours, theirs in zip(self._terms, other._terms, strict=True):
+        for ours, theirs in zip(self.terms, other.terms, strict=True):
             is_penalty = self._uses_w(ours)
-            if is_penalty and not self._is_in_w_alone(ours):
+            if is_penalty and not self.is_in_w_alone(ours):
                 return None
             ratios[is_penalty].append(self._ratio(ours, theirs, other))
         of_penalty, of_risk = _common(ratios[True]), _common(ratios[False])
         return of_risk / of_penalty if of_risk > 0 and of_penalty > 0 else None
 
     @cached_property
-    def _is_plain(self) -> bool:
+    def is_plain(self) -> bool:
         """Whether it minimises over one model, whose w is in no constraint but its own."""
-        if not isinstance(self._problem, cp.Problem) or len(self._models) != 1:
+        if not isinstance(self.problem, cp.Problem) or len(self.models) != 1:
             return False
-        model = self._models[0]
-        rules = [rule for rule in self._problem.constraints if rule is not model.constraint]
-        is_minimised = isinstance(self._problem.objective, cp.Minimize)
+        model = self.models[0]
+        rules = [rule for rule in self.problem.constraints if rule is not model.constraint]
+        is_minimised = isinstance(self.problem.objective, cp.Minimize)
         is_on_rows = model.kernel is None and not model.blocks
         return is_minimised and is_on_rows and not any(map(self._uses_w, rules))
 
     @cached_property
-    def _digest(self) -> Callable[[Any], bytes]:
-        return digester(self._problem)
+    def digest(self) -> Callable[[Any], bytes]:
+        return digester(self.problem)
 
     @cached_property
-    def _terms(self) -> list[Node]:
-        total = self._problem.objective.expr
+    def terms(self) -> list[Node]:
+        total = self.problem.objective.expr
         return total.args if isinstance(total, kinds().add) else [total]
 
     @cached_property
     def _outline(self) -> tuple[bytes, int]:
         """All that must be the same: the model's variables, the constraints, the number of terms."""
-        model = self._models[0]
-        own = [model.w, model.f, model.b, self._problem.constraints]
-        return self._digest(own), len(self._terms)
+        model = self.models[0]
+        own = [model.w, model.f, model.b, self.problem.constraints]
+        return self.digest(own), len(self.terms)
 
     def _uses_w(self, node: Node) -> bool:
-        return any(each is self._models[0].w for each in node.variables())
+        return any(each is self.models[0].w for each in node.variables())
 
-    def _is_in_w_alone(self, term: Node) -> bool:
-        return len(term.variables()) == 1 and not any(each is self._F for each in nodes([term]))
+    def is_in_w_alone(self, term: Node) -> bool:
+        is_only_w = [each.id for each in term.variables()] == [self.models[0].w.id]
+        return is_only_w and not any(each is self._F for each in nodes([term]))
 
-    def _ratio(self, ours: Node, theirs: Node, other: Statement) -> float:
+    def _ratio(self, ours: Node, theirs: Node, other: PrimalTree) -> float:
         """r, if ours = r · theirs for every value of the variables; otherwise NaN."""
-        if self._digest(ours) == other._digest(theirs):
+        if self.digest(ours) == other.digest(theirs):
             return 1.0
         if type(ours) is not type(theirs) or ours.shape != theirs.shape:
             return math.nan

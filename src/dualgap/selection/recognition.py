@@ -5,7 +5,8 @@ A fold's whole path of C can then be solved as one compiled stack.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +15,8 @@ from dualgap._support.arrays import Floats
 from dualgap.core.instance import Instance
 from dualgap.core.predicting import rule_of
 from dualgap.formulations import CSVM
-from dualgap.selection.multiples import Statement
+from dualgap.selection.multiples import PrimalTree
+from dualgap.selection.separable import Separated, separated
 
 
 def hinge_weights(instance: Instance) -> Floats | None:
@@ -40,18 +42,45 @@ def hinge_weights(instance: Instance) -> Floats | None:
     return most if is_in_beta and is_hinge and is_balanced and is_boxed else None
 
 
-def weights_along(instances: Sequence[Instance]) -> Iterator[Floats | None]:
-    """`hinge_weights` for each of some problems on the same rows.
+class Recogniser:
+    """`hinge_weights` for the problems of one search, of which it reads as few as it can."""
 
-    One that is the first with its risk weighed differently need not be read.
-    """
-    first, *others = instances
-    yield (weights := hinge_weights(first))
-    statement = Statement(first)
-    for instance in others:
-        is_comparable = weights is not None and not rule_of(instance.formulation)
-        ratio = Statement(instance).multiple_of(statement) if is_comparable else None
-        yield hinge_weights(instance) if weights is None or ratio is None else ratio * weights
+    def __init__(self) -> None:
+        #: For each separable form, the weight of each kind of row that has been seen in it.
+        self._weights = defaultdict[Hashable, dict[bytes, float]](dict)
+
+    def weights_along(self, instances: Sequence[Instance]) -> Iterator[Floats | None]:
+        """For problems on the same rows, as far as the first that is not a C-SVM."""
+        first: tuple[PrimalTree, Floats] | None = None
+        for instance in instances:
+            if (tree := _tree(instance)) is None:
+                yield None
+                return
+            parts = separated(tree, instance.y)
+            weights = self._recalled(parts)
+            if weights is None:
+                ratio = tree.multiple_of(first[0]) if first else None
+                weights = ratio * first[1] if first and ratio else hinge_weights(instance)
+                if parts and weights is not None:
+                    self._weights[parts.form].update(zip(parts.rows, weights.tolist(), strict=True))
+            yield weights
+            if weights is None:
+                return
+            first = first or (tree, weights)
+
+    def _recalled(self, parts: Separated | None) -> Floats | None:
+        known = self._weights.get(parts.form, {}) if parts else {}
+        if parts and known.keys() >= set(parts.rows):
+            return np.array([known[row] for row in parts.rows])
+        return None
+
+
+def _tree(instance: Instance) -> PrimalTree | None:
+    """None if the model is not all that predicts, or the primal fails on a placeholder."""
+    try:
+        return None if rule_of(instance.formulation) else PrimalTree(instance)
+    except Exception:  # it is the user's code, and the candidate's own fit will say what is wrong
+        return None
 
 
 def as_path(weights: Iterable[Floats | None]) -> tuple[list[CSVM], Floats] | None:
