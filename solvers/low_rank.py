@@ -115,7 +115,7 @@ def _nystrom_kernel(span: Span, memory_mb: float) -> Gram:
     if 16 * size * span.rank > memory_mb * 2**20:
         return NystromGram(span)
     every, parts = np.arange(size), slices(size, TILE_VALUES // max(span.rank, 1))
-    return LinearGram(np.vstack([span.features(every[part]).T for part in parts]))
+    return LinearGram(np.vstack([span.features(every[part]) for part in parts]))
 
 
 def _on_features(task: Task, span: Span, landmarks: Indices) -> Steps:

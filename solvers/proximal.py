@@ -147,14 +147,10 @@ class ProximalNewton:
             total = np.zeros((rank + qp.groups, rank + qp.groups))
             for part in slices(len(variables), self._block):
                 some = variables[part]
-                lines = np.vstack(
-                    [
-                        self.span.features(qp.row[some]),
-                        qp.group[some] == np.arange(qp.groups)[:, None],
-                    ]
-                )
-                lines *= np.sqrt(weight * self._gain[some])
-                total += lines @ lines.T
+                in_group = qp.group[some, None] == np.arange(qp.groups)
+                lines = np.hstack([self.span.features(qp.row[some]), in_group])
+                lines *= np.sqrt(weight * self._gain[some, None])
+                total += lines.T @ lines
             return total
 
         stripes = np.array_split(chosen, _STRIPES if len(chosen) * rank > 1e5 else 1)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dualgap.derivation.engines import minimise
-from dualgap.proof.atoms import TABLE, Identity, atom_of
+from dualgap.proof.atoms import TABLE, Identity, Max, Positive, atom_of
 from dualgap.proof.terms import Terms
 
 P = np.array([[2.0, 0.5, 0], [0.5, 1, 0], [0, 0, 3]])
@@ -32,7 +32,7 @@ POINT = np.array([0.4, 1.3, 0.7])
 
 def test_every_entry_is_tried():
     x = cp.Variable(3, nonneg=True)
-    assert {type(atom_of(case.values[0](x))) for case in CASES} == set(TABLE) - {Identity}
+    assert {type(atom_of(case.values[0](x))) for case in CASES} == set(TABLE) - {Identity, Positive}
 
 
 @pytest.mark.parametrize("function", CASES)
@@ -88,3 +88,11 @@ def test_only_equal_terms_are_shared():
     parts = [cp.huber(x - POINT, 1), cp.huber(x - POINT, 1), cp.huber(x - POINT, 2)]
     parts += [cp.huber(other - POINT, 1), cp.huber(x - POINT[::-1], 1)]
     assert len(Terms(cp.Problem(cp.Minimize(cp.sum(sum(parts)))), []).all) == 4
+
+
+def test_a_positive_part_is_a_maximum_with_zero():
+    a = np.array([[-2.0], [0.0], [0.3], [5.0]])
+    both = np.hstack([a, 0 * a])
+    assert Positive().value(a).tolist() == Max().value(both).tolist() == [0, 0, 0.3, 5]
+    assert Positive().gradient(a).tolist() == Max().gradient(both)[:, :1].tolist()
+    assert Positive().slopes(1).inside(a).ravel().tolist() == [0, 0, 0.3, 1]

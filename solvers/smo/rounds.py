@@ -24,6 +24,9 @@ _VIOLATION_LEFT = 0.2
 _SCATTERED_ROUNDS = 8
 # With a ridge of this share of the kernel's size, no two rows come near to cancelling.
 _AMPLE_RIDGE = 1e-2
+# Nearly all of those variables stay free. A small block that is solved closely would take on
+# the work of all the others, only to hand it back.
+_WIDER_WITH_RIDGE, _VIOLATION_LEFT_WITH_RIDGE = 2, 0.3
 _PADDING = WIDE_BYTES // 4
 _ROUNDING = {kind: 4 * float(np.finfo(kind).eps) for kind in (np.float32, np.float64)}
 
@@ -95,10 +98,15 @@ class Rounds:
             block.flat[: len(members) * (len(rows) + 1) : len(rows) + 1] += ridge
         return block
 
+    def _is_ridged(self, live: Live) -> bool:
+        return bool(live.ridge.min() >= _AMPLE_RIDGE * self.kernel_size)
+
     def _working_set(self, live: Live, precision: Precision) -> Indices:
-        size = min(self._gram.working_set, self._largest_block)
+        is_ridged = self._is_ridged(live)
+        wanted = self._gram.working_set * (_WIDER_WITH_RIDGE if is_ridged else 1)
+        size = min(wanted, self._largest_block)
         many_are_free = max(size, live.size / 10) < live.free_count <= self._gram.neighbourly
-        if many_are_free and live.ridge.min() < _AMPLE_RIDGE * self.kernel_size:
+        if many_are_free and not is_ridged:
             # Slow convergence comes from neighbours that nearly cancel, so move them together.
             return live.working_set(live.around_worst(self._gram, int(0.9 * size), precision), size)
         chosen = live.marked(kept := live.recent[: size // 2])
@@ -122,7 +130,8 @@ class Rounds:
             (0.2 if whole else 0.9) * target / live.violation,
             _ROUNDING[precision],
         )
-        tolerance = max(wanted, 100 * rounding if whole else _VIOLATION_LEFT)
+        left = _VIOLATION_LEFT_WITH_RIDGE if self._is_ridged(live) else _VIOLATION_LEFT
+        tolerance = max(wanted, 100 * rounding if whole else left)
         most = min(self.steps + 2 if self.tracing else 4 * len(members) + 1000, self.steps_left)
         with outside_python():
             steps, finished = step_pairs(

@@ -23,11 +23,27 @@ _SOLVED = 0.05
 _FIRST_WIDTH = 2.0
 # A band narrows after a smoothed problem that took few steps, but not beyond this factor in all.
 _SHARPENING, _FEW_STEPS, _SHARPEST = 4.0, 8, 1e8
-# Where a band has moved, no row may be left at its kink over a whole region, in which a step would
-# then run off. So every value gets a drag ½μ(Δg)², at first with this share of the first curvature.
-_FIRST_DRAG = 0.1
-# The gain of a step says little if the drag was over this share of its curvature.
-_MOST_DRAG = 0.3
+# As shares of the first band's curvature, and of a step's.
+_FIRST_DRAG, _MOST_DRAG = 0.1, 0.3
+
+
+class _Drag:
+    """Where a band has moved, no row may be left at its kink over a whole region, in which a step
+    would then run off. So every value gets a drag ½μ(Δg)², which fades as steps succeed.
+    """
+
+    def __init__(self) -> None:
+        self.first = self.mu = 0.0
+        #: Whether it held the last step back so much that the step's gain says little.
+        self.dominated = False
+
+    def renew(self) -> None:
+        self.mu = self.first
+
+    def adapt(self, change: Floats, length: float, gain: float) -> None:
+        """After a step of this length along a `change` in g."""
+        self.dominated = self.mu > 0 and self.mu * dot(change, change) > _MOST_DRAG * 2 * gain
+        self.mu *= 4.0 if length < 0.2 else 0.15 if length > 0.5 else 1.0
 
 
 class Descent:
@@ -52,23 +68,20 @@ class Descent:
         self._risk, self._outline, self.space = risk, (outline := risk.outline), space
         self._at_origin = risk.layers.constant + risk.layers.V[:, outline.own] @ outline.origin
         self._costs = risk.layers.costs[: risk.size]
-        self._pulled, self._pulled_costs = (
-            space.pulled_through(outline.on_g),
-            space.pulled(self._costs),
-        )
+        self._pulled = space.pulled_through(outline.on_g)
+        self._pulled_costs = space.pulled(self._costs) if self._costs.any() else 0.0
         self.p, self.g = space.start(coef)
         self.x = np.linalg.solve(
             outline.mixing, (outline.origin if x is None else x) - outline.origin
         )
-        self._first_drag = 0.0
+        self._drag = _Drag()
         self._layers = self._smoothed(touch)
         self.is_stiff, self.gain = any(self.bands), math.inf
         self._sharpness, self._steps_in_band = np.ones(len(self.bands)), 0
         self._damping_rows = 1.0
-        self._drag, self._is_dragged = 0.0, False
         if like is not None:
             self._take_bands(like)
-            self._drag = self._first_drag
+            self._drag.renew()
         self.move_to(self.g)
 
     def _take_bands(self, other: Descent) -> None:
@@ -84,7 +97,7 @@ class Descent:
         """Sets the `bands`, and returns the layers that they are for."""
         width = _FIRST_WIDTH * size_of_f(self._risk, self._at_origin)
         self.bands, stiffness = first_bands(self._risk, width, touch)
-        self._first_drag = _FIRST_DRAG * stiffness if self.space.takes_drag else 0.0
+        self._drag.first = _FIRST_DRAG * stiffness if self.space.takes_drag else 0.0
         # Between kinks ξ has no curvature, so it is given that of a few rows.
         self._one_row = stiffness * self._outline.sizes_of_x**2
         return self._risk.layers
@@ -144,20 +157,20 @@ class Descent:
         self.x, self._steps_in_band = self.x + length * direction.x, self._steps_in_band + 1
         self._next = here
         self._damping_rows *= 4.0 if length < 0.1 else 0.5 if length > 0.8 else 1.0
-        self._is_dragged = self._drag * dot(direction.g, direction.g) > _MOST_DRAG * 2 * self.gain
-        self._drag *= 4.0 if length < 0.2 else 0.15 if length > 0.5 else 1.0
+        self._drag.adapt(direction.g, length, self.gain)
         return length > 0
 
     def go_on(self, allowed: float) -> None:
         """After a step: move the bands if their problem is solved. The gap is to be within `allowed`."""
         here = self._next
-        may_move = self.is_stiff and not self._is_dragged
+        may_move = self.is_stiff and not self._drag.dominated
         if may_move and self.gain <= max(_SOLVED * here.travelled(), allowed / 100):
             self.here = here
             shares, is_feasible = here.complementarity(), self.is_feasible
             if shares.sum() > 0.7 * allowed or not is_feasible:
                 self._move_bands(shares, allowed, is_feasible=is_feasible)
-                here, self._drag = here.at(here.base), self._first_drag
+                here = here.at(here.base)
+                self._drag.renew()
         self._arrive(here)
 
     def _move_bands(self, shares: Floats, allowed: float, *, is_feasible: bool) -> None:
@@ -186,7 +199,7 @@ class Descent:
     def _root(self, most: float) -> Root:
         root = self.here.root(most)
         return Root(
-            root @ self._outline.on_g, root @ self._outline.columns, self._damping, self._drag
+            root @ self._outline.on_g, root @ self._outline.columns, self._damping, self._drag.mu
         )
 
     def _direction(self) -> Direction:
@@ -216,15 +229,15 @@ class Descent:
                     dot(space.ridge * p, vector[:size])
                     + dot(bend, change)
                     + dot(self._damping, x * x)
-                    + self._drag * dot(g, g)
+                    + self._drag.mu * dot(g, g)
                 )
                 self.gain = slope / 2
                 # A preconditioner that foresaw the curvature is good enough, which saves a pass.
                 if abs(curvature - slope) < space.trusted(is_stiff=self.is_stiff) * slope:
                     return first
             in_p = space.ridge * p + self._pulled(bend)
-            if self._drag:
-                in_p += self._drag * space.dragged(p)
+            if self._drag.mu:
+                in_p += self._drag.mu * space.dragged(p)
             gain = system.advance(np.append(in_p, dot(outline.columns.T, bend) + self._damping * x))
             if gain is None or gain <= _LITTLE_GAIN * system.gain:
                 break

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, Rows, dense, largest
+from dualgap._support.arrays import Floats, Rows, dense, largest
 from dualgap._support.lazy import cached_property
 from dualgap._support.threads import blas_limit, parallel_map
 from dualgap.gram.base import TILE_VALUES, slices
@@ -144,8 +144,9 @@ class Streamed(Explicit):
 
         def part(rows: slice) -> Floats:
             own = short[rows]
-            used: Indices = np.unique(own.indices)
-            return own[:, used] @ self.span.features(used).T
+            used, places = np.unique(own.indices, return_inverse=True)
+            on_used = sparse.csr_array((own.data, places, own.indptr), (own.shape[0], len(used)))
+            return on_used @ self.span.features(used)
 
         parts = list(slices(short.shape[0], TILE_VALUES // 4 // self.width))
         lines = np.empty((len(is_long), self.width))

@@ -40,7 +40,9 @@ class Piece(NamedTuple):
             return None
         zero = np.zeros(loss.risk.size)
         right, left = loss.tangent(zero + loss.farthest), loss.tangent(zero - loss.farthest)
-        t = loss.touching((loss.coef(right) + loss.coef(left)) / 2, zero)
+        t = zero
+        if not loss.curvatures(loss.tangent(t)).all():
+            t = loss.touching((loss.coef(right) + loss.coef(left)) / 2, zero)
         piece = cls(
             t=t,
             h=loss.coef(here := loss.tangent(t)),

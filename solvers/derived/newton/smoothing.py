@@ -14,6 +14,7 @@ import numpy as np
 from dualgap._support.arrays import Floats
 from dualgap.proof.layered import LayeredRisk
 from dualgap.proof.layers import Layer, Layers
+from dualgap.proof.slopes import Box
 
 
 @dataclass
@@ -107,8 +108,11 @@ def first_bands(
         sigma = reach / (scale * size)
         if layer.atom is None:
             sigma = reach * stiffness / length**2
+        middle = 0.0
+        if layer.atom is not None and isinstance(box := layer.slopes, Box):
+            middle, sigma = (box.low + box.high) / 2, sigma * (box.high - box.low) / 2
         centre = layer.slopes.nearest(
-            layer.of(np.zeros(len(on_g.indptr) - 1) if touch is None else touch)
+            layer.of(np.full(on_g.shape[0], middle) if touch is None else touch)
         )
         bands.append(Band(centre, layer.convexity * sigma[:, None], size[:, None]))
     return bands, stiffness

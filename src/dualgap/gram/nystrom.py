@@ -141,8 +141,8 @@ class Span:
         return w, 2 * dot(np.abs(c), noise) + of_matrix
 
     def features(self, rows: Indices) -> Floats:
-        """φ(x), as one column for each row."""
-        return self._inverse @ self.gram.block(self.rows, rows)
+        """φ(x), for each of the rows."""
+        return self.gram.block(self.rows, rows).T @ self._inverse.T
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -159,7 +159,7 @@ class NystromGram(Gram):
     def block(self, rows: Indices, cols: Indices, precision: Precision = np.float64) -> Floats:
         if len(rows) > len(cols):
             return np.ascontiguousarray(self.block(cols, rows, precision).T)
-        coefs = self._span.coefs(self._span.features(rows))
+        coefs = self._span.coefs(self._span.features(rows).T)
         block = np.empty((len(rows), len(cols)), precision)
         for part in slices(len(cols), TILE_VALUES // self._span.rank):
             block[:, part] = coefs.T @ self._span.gram.block(self._span.rows, cols[part])
@@ -168,7 +168,7 @@ class NystromGram(Gram):
     @cached_property
     def diagonal(self) -> Floats:
         every, parts = np.arange(self.size), slices(self.size, TILE_VALUES // self._span.rank)
-        return np.concatenate([(self._span.features(every[at]) ** 2).sum(axis=0) for at in parts])
+        return np.concatenate([(self._span.features(every[at]) ** 2).sum(axis=1) for at in parts])
 
     def product(
         self, rows: Indices, cols: Indices, weights: Floats, precision: Precision = np.float64

@@ -120,6 +120,24 @@ class Max(Atom):
         cones.nonnegative(u - a)
 
 
+class Positive(Atom):
+    """max(a, 0): a `Max` of two entries, less the one that is always zero"""
+
+    is_nonnegative = True
+
+    def value(self, a: Floats) -> Floats:
+        return np.maximum(a[:, 0], 0.0)
+
+    def gradient(self, a: Floats) -> Floats:
+        return 1.0 * (a >= 0)
+
+    def slopes(self, width: int) -> Slopes | None:
+        return Box(0.0, 1.0)
+
+    def epigraph(self, a: Affine, u: Affine, cones: Epigraphs) -> None:
+        Max().epigraph(side_by_side([a, 0 * a]), u, cones)
+
+
 class Min(Atom):
     """The least entry."""
 

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, dot
 from dualgap._support.lazy import cached_property
-from dualgap.proof.atoms import Atom
+from dualgap.proof.atoms import Atom, Max, Positive
 from dualgap.proof.slopes import OF_EQUALITY, OF_INEQUALITY, Slopes
 from dualgap.proof.terms import Term, Terms
 
@@ -45,11 +45,23 @@ class Layer(NamedTuple):
         return own + (self.U @ u).reshape(own.shape[::-1]).T if self.U.nnz else own
 
 
+def _without_zeros(terms: Terms, term: Term) -> Term:
+    """max(a, 0) as a function of a alone, which halves the work of every step on a hinge."""
+    if not isinstance(term.atom, Max) or term.rows.shape[1] != 2:
+        return term
+    is_used = (np.diff(terms.A.indptr) > 0) | (terms.c != 0)
+    used_columns = is_used[term.rows].any(axis=0)
+    if used_columns.sum() != 1:
+        return term
+    return Term(Positive(), term.rows[:, used_columns], term.columns)
+
+
 class Layers:
     """The `chosen` terms and the linear constraints. The risk is `costs`ᵀv + `prices`ᵀu + `offset`."""
 
     def __init__(self, terms: Terms, chosen: list[Term]) -> None:
         top, count = terms.remainder, terms.leading_size
+        chosen = [_without_zeros(terms, each) for each in chosen]
         order = np.concatenate([np.zeros(0, np.int64), *(each.rows.ravel("F") for each in chosen)])
         matrix = sparse.vstack([terms.A[order], top.A], format="csr")
         self.constant = np.append(terms.c[order], -top.b)
