@@ -76,7 +76,7 @@ def choose(
 
     Finding that out takes at most a quarter of `max_time`, and is done once for an instance.
     """
-    chosen = _named(solver, instance, side)
+    chosen = _named(solver, instance, side, max_time)
     doubtful = instance.formulation.may_be_unbounded and not instance.known_bounded
     if doubtful and chosen.name != "smo" and instance.prover.vouched and instance.convex:
         goal = Goal(gap=0.5, max_time=max_time and max_time / 4)
@@ -84,13 +84,15 @@ def choose(
     return chosen
 
 
-def _named(solver: SolverLike, instance: Instance, side: str | None) -> Solver:
+def _named(
+    solver: SolverLike, instance: Instance, side: str | None, max_time: float | None
+) -> Solver:
     if side is not None:
         if not isinstance(solver, str | None) or solver in _OWN:
             raise InputError('side= applies only to the CVXPY solvers, such as solver="clarabel"')
         solver = f"{solver or 'clarabel'}-{side}"
     if solver is None:
-        return fastest(instance)
+        return fastest(instance, max_time)
     if isinstance(solver, Solver):
         return solver
     if callable(solver) and not isinstance(solver, type):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from dualgap._support.threads import abandoned_after
 from dualgap.core.driver import Method
 from dualgap.core.instance import Instance
 from dualgap.core.task import Task
@@ -36,13 +37,20 @@ class _Persistent(Cvxpy):
         yield from last_resort(task)
 
 
-def fastest(instance: Instance) -> Solver:
+def fastest(instance: Instance, seconds: float | None = None) -> Solver:
+    """Choosing may take a factor of K. With no time for one, it is a solver that needs none."""
     if "tube_lp" in instance.by_hand:
         return Generation()
     if "box_qp" in instance.by_hand:
         return _for_boxes(instance)
     if not instance.prover.takes_witness:  # the primal cannot be read, so it has no risk
         return Cvxpy() if instance.quadratic else Cvxpy("clarabel", "primal")
+    with abandoned_after(seconds):
+        return _for_primal(instance)
+    return Subspace()
+
+
+def _for_primal(instance: Instance) -> Solver:
     if _suits_newton(instance):
         return Newton(then=_InCones())
     if instance.size > _FEW_ROWS and instance.gram.parts is None and not Blocks().refusal(instance):

@@ -28,7 +28,7 @@ from dualgap.proof.models import LinearModel
 from dualgap.proof.program import Canonical, with_sums_named
 from dualgap.proof.statement import plain
 from dualgap.solvers.base import Iterative
-from dualgap.solvers.derived.basis import Basis, answer_of, from_dual_point
+from dualgap.solvers.derived.basis import Basis, answer_of, from_dual_point, zero_answer
 from dualgap.solvers.derived.explicit import is_small
 from dualgap.solvers.outside import run
 from dualgap.solvers.statement import statement
@@ -107,7 +107,7 @@ class Cvxpy(Iterative):
 
     def methods(self, task: Task) -> Iterator[Method]:
         statuses: list[str] = []
-        yield Method(self._steps(task, statuses))
+        yield Method(self._steps(task, statuses), fallback=partial(zero_answer, task))
         if task.best.latest is None:
             status = statuses[-1] or "failed"
             error = NoOptimumError if status in (cp.INFEASIBLE, cp.UNBOUNDED) else SolverError
@@ -303,7 +303,7 @@ def _coefficients(instance: Instance, number: int, model: LinearModel) -> Floats
     if sparse.issparse(F):
         found = np.column_stack([lsmr(F.T, each, atol=1e-14, btol=1e-14)[0] for each in w.T])
     else:
-        found = np.linalg.lstsq(F.T, w, rcond=1e-7)[0]
+        found = interruptible(lambda: np.linalg.lstsq(F.T, w, rcond=1e-7)[0])
     return found.reshape(-1, *model.w.shape[1:])
 
 

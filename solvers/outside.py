@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from typing import Any
 
@@ -65,11 +66,13 @@ def run(
 ) -> bool:
     """Solve so that Ctrl-C works. Returns whether there is a point to read."""
     settings = _settings(solver, accuracy, max_iter, fixed_step)
-    if seconds is not None and solver in _TIME_LIMITS:  # to OSQP and SCS, 0 is no limit
-        settings.get("highs_options", settings)[_TIME_LIMITS[solver]] = max(seconds, 1e-3)
 
     def solve() -> None:
+        began = time.perf_counter()
         data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
+        if seconds is not None and solver in _TIME_LIMITS:
+            left = max(seconds - (time.perf_counter() - began), 1e-3)  # to OSQP and SCS, 0 is none
+            settings.get("highs_options", settings)[_TIME_LIMITS[solver]] = left
         if solver == "SCS" and (idle := data["b"] == np.inf).any():  # it refuses an infinite limit
             data["A"] = sparse.csc_array(sparse.diags_array(1.0 - idle) @ data["A"])
             data["b"] = np.where(idle, 1.0, data["b"])

@@ -4,6 +4,7 @@ import itertools
 import shutil
 import subprocess
 import sys
+import threading
 import time
 
 import cvxpy as cp
@@ -14,7 +15,7 @@ from sklearn import svm as peers
 from sklearn.metrics.pairwise import rbf_kernel
 from support import ROOT, board, sample
 
-from dualgap import ConvergenceWarning, InputError, audit, load, save, solve
+from dualgap import ConvergenceWarning, InputError, audit, load, save, solve, solving
 from dualgap._support import threads
 from dualgap.core import checkpoint, task
 from dualgap.formulations import (
@@ -29,7 +30,7 @@ from dualgap.formulations import (
 )
 from dualgap.gram.native import NativeGram
 from dualgap.kernels import RBF
-from dualgap.solvers import CG, SMO, LowRank
+from dualgap.solvers import CG, SMO, LowRank, Newton
 from dualgap.strings import Spectrum
 from dualgap.svm import LSSVC, SVC
 
@@ -286,6 +287,55 @@ def test_a_step_of_many_passes_is_abandoned(monkeypatch, formulation, solver):
     optimum = solve(formulation, rows, labels, kernel=RBF(0.1), gap=1e-3).certificate
     assert found.dual <= optimum.primal
     assert optimum.dual <= found.primal
+
+
+@pytest.fixture
+def stuck_clarabel(monkeypatch):
+    """CVXPY takes an hour to state a problem. Gives the time, which only that moves."""
+    now, released = [0.0], threading.Event()
+
+    def state(*_, **__):
+        now[0] += 3600
+        released.wait(30)
+        raise cp.SolverError
+
+    monkeypatch.setattr(cp.Problem, "get_problem_data", state)
+    for module in (task, threads):
+        monkeypatch.setattr(module, "time", type("Clock", (), {"perf_counter": lambda: now[0]}))
+    yield now
+    released.set()
+
+
+@pytest.mark.parametrize("formulation", [CSVM(), Logistic()], ids=str)
+def test_an_outside_solver_that_is_late_is_abandoned(stuck_clarabel, formulation):
+    rows, labels = X[:60], y[:60]
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        found = solve(
+            formulation, rows, labels, kernel=KERNEL, solver="clarabel-primal", max_time=9
+        )
+    assert stuck_clarabel == [3600]
+    assert not found.coef.any()
+    optimum = solve(formulation, rows, labels, kernel=KERNEL).certificate
+    assert found.certificate.dual <= optimum.dual <= optimum.primal <= found.certificate.primal
+
+
+def test_the_time_includes_reading_the_primal(monkeypatch):
+    now, limits = [0.0], []
+
+    class Slow(Logistic):
+        def primal(self, F, y, s):
+            now[0] = 7.0
+            return super().primal(F, y, s)
+
+    def spy(self, task):
+        limits.append(task.goal.max_time)
+        return solve_as_usual(self, task)
+
+    solve_as_usual = Newton.__call__
+    monkeypatch.setattr(Newton, "__call__", spy)
+    monkeypatch.setattr(solving, "time", type("Clock", (), {"perf_counter": lambda: now[0]}))
+    assert solve(Slow(), X[:60], y[:60], kernel=KERNEL, max_time=100).converged
+    assert limits == [93]
 
 
 def test_an_abandoned_factorisation_returns_its_start():

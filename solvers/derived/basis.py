@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from dualgap._support.arrays import EPSILON, Floats, dense, dot
+from dualgap._support.threads import interruptible
 from dualgap.core.task import Answer, Task
 from dualgap.derivation import cone
 from dualgap.derivation.completion import completed, multipliers_for
@@ -27,7 +28,7 @@ def singular_factor(features: Features) -> tuple[Floats, Floats]:
     Unlike a factor of XXᵀ, it keeps features whose units are small.
     """
     X = dense(features.packed.matrix[features.rows])
-    U, singular, _ = np.linalg.svd(X, full_matrices=False)
+    U, singular, _ = interruptible(lambda: np.linalg.svd(X, full_matrices=False))
     kept = singular > 1e-10 * singular.max(initial=0.0)
     return U[:, kept] * singular[kept], U[:, kept] / singular[kept]
 
@@ -192,6 +193,16 @@ def sparser(task: Task, answer: Answer, direction: Floats | None) -> Answer:
     witness = Witness(direction, np.zeros(len(answer.witness.x)), answer.witness.z)
     other = answer_of(task, restored(task.instance.risk, witness), answer.iterations)
     return other if task.accepts(other) else answer
+
+
+def zero_answer(task: Task) -> Answer:
+    """The model with w = 0. It has a witness, because the search for the best one can take long."""
+    instance = task.instance
+    if not instance.prover.takes_witness:
+        return Answer(np.zeros(instance.shape), 0.0)
+    risk = instance.risk
+    zeros = (np.zeros(size) for size in (risk.size, len(risk.q), len(risk.b)))
+    return answer_of(task, Witness(*zeros), 0)
 
 
 def answer_of(task: Task, witness: Witness, iterations: int) -> Answer:

@@ -11,7 +11,7 @@ from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP
 from dualgap.proof.kernel_risk import Witness
-from dualgap.solvers.derived.basis import answer_of, restored, starting_point
+from dualgap.solvers.derived.basis import answer_of, restored, starting_point, zero_answer
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.derived.variables import VariableOutputs
@@ -24,7 +24,11 @@ _FRUITLESS_ADVANCES = 8
 
 def methods(task: Task, descent: type[Decomposition]) -> Iterator[Method]:
     if task.instance.risk.reduction.qp.size:
-        yield Method(_advances(task, descent), patience=_FRUITLESS_ADVANCES + 1)
+        yield Method(
+            _advances(task, descent),
+            patience=_FRUITLESS_ADVANCES + 1,
+            fallback=lambda: zero_answer(task),
+        )
     yield from Subspace().methods(task)
 
 

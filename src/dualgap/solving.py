@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -140,13 +141,14 @@ def solve(
         >>> solution.predict([[1], [3]]).tolist(), round(float(solution.certificate.primal), 6)
         (['no', 'yes'], 0.125)
     """
-    goal = Goal(gap, tol, max_iter, memory_mb, max_time, traced=True)
+    goal, began = Goal(gap, tol, max_iter, memory_mb, max_time, traced=True), time.perf_counter()
     with thread_limit(n_jobs), gap_display(progress) as observer:
         instance = pose(formulation, X, y, kernel, sample_weight, client, memory_mb, given)
         start = None if warm_start is None else _as_start(warm_start, instance)
         chosen = choose(with_rank(solver, rank), instance, side, max_time)
         with Checkpoint(checkpoint, [instance], [chosen.approximation]) as slots:
             start = slots[0].start(start) if slots else start
+            goal = goal.after(time.perf_counter() - began)
             outcome = run(instance, chosen, goal, start, observer, slots.get(0))
     if outcome.complaint:
         warnings.warn(f"{outcome.solver}: {outcome.complaint}", ConvergenceWarning, stacklevel=2)

@@ -20,9 +20,7 @@ from dualgap.core.driver import Steps
 from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP, complementarity
-from dualgap.proof.kernel_risk import Witness
 from dualgap.solvers.derived.basis import starting_point
-from dualgap.solvers.derived.newton.descent import level_plane
 from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.smo.live import Live
 from dualgap.solvers.smo.rounds import Rounds
@@ -135,12 +133,10 @@ class _Point:
         self._task.reserve(2 * min(self._gram.size / self._columns, 1.0))
 
     def answer(self, count: int) -> Answer:
-        risk = self._loss.risk
-        touching = self._loss.touching(self.p, self.f)
-        plane = level_plane(risk.outline, self._loss.tangent(touching))
+        loss, risk = self._loss, self._loss.risk
+        plane = loss.level_plane(loss.touching(self.p, self.f))
         coef = -plane.gradient[: risk.size] / risk.curvature[0]
-        witness = Witness(coef, np.array([0.0, self.b]), None, plane.touch)
-        return Answer(risk.main(coef), self.b, iterations=count, witness=witness)
+        return loss.answer(coef, self.b, plane, count)
 
 
 def _level(live: Live) -> float:

@@ -15,9 +15,7 @@ from dualgap.core.driver import Steps
 from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP
 from dualgap.proof.atoms import Huber, Squares
-from dualgap.proof.kernel_risk import Witness
 from dualgap.solvers.derived.basis import starting_point
-from dualgap.solvers.derived.newton.descent import level_plane
 from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.smo.descent import Decomposition
 from dualgap.solvers.smo.tolerances import smo_descents
@@ -82,8 +80,6 @@ def steps_on_piece(task: Task, loss: RowwiseLoss, piece: Piece) -> Steps:
         p = descent.variables
         g = risk.outputs(p)[0]
         b = float(qp.multipliers(p, qp.gradient(p, g))[0])
-        plane = level_plane(risk.outline, loss.tangent(piece.touching(p, g + b)))
-        witness = Witness(p, np.array([0.0, b]), None, plane.touch)
-        return Answer(risk.main(p), b, iterations=descent.rounds.steps, witness=witness)
+        return loss.answer(p, b, loss.level_plane(piece.touching(p, g + b)), descent.rounds.steps)
 
     return smo_descents(task, descent, answer, is_smooth=True)

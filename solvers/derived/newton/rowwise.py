@@ -5,7 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from dualgap._support.arrays import Floats, dot, largest
+from dualgap.core.task import Answer
+from dualgap.proof.kernel_risk import Witness
 from dualgap.proof.layered import LayeredRisk
+from dualgap.proof.layers import Plane
+from dualgap.solvers.derived.newton.descent import level_plane
 from dualgap.solvers.derived.newton.smoothing import kinked, size_of_f
 from dualgap.solvers.derived.newton.tangent import Tangent
 
@@ -64,6 +68,14 @@ class RowwiseLoss:
     def curvatures(self, here: Tangent) -> Floats:
         """ℓ″(f)"""
         return self._to_g @ here.bend(self._rise) / self._ridge
+
+    def level_plane(self, touching: Floats) -> Plane:
+        """The plane that touches the risk near these values of f, and has no slope in b."""
+        return level_plane(self.risk.outline, self.tangent(touching))
+
+    def answer(self, coef: Floats, b: float, plane: Plane, steps: int) -> Answer:
+        witness = Witness(coef, np.array([0.0, b]), None, plane.touch)
+        return Answer(self.risk.main(coef), b, iterations=steps, witness=witness)
 
     def touching(self, coef: Floats, f: Floats) -> Floats:
         """The t near f at which −ℓ′(t) = coef; or as near to that as the loss's slopes come."""

@@ -3,6 +3,7 @@
 An ordinary pool is used, not Numba's, which can abort after a fork or when entered twice.
 """
 
+import math
 import os
 import threading
 import time
@@ -23,7 +24,7 @@ class _ThreadState(threading.local):
     limit: int | None = None
     stop: threading.Event | None = None
     turn: Any = None
-    deadline: float | None = None
+    deadline = math.inf
 
 
 _state = _ThreadState()
@@ -104,12 +105,28 @@ class _TimeIsUp(BaseException):
 
 @contextmanager
 def abandoned_after(seconds: float | None) -> Iterator[None]:
-    """Leave the block at its first `raise_if_cancelled` after this long. None is no limit."""
+    """Leave the block at its first `raise_if_cancelled` after this long. None is no limit.
+
+    The limit of an enclosing block still holds, and leaves both.
+    """
     previous = _state.deadline
-    _state.deadline = None if seconds is None else time.perf_counter() + seconds
+    own = math.inf if seconds is None else time.perf_counter() + seconds
+    _state.deadline = min(own, previous)
     try:
-        with suppress(_TimeIsUp):
-            yield
+        yield
+    except _TimeIsUp:
+        if previous < own:
+            raise
+    finally:
+        _state.deadline = previous
+
+
+@contextmanager
+def never_abandoned() -> Iterator[None]:
+    """Finish the block, whatever limit encloses it."""
+    previous, _state.deadline = _state.deadline, math.inf
+    try:
+        yield
     finally:
         _state.deadline = previous
 
@@ -118,7 +135,7 @@ def raise_if_cancelled() -> None:
     """End a job once another has failed, the user has pressed Ctrl-C, or its time is up."""
     if _state.stop is not None and _state.stop.is_set():
         raise CancelledError
-    if _state.deadline is not None and time.perf_counter() > _state.deadline:
+    if time.perf_counter() > _state.deadline:
         raise _TimeIsUp
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dualgap._support.threads import abandoned_after
 from dualgap.core.goal import Stop
 from dualgap.core.task import Answer, Task
 
@@ -19,6 +20,9 @@ from dualgap.core.task import Answer, Task
 #: answer, with the steps that this method has taken; or None, if there is none to show for it. A
 #: method that can do no more returns the reason.
 Steps = Generator[Answer | None, None, Stop]
+
+# A method stops itself at `max_time`, and gets this much longer to make its point an answer.
+_GRACE_SHARE, _LEAST_GRACE_SECONDS = 0.25, 1.0
 
 
 class Method(NamedTuple):
@@ -30,6 +34,8 @@ class Method(NamedTuple):
         progress: An answer makes progress if it cuts the gap to under this share.
         most_steps: Its limit, if `max_iter` was not given.
         polish: May swap an answer that is good enough for a simpler one that is too.
+        fallback: Gives an answer at little cost, should the first step outlast the time. Without
+            one, that step is let finish.
     """
 
     steps: Steps
@@ -37,6 +43,7 @@ class Method(NamedTuple):
     progress: float = 0.8
     most_steps: float = math.inf
     polish: Callable[[Answer], Answer] = lambda answer: answer
+    fallback: Callable[[], Answer] | None = None
 
 
 class Stall:
@@ -72,10 +79,8 @@ def drive(task: Task, methods: Iterable[Method]) -> Answer:
 def _follow(task: Task, method: Method) -> Answer | Stop:
     has_stalled, earlier_steps = Stall(method.patience, method.progress), task.steps
     while True:
-        try:
-            answer = next(method.steps)
-        except StopIteration as end:
-            return end.value
+        if isinstance(answer := _step(task, method), Stop):
+            return answer
         if answer is not None:
             if earlier_steps:
                 answer = replace(answer, iterations=earlier_steps + answer.iterations)
@@ -88,3 +93,20 @@ def _follow(task: Task, method: Method) -> Answer | Stop:
             return Stop.TIME if task.out_of_time else Stop.ITERATIONS
         if answer is not None and has_stalled(task.best.gap, priced_gap):
             return Stop.STALLED
+
+
+def _step(task: Task, method: Method) -> Answer | Stop | None:
+    """It is abandoned when it runs too late, unless that could leave less than the given start."""
+    fallback, seconds = method.fallback if task.start is None else None, None
+    if (limit := task.goal.max_time) is not None and (fallback or task.best.latest):
+        seconds = limit + max(_GRACE_SHARE * limit, _LEAST_GRACE_SECONDS) - task.seconds
+    with abandoned_after(seconds):
+        try:
+            return next(method.steps)
+        except StopIteration as end:
+            return end.value
+    if task.last_assessed is not None:
+        task.best.consider(task.last_assessed)
+    elif fallback:
+        task.best.consider(task.assess(fallback()))
+    return Stop.TIME

@@ -1,7 +1,7 @@
 """The one rule by which a certificate is good enough, and what to say when it is not."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -61,6 +61,12 @@ class Goal:
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name), closed="[")
         check_number("memory_mb", self.memory_mb)
+
+    def after(self, seconds: float) -> "Goal":
+        """With that much of `max_time` spent."""
+        if self.max_time is None:
+            return self
+        return replace(self, max_time=max(self.max_time - seconds, 0.0))
 
     def met_by(self, certificate: Figures, scale: float | None = None) -> PerMachine:
         """What "converged" and "certified" mean. `scale` stands in for an optimum of zero."""

@@ -52,7 +52,8 @@ class Outcome:
             last = (
                 self.answer if self.converged or not task.best.latest else task.best.latest.answer
             )
-            task.slot.keep(last.start, notes_of(task.instance, last.witness))
+            if self.converged or last.start.any() or not task.slot.filled:
+                task.slot.keep(last.start, notes_of(task.instance, last.witness))
 
     @cached_property
     def notes(self) -> Floats | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, PerMachine
-from dualgap._support.threads import raise_if_cancelled
+from dualgap._support.threads import never_abandoned, raise_if_cancelled
 from dualgap.core.assessment import Assessment, assess
 from dualgap.core.best import Best
 from dualgap.core.checkpoint import Slot
@@ -114,9 +114,10 @@ class Task:
         s: The sample weights of those rows.
         start: Coefficients to start from, or None.
         goal: When to stop. It has the `gap`, `tol`, `max_iter`, `memory_mb` and `max_time` that
-            `solve` was given.
+            `solve` was given, less the time spent before the task was made.
         history: The steps recorded so far.
         best: The best of the answers that `reached` has been given.
+        last_assessed: What `assess` last found, or None.
         engines: The names of other solvers that this one called for help. `cross_check` does not
             let two routes that share a solver confirm each other.
 
@@ -150,7 +151,7 @@ class Task:
         self.gram, self.witness, self.best = instance.gram, witness, Best()
         self.history: list[Step] = []
         self.engines: set[str] = set()
-        self._last: Assessment | None = None
+        self.last_assessed: Assessment | None = None
         self._outer: Task | None = None
 
     @property
@@ -258,11 +259,12 @@ class Task:
         Args:
             answer: A solver's result.
         """
-        for known in (self._last, self.best.narrowest):
+        for known in (self.last_assessed, self.best.narrowest):
             if known is not None and answer._same_point(known.answer):
                 return known
-        self._last = assess(self.instance, replace(answer, coef=answer.coef.copy()))
-        return self._last
+        with never_abandoned():
+            self.last_assessed = assess(self.instance, replace(answer, coef=answer.coef.copy()))
+        return self.last_assessed
 
     def accepts(self, answer: Answer) -> bool:
         """Whether an answer meets the goal. Unlike `reached`, this leaves no record.

@@ -18,7 +18,7 @@ from dualgap._support.arrays import (
     same,
 )
 from dualgap._support.compiled.jit import compiled_when_repaid
-from dualgap._support.threads import abandoned_after
+from dualgap._support.threads import never_abandoned
 from dualgap.gram.base import Gram
 from dualgap.gram.tiles import RUN
 from dualgap.gram.twins import distinct
@@ -108,7 +108,7 @@ class Outputs:
         #: A bound on the error in each value last returned.
         self.noise: Floats = np.zeros(gram.size)
 
-    @abandoned_after(None)  # a point's values are wanted for its certificate, however late
+    @never_abandoned()  # a point's values are wanted for its certificate, however late
     def __call__(self, coef: Floats) -> Floats:
         if not same(coef, self._given):
             given, envelope = coef.copy(), self.gram.envelope

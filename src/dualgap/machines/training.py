@@ -64,7 +64,12 @@ class Trainer:
         self, instances: list[Instance], starts: Sequence[Start | None] | None = None
     ) -> list[Machine]:
         """`starts` has one for each instance."""
-        solvers = [self._solver(instance) for instance in instances]
+        began = time.perf_counter()
+
+        def remaining() -> Trainer:
+            return replace(self, goal=self.goal.after(time.perf_counter() - began))
+
+        solvers = [remaining()._solver(instance) for instance in instances]
         approximations = [each.approximation for each in solvers]
         with Checkpoint(self.checkpoint, instances, approximations) as slots:
 
@@ -74,8 +79,9 @@ class Trainer:
 
             one_system = solvers[0].shares_passes and all(_same_matrix(instances))
             if len(instances) > 1 and not one_system:
-                return self._side_by_side(instances, solvers, start, slots)
-            return [Machine.of(each) for each in self._as_one(instances, solvers[0], start, slots)]
+                return remaining()._side_by_side(instances, solvers, start, slots)
+            outcomes = remaining()._as_one(instances, solvers[0], start, slots)
+            return [Machine.of(each) for each in outcomes]
 
     def _as_one(
         self, instances: list[Instance], solver: Solver, start: _Start, slots: dict[int, Slot]
