@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dualgap.derivation.engines import minimise
-from dualgap.proof.atoms import TABLE, Identity, Max, Positive, atom_of
+from dualgap.proof.atoms import TABLE, Max, Positive, atom_of
 from dualgap.proof.terms import Terms
 
 P = np.array([[2.0, 0.5, 0], [0.5, 1, 0], [0, 0, 3]])
@@ -32,7 +32,7 @@ POINT = np.array([0.4, 1.3, 0.7])
 
 def test_every_entry_is_tried():
     x = cp.Variable(3, nonneg=True)
-    assert {type(atom_of(case.values[0](x))) for case in CASES} == set(TABLE) - {Identity, Positive}
+    assert {type(atom_of(case.values[0](x))) for case in CASES} == set(TABLE)
 
 
 @pytest.mark.parametrize("function", CASES)

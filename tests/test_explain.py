@@ -26,7 +26,7 @@ from dualgap import InputError, SolverError, explain, program, solve
 from dualgap import formulations as F
 from dualgap.formulations.typeset import on_example
 from dualgap.kernels import RBF
-from dualgap.proof.atoms import TABLE, Identity
+from dualgap.proof.atoms import TABLE
 from dualgap.symbolic import conjugates
 
 BUILT_IN = [
@@ -97,7 +97,7 @@ def test_composed_primals():
 
 
 def test_every_atom_of_the_table_has_a_rule():
-    assert set(conjugates.RULES) == set(TABLE) - {Identity}
+    assert set(conjugates.RULES) == set(TABLE)
 
 
 @pytest.mark.parametrize(

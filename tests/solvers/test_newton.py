@@ -60,6 +60,17 @@ def test_it_meets_clarabel(name, kernel):
     assert ours.certificate.dual <= theirs.certificate.primal * (1 + 1e-9)
 
 
+@pytest.mark.parametrize("gamma", [0.15, 0.25, 0.5])
+@pytest.mark.parametrize("rows", [60, 70])
+def test_a_stiff_limit_on_a_sum_of_hinges_still_gives_a_dual_point(rows, gamma):
+    X, y, z = noisy("classification", rows)
+    ours, theirs = (
+        solve(Primal("hinge budget"), X, y, kernel=RBF(gamma), given={"z": z}, solver=solver)
+        for solver in (ALONE, "clarabel-primal")
+    )
+    assert ours.certificate.dual == pytest.approx(theirs.certificate.primal, rel=2e-6)
+
+
 @pytest.mark.parametrize(("name", "reason"), REFUSED.items())
 def test_what_it_cannot_take(name, reason):
     X, y, z = noisy(Primal(name).task, 30)

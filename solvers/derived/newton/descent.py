@@ -294,8 +294,17 @@ def stepped(descent: Descent, allowed: float, seconds: float | None) -> bool:
 def level_plane(outline: Outline, start: Tangent) -> Plane:
     """A plane near this tangent, whose slope in ξ is zero to rounding if Newton's method can make it so.
 
-    The arguments themselves are moved, which ξ could not do finely enough.
+    A narrow band on a sum of other layers' values magnifies that sum's rounding, so that its slope
+    never settles. It is then held where it is.
     """
+    plane = _levelled(outline, start)
+    if start.layers.U.nnz and not outline.is_level(plane):
+        return _levelled(outline, start.with_outer_slopes_held())
+    return plane
+
+
+def _levelled(outline: Outline, start: Tangent) -> Plane:
+    """The arguments themselves are moved, which ξ could not do finely enough."""
     here, shift = start, np.zeros(len(outline.costs))
     for _ in range(8):
         if outline.is_level(plane := here.plane()):

@@ -7,6 +7,7 @@ where an atom broadcasts.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -55,6 +56,14 @@ class Tangent:
         """By a change that may be below the rounding of `base`."""
         base = self.base + change
         return Tangent(self.layers, self.bands, base, change - (base - self.base))
+
+    def with_outer_slopes_held(self) -> Tangent:
+        """With no band on the last layers that take others' values, but their present slopes."""
+        bands = list(self.bands)
+        for number, (layer, band) in enumerate(zip(self.layers.layers, self.bands, strict=True)):
+            if band is not None and layer.U.nnz and not self.layers.are_used[number]:
+                bands[number] = replace(band, centre=self.slopes[number], sigma=0 * band.sigma)
+        return Tangent(self.layers, bands, self.base)
 
     @property
     def is_finite(self) -> bool:

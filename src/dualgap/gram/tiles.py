@@ -49,7 +49,8 @@ class Recipe(NamedTuple):
 @helper
 def _first_aligned(space: Floats) -> int:
     """Numba aligns to half a cache line, and a load that spans two lines takes twice as long."""
-    return -np.int64(space.ctypes.data) % REGISTER_BYTES // space.itemsize
+    address: Any = np.int64(space.ctypes.data)
+    return -address % REGISTER_BYTES // space.itemsize
 
 
 @helper

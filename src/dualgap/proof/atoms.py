@@ -19,7 +19,7 @@ from dualgap.proof.epigraphs import Epigraphs
 from dualgap.proof.slopes import Box, Simplex, Slopes
 from dualgap.proof.trees import Node, kinds
 
-#: Every subclass of `Atom`.
+#: Every subclass of `Atom` that reads a function of CVXPY's.
 TABLE: list[type[Atom]] = []
 
 
@@ -36,7 +36,8 @@ class Atom(ABC):
     shifts: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
-        TABLE.append(cls)
+        if cls.reads:
+            TABLE.append(cls)
 
     @classmethod
     def of(cls, node: Node) -> Atom | None:
