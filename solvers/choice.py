@@ -75,6 +75,7 @@ def choose(
     """Raises `InfeasibleError` where a solver other than SMO would creep on for ever.
 
     Finding that out takes at most a quarter of `max_time`, and is done once for an instance.
+    The search for the fastest solver may take all of it.
     """
     chosen = _named(solver, instance, side, max_time)
     doubtful = instance.formulation.may_be_unbounded and not instance.known_bounded

@@ -33,7 +33,7 @@ class _Persistent(Cvxpy):
     """For a primal in ‖β‖₁: the outside solver, and then the last resort if that falls short."""
 
     def methods(self, task: Task) -> Iterator[Method]:
-        yield Method(self._steps(task, []))
+        yield self._method(task, [])
         yield from last_resort(task)
 
 

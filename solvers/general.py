@@ -28,7 +28,7 @@ from dualgap.proof.models import LinearModel
 from dualgap.proof.program import Canonical, with_sums_named
 from dualgap.proof.statement import plain
 from dualgap.solvers.base import Iterative
-from dualgap.solvers.derived.basis import Basis, answer_of, from_dual_point, zero_answer
+from dualgap.solvers.derived.basis import Basis, answer_of, fallback_for, from_dual_point
 from dualgap.solvers.derived.explicit import is_small
 from dualgap.solvers.outside import run
 from dualgap.solvers.statement import statement
@@ -107,13 +107,18 @@ class Cvxpy(Iterative):
 
     def methods(self, task: Task) -> Iterator[Method]:
         statuses: list[str] = []
-        yield Method(self._steps(task, statuses), fallback=partial(zero_answer, task))
+        yield self._method(task, statuses)
         if task.best.latest is None:
             status = statuses[-1] or "failed"
             error = NoOptimumError if status in (cp.INFEASIBLE, cp.UNBOUNDED) else SolverError
             raise error(
                 f"{self.name} returned no point (status: {status}){task.instance.data.advice}"
             )
+
+    def _method(self, task: Task, statuses: list[str]) -> Method:
+        if task.slot is not None:
+            task.slot.guard()
+        return Method(self._steps(task, statuses), fallback=fallback_for(task))
 
     def _steps(self, task: Task, statuses: list[str]) -> Steps:
         """Each is a whole attempt."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 import warnings
 from typing import Any
@@ -66,10 +67,13 @@ def run(
 ) -> bool:
     """Solve so that Ctrl-C works. Returns whether there is a point to read."""
     settings = _settings(solver, accuracy, max_iter, fixed_step)
+    has_left = threading.Event()
 
     def solve() -> None:
         began = time.perf_counter()
         data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
+        if has_left.is_set():
+            return
         if seconds is not None and solver in _TIME_LIMITS:
             left = max(seconds - (time.perf_counter() - began), 1e-3)  # to OSQP and SCS, 0 is none
             settings.get("highs_options", settings)[_TIME_LIMITS[solver]] = left
@@ -83,7 +87,8 @@ def run(
         )
         if status == "interrupted":
             raise KeyboardInterrupt
-        problem.unpack_results(result, chain, inverse)
+        if not has_left.is_set():  # or its warnings would reach the user, long after
+            problem.unpack_results(result, chain, inverse)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # they are about accuracy, which the certificate judges
@@ -96,6 +101,8 @@ def run(
             AssertionError,
         ):  # CVXPY raises the last two on odd results
             return False
+        finally:
+            has_left.set()
     values = [variable.value for variable in problem.variables()]
     values = [each.data if sparse.issparse(each) else each for each in values]
     return all(value is not None and np.isfinite(value).all() for value in values)

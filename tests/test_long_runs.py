@@ -319,6 +319,46 @@ def test_an_outside_solver_that_is_late_is_abandoned(stuck_clarabel, formulation
     assert found.certificate.dual <= optimum.dual <= optimum.primal <= found.certificate.primal
 
 
+@pytest.mark.parametrize("formulation", [CSVM(), Logistic()], ids=str)
+def test_an_abandoned_solver_leaves_its_start(stuck_clarabel, formulation):
+    posed = {"formulation": formulation, "X": X[:60], "y": y[:60], "kernel": KERNEL}
+    first = solve(**posed)
+    again = solve(**posed, solver="clarabel-primal", max_time=9, warm_start=first)
+    assert stuck_clarabel == [3600]
+    np.testing.assert_allclose(again.predict(X[:50]), first.predict(X[:50]))
+
+
+def test_an_outside_solver_that_is_cut_short_spares_the_checkpoint(tmp_path):
+    options = {"kernel": KERNEL, "checkpoint": tmp_path / "run"}
+    solve(CSVM(), X[:200], y[:200], **options)
+    saved = options["checkpoint"].read_bytes()
+    with pytest.warns(ConvergenceWarning):
+        solve(CSVM(), X[:200], y[:200], solver="clarabel", max_iter=2, **options)
+    assert options["checkpoint"].read_bytes() == saved
+
+
+ABANDONING = """
+import time
+from dualgap._support.threads import abandoned_after, interruptible
+
+def slow():
+    time.sleep(1)
+    print("ended")
+
+for _ in range(2):
+    with abandoned_after(0):
+        interruptible(slow)
+print("left")
+"""
+
+
+def test_abandoned_calls_do_not_pile_up_and_end_before_python_does():
+    run = subprocess.run(
+        [sys.executable, "-c", ABANDONING], capture_output=True, text=True, check=True
+    )
+    assert sorted(run.stdout.split()) == ["ended", "left"]
+
+
 def test_the_time_includes_reading_the_primal(monkeypatch):
     now, limits = [0.0], []
 

@@ -1,6 +1,6 @@
 """A few orthonormal functions for each model: a thin F on which the primal itself can be solved."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -195,14 +195,22 @@ def sparser(task: Task, answer: Answer, direction: Floats | None) -> Answer:
     return other if task.accepts(other) else answer
 
 
-def zero_answer(task: Task) -> Answer:
-    """The model with w = 0. It has a witness, because the search for the best one can take long."""
-    instance = task.instance
-    if not instance.prover.takes_witness:
-        return Answer(np.zeros(instance.shape), 0.0)
-    risk = instance.risk
-    zeros = (np.zeros(size) for size in (risk.size, len(risk.q), len(risk.b)))
-    return answer_of(task, Witness(*zeros), 0)
+def fallback_for(task: Task) -> Callable[[], Answer] | None:
+    """What gives the start, or else w = 0, as an answer; unless that would take a long search."""
+    instance, start, witness = task.instance, task.start, task.witness
+    if witness is not None:
+        return lambda: answer_of(task, witness, 0)
+    if start is not None:
+        qp = instance.box_qp
+        return (lambda: task.answer(qp.start(start))) if qp and qp.groups else None
+
+    def zero() -> Answer:
+        if not instance.prover.takes_witness:
+            return Answer(np.zeros(instance.shape), 0.0)
+        sizes = instance.risk.size, len(instance.risk.q), len(instance.risk.b)
+        return answer_of(task, Witness(*map(np.zeros, sizes)), 0)
+
+    return zero
 
 
 def answer_of(task: Task, witness: Witness, iterations: int) -> Answer:

@@ -11,7 +11,7 @@ from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP
 from dualgap.proof.kernel_risk import Witness
-from dualgap.solvers.derived.basis import answer_of, restored, starting_point, zero_answer
+from dualgap.solvers.derived.basis import answer_of, fallback_for, restored, starting_point
 from dualgap.solvers.derived.lagrangian import Lagrangian
 from dualgap.solvers.derived.subspace import Subspace
 from dualgap.solvers.derived.variables import VariableOutputs
@@ -27,7 +27,7 @@ def methods(task: Task, descent: type[Decomposition]) -> Iterator[Method]:
         yield Method(
             _advances(task, descent),
             patience=_FRUITLESS_ADVANCES + 1,
-            fallback=lambda: zero_answer(task),
+            fallback=fallback_for(task),
         )
     yield from Subspace().methods(task)
 

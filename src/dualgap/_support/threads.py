@@ -3,6 +3,7 @@
 An ordinary pool is used, not Numba's, which can abort after a fork or when entered twice.
 """
 
+import atexit
 import math
 import os
 import threading
@@ -12,6 +13,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from dualgap._support.resources import cores, threads_asked_for
 from dualgap.errors import InputError
@@ -28,6 +30,8 @@ class _ThreadState(threading.local):
 
 
 _state = _ThreadState()
+# The threads of `interruptible` calls whose time was up.
+_abandoned: WeakSet[threading.Thread] = WeakSet()
 
 
 @cache
@@ -222,10 +226,28 @@ def interruptible(work: Callable[[], Result]) -> Result:
         except BaseException as error:
             future.set_exception(error)
 
+    if _state.deadline < math.inf:  # or calls that all run out of time would pile up in memory
+        for earlier in list(_abandoned):
+            _wait_for(earlier)
     thread = threading.Thread(target=run, daemon=True)
     thread.start()
+    try:
+        _wait_for(thread)
+    except _TimeIsUp:
+        _abandoned.add(thread)
+        raise
+    return future.result()
+
+
+def _wait_for(thread: threading.Thread) -> None:
     with outside_python():
         while thread.is_alive():
             thread.join(0.1)
             raise_if_cancelled()
-    return future.result()
+
+
+@atexit.register
+def _let_abandoned_calls_end() -> None:
+    """Python aborts if it shuts down under one of Clarabel's. Each has its own time limit."""
+    for thread in list(_abandoned):
+        thread.join()

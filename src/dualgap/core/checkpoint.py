@@ -75,6 +75,8 @@ class Slot:
     on, and whatever `notes` its solver needs to resume.
     """
 
+    is_guarded = False
+
     def __init__(self, checkpoint: "Checkpoint", instance: Instance) -> None:
         self._checkpoint, self._instance, self.filled = checkpoint, instance, False
         self.rows, self.coef, self.notes = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
@@ -95,9 +97,13 @@ class Slot:
     def restore(self, rows: Indices, coef: Floats, notes: Floats) -> None:
         self.rows, self.coef, self.notes, self.filled = rows, coef, notes, True
 
+    def guard(self) -> None:
+        """For a solver that does not begin at what is saved: only a finished run may replace that."""
+        self.is_guarded = self.filled
+
     @property
     def is_due(self) -> bool:
-        return time.monotonic() >= self._checkpoint.due
+        return not self.is_guarded and time.monotonic() >= self._checkpoint.due
 
     def keep(self, coef: Floats, notes: Floats | None = None) -> None:
         """Remember coefficients on the instance's rows, and write the file if that is due."""

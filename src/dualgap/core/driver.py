@@ -96,8 +96,8 @@ def _follow(task: Task, method: Method) -> Answer | Stop:
 
 
 def _step(task: Task, method: Method) -> Answer | Stop | None:
-    """It is abandoned when it runs too late, unless that could leave less than the given start."""
-    fallback, seconds = method.fallback if task.start is None else None, None
+    """It is abandoned when it runs too late, if there is another answer to give."""
+    fallback, seconds = method.fallback, None
     if (limit := task.goal.max_time) is not None and (fallback or task.best.latest):
         seconds = limit + max(_GRACE_SHARE * limit, _LEAST_GRACE_SECONDS) - task.seconds
     with abandoned_after(seconds):

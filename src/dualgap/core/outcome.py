@@ -52,7 +52,8 @@ class Outcome:
             last = (
                 self.answer if self.converged or not task.best.latest else task.best.latest.answer
             )
-            if self.converged or last.start.any() or not task.slot.filled:
+            is_progress = not task.slot.is_guarded and (last.start.any() or not task.slot.filled)
+            if self.converged or is_progress:
                 task.slot.keep(last.start, notes_of(task.instance, last.witness))
 
     @cached_property
