@@ -67,12 +67,12 @@ def run(
 ) -> bool:
     """Solve so that Ctrl-C works. Returns whether there is a point to read."""
     settings = _settings(solver, accuracy, max_iter, fixed_step)
-    has_left = threading.Event()
+    caller_has_left = threading.Event()
 
     def solve() -> None:
         began = time.perf_counter()
         data, chain, inverse = problem.get_problem_data(solver, solver_opts=settings)
-        if has_left.is_set():
+        if caller_has_left.is_set():
             return
         if seconds is not None and solver in _TIME_LIMITS:
             left = max(seconds - (time.perf_counter() - began), 1e-3)  # to OSQP and SCS, 0 is none
@@ -87,7 +87,7 @@ def run(
         )
         if status == "interrupted":
             raise KeyboardInterrupt
-        if not has_left.is_set():  # or its warnings would reach the user, long after
+        if not caller_has_left.is_set():  # or its warnings would reach the user, long after
             problem.unpack_results(result, chain, inverse)
 
     with warnings.catch_warnings():
@@ -102,7 +102,7 @@ def run(
         ):  # CVXPY raises the last two on odd results
             return False
         finally:
-            has_left.set()
+            caller_has_left.set()
     values = [variable.value for variable in problem.variables()]
     values = [each.data if sparse.issparse(each) else each for each in values]
     return all(value is not None and np.isfinite(value).all() for value in values)

@@ -98,15 +98,11 @@ class Rounds:
             block.flat[: len(members) * (len(rows) + 1) : len(rows) + 1] += ridge
         return block
 
-    def _is_ridged(self, live: Live) -> bool:
-        return bool(live.ridge.min() >= _AMPLE_RIDGE * self.kernel_size)
-
-    def _working_set(self, live: Live, precision: Precision) -> Indices:
-        is_ridged = self._is_ridged(live)
-        wanted = self._gram.working_set * (_WIDER_WITH_RIDGE if is_ridged else 1)
+    def _working_set(self, live: Live, precision: Precision, has_ample_ridge: bool) -> Indices:
+        wanted = self._gram.working_set * (_WIDER_WITH_RIDGE if has_ample_ridge else 1)
         size = min(wanted, self._largest_block)
         many_are_free = max(size, live.size / 10) < live.free_count <= self._gram.neighbourly
-        if many_are_free and not is_ridged:
+        if many_are_free and not has_ample_ridge:
             # Slow convergence comes from neighbours that nearly cancel, so move them together.
             return live.working_set(live.around_worst(self._gram, int(0.9 * size), precision), size)
         chosen = live.marked(kept := live.recent[: size // 2])
@@ -118,7 +114,10 @@ class Rounds:
 
     def pairs(self, live: Live, target: float, precision: Precision) -> Round:
         whole, work = live.size <= self._single_block, _NS_PAIR_ROUND
-        members = np.arange(live.size) if whole else self._working_set(live, precision)
+        has_ample_ridge = not whole and live.ridge.min() >= _AMPLE_RIDGE * self.kernel_size
+        members = (
+            np.arange(live.size) if whole else self._working_set(live, precision, has_ample_ridge)
+        )
         if (block := live.whole_block) is None or block.dtype != precision:
             block = self._block(live, members, precision)
             live.whole_block = block if whole else None
@@ -130,7 +129,7 @@ class Rounds:
             (0.2 if whole else 0.9) * target / live.violation,
             _ROUNDING[precision],
         )
-        left = _VIOLATION_LEFT_WITH_RIDGE if self._is_ridged(live) else _VIOLATION_LEFT
+        left = _VIOLATION_LEFT_WITH_RIDGE if has_ample_ridge else _VIOLATION_LEFT
         tolerance = max(wanted, 100 * rounding if whole else left)
         most = min(self.steps + 2 if self.tracing else 4 * len(members) + 1000, self.steps_left)
         with outside_python():

@@ -23,7 +23,8 @@ _SOLVED = 0.05
 _FIRST_WIDTH = 2.0
 # A band narrows after a smoothed problem that took few steps, but not beyond this factor in all.
 _SHARPENING, _FEW_STEPS, _SHARPEST = 4.0, 8, 1e8
-# As shares of the first band's curvature, and of a step's.
+# The drag begins at the first share of a row's curvature. Over the second share of a step's
+# curvature, it dominates that step.
 _FIRST_DRAG, _MOST_DRAG = 0.1, 0.3
 
 

@@ -38,12 +38,13 @@ class Piece(NamedTuple):
             return None
         zero = np.zeros(loss.risk.size)
         right, left = loss.tangent(zero + loss.farthest), loss.tangent(zero - loss.farthest)
-        t = zero
-        if not loss.curvatures(loss.tangent(t)).all():
+        t, here = zero, loss.tangent(zero)
+        if not loss.curvatures(here).all():  # f = 0 is off the piece, so look for its middle slope
             t = loss.touching((loss.coef(right) + loss.coef(left)) / 2, zero)
+            here = loss.tangent(t)
         piece = cls(
             t=t,
-            h=loss.coef(here := loss.tangent(t)),
+            h=loss.coef(here),
             D=loss.curvatures(here),
             lower=np.where(loss.curvatures(right) > 0, -np.inf, loss.coef(right)),
             upper=np.where(loss.curvatures(left) > 0, np.inf, loss.coef(left)),

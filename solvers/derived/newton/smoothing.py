@@ -108,6 +108,7 @@ def first_bands(
         sigma = reach / (scale * size)
         if layer.atom is None:
             sigma = reach * stiffness / length**2
+        # The band is p = middle + σa. Whatever the box, p reaches its ends at the same |a|.
         middle = 0.0
         if layer.atom is not None and isinstance(box := layer.slopes, Box):
             middle, sigma = (box.low + box.high) / 2, sigma * (box.high - box.low) / 2

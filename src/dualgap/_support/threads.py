@@ -248,6 +248,6 @@ def _wait_for(thread: threading.Thread) -> None:
 
 @atexit.register
 def _let_abandoned_calls_end() -> None:
-    """Python aborts if it shuts down under one of Clarabel's. Each has its own time limit."""
+    """Python aborts if it shuts down while one of them is inside Clarabel."""
     for thread in list(_abandoned):
         thread.join()

@@ -52,6 +52,7 @@ class Outcome:
             last = (
                 self.answer if self.converged or not task.best.latest else task.best.latest.answer
             )
+            # Zero is what an abandoned solver leaves, which is no better than anything saved.
             is_progress = not task.slot.is_guarded and (last.start.any() or not task.slot.filled)
             if self.converged or is_progress:
                 task.slot.keep(last.start, notes_of(task.instance, last.witness))

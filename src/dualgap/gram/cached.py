@@ -1,4 +1,7 @@
-"""An operator that keeps the lines of K that it has read, for kernel values that are costly."""
+"""An operator that keeps the lines of K that it has read, for kernel values that are costly.
+
+A line is a whole column of K, or by symmetry a row. "Row" alone means a row of the data.
+"""
 
 import threading
 

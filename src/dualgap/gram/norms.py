@@ -43,7 +43,9 @@ def exact_norm(
     return DualNorm(norm2, error, math.sqrt(max(distance2, 0.0)), labels)
 
 
-def _estimate(gram: Gram, beta: Floats, landmarks: Indices, sample: int) -> tuple[float, ...]:
+def _estimate(
+    gram: Gram, beta: Floats, landmarks: Indices, sample: int
+) -> tuple[float, float, float]:
     """βᵀKβ, a bound on its rounding, and its standard error.
 
     The part in a span is exact, and only the rest is sampled. Terms of the rest nearly cancel, which

@@ -226,6 +226,7 @@ def sweep(
     values, indices, indptr, row_norms = left
     right_values, right_indices, right_indptr, right_norms = right
     lanes, width, sparse = WIDE_BYTES // block.itemsize, centre.size, indptr.size > 0
+    # In vectors: the norms, a run, the panel, and one to spare for aligning them.
     space = np.zeros((width + RUN + 2) * lanes, block.dtype)
     space = space[_first_aligned(space) :]
     norms, run = space[:lanes], space[lanes : (1 + RUN) * lanes]

@@ -171,9 +171,9 @@ class _Timetable:
         self._began = time.perf_counter()
 
     def next(self) -> Goal:
-        if self._goal.max_time is None:
+        left = self._goal.after(time.perf_counter() - self._began).max_time
+        if left is None:
             return self._goal
-        left = max(self._goal.max_time - (time.perf_counter() - self._began), 0.0)
         turns = -(-self._waiting // self._lanes)
         self._waiting -= not self._queued
         return replace(self._goal, max_time=left / turns)

@@ -49,8 +49,8 @@ def _without_zeros(terms: Terms, term: Term) -> Term:
     """max(a, 0) as a function of a alone, which halves the work of every step on a hinge."""
     if not isinstance(term.atom, Max) or term.rows.shape[1] != 2:
         return term
-    is_used = (np.diff(terms.A.indptr) > 0) | (terms.c != 0)
-    used_columns = is_used[term.rows].any(axis=0)
+    has_variables = terms.A.indptr[term.rows + 1] > terms.A.indptr[term.rows]
+    used_columns = (has_variables | (terms.c[term.rows] != 0)).any(axis=0)
     if used_columns.sum() != 1:
         return term
     return Term(Positive(), term.rows[:, used_columns], term.columns)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +17,7 @@ from dualgap.core.instance import Instance
 from dualgap.core.predicting import rule_of
 from dualgap.formulations import CSVM
 from dualgap.selection.multiples import PrimalTree
-from dualgap.selection.separable import Separated, separated
+from dualgap.selection.separable import separated
 
 
 def hinge_weights(instance: Instance) -> Floats | None:
@@ -42,6 +43,11 @@ def hinge_weights(instance: Instance) -> Floats | None:
     return most if is_in_beta and is_hinge and is_balanced and is_boxed else None
 
 
+class _Recognised(NamedTuple):
+    tree: PrimalTree
+    weights: Floats
+
+
 class Recogniser:
     """`hinge_weights` for the problems of one search, of which it reads as few as it can."""
 
@@ -51,28 +57,33 @@ class Recogniser:
 
     def weights_along(self, instances: Sequence[Instance]) -> Iterator[Floats | None]:
         """For problems on the same rows, as far as the first that is not a C-SVM."""
-        first: tuple[PrimalTree, Floats] | None = None
+        first: _Recognised | None = None
         for instance in instances:
-            if (tree := _tree(instance)) is None:
-                yield None
-                return
-            parts = separated(tree, instance.y)
-            weights = self._recalled(parts)
-            if weights is None:
-                ratio = tree.multiple_of(first[0]) if first else None
-                weights = ratio * first[1] if first and ratio else hinge_weights(instance)
-                if parts and weights is not None:
-                    self._weights[parts.form].update(zip(parts.rows, weights.tolist(), strict=True))
+            tree = _tree(instance)
+            weights = None if tree is None else self._weights_of(instance, tree, first)
             yield weights
-            if weights is None:
+            if tree is None or weights is None:
                 return
-            first = first or (tree, weights)
+            first = first or _Recognised(tree, weights)
 
-    def _recalled(self, parts: Separated | None) -> Floats | None:
-        known = self._weights.get(parts.form, {}) if parts else {}
-        if parts and known.keys() >= set(parts.rows):
-            return np.array([known[row] for row in parts.rows])
-        return None
+    def _weights_of(
+        self, instance: Instance, tree: PrimalTree, first: _Recognised | None
+    ) -> Floats | None:
+        """Recalled row by row; or else a multiple of the `first` problem's; or else read."""
+        parts = separated(tree, instance.y)
+        if parts is not None:
+            known = self._weights.get(parts.form, {})
+            if all(row in known for row in parts.rows):
+                return np.array([known[row] for row in parts.rows])
+
+        weights: Floats | None
+        if first is not None and (ratio := tree.multiple_of(first.tree)):
+            weights = ratio * first.weights
+        else:
+            weights = hinge_weights(instance)
+        if parts is not None and weights is not None:
+            self._weights[parts.form].update(zip(parts.rows, weights.tolist(), strict=True))
+        return weights
 
 
 def _tree(instance: Instance) -> PrimalTree | None:

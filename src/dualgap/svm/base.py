@@ -245,8 +245,9 @@ class KernelMachine(WithClient):
         data = Dataset(rows, self._kernel(rows), given, preparation=self._preparation, names=names)
         if message := advice(data):
             warnings.warn(message, DataWarning, stacklevel=3)
-        plain = all(each is None for each in (self.solver, self.rank, self.client))
-        return data.caching(self.cache_size) if plain else data, y
+        if all(each is None for each in (self.solver, self.rank, self.client)):
+            data = data.caching(self.cache_size)
+        return data, y
 
     def _previous(self, data: Dataset, machines: int) -> Model | None:
         """The last fit, if it is to be started from and has the same rows and machines."""
