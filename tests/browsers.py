@@ -23,12 +23,22 @@ user_pref("network.dns.disabled", true);
 user_pref("network.proxy.type", 0);
 user_pref("ui.systemUsesDarkTheme", 0);
 """
+# Firefox says this also of a sound formula, if it lays the page out while that is half read.
+# So the children are counted here, in the finished page.
+_HALF_READ = "Invalid markup: Incorrect number of children"
+_MALFORMED = """Object.entries({
+    "msub, msup, munder, mover, mfrac, mroot": 2,
+    "msubsup, munderover": 3,
+}).flatMap(([tags, children]) => [...document.querySelectorAll(tags)]
+    .filter(each => each.childElementCount != children)
+    .map(each => each.outerHTML))"""
 
 
 class _Tab:
     def open(self, path, width):
         self._go(path.as_uri(), {"width": width, "height": _HEIGHT})
         self.evaluate("document.fonts.ready.then(() => true)")
+        self.faults += self.evaluate(_MALFORMED)
 
     def wait_for(self, expression, seconds=30):
         """The expression's value, once it is true."""
@@ -68,8 +78,9 @@ class _Firefox(_Tab):
     def _ask(self, method, **parameters):
         self.socket.send(json.dumps({"id": 0, "method": method, "params": parameters}))
         while (reply := json.loads(self.socket.recv()))["type"] == "event":
-            if reply["params"]["level"] == "error":
-                self.faults.append(reply["params"]["text"])
+            entry = reply["params"]
+            if entry["level"] == "error" and not entry["text"].startswith(_HALF_READ):
+                self.faults.append(entry["text"])
         assert reply["type"] == "success", reply
         return reply["result"]
 

@@ -117,6 +117,14 @@ def _all_pages(site):
 
 
 @pytest.mark.slow
+def test_a_malformed_formula_is_noticed(tab, tmp_path):
+    formula = "<msubsup><mi>x</mi><mi>i</mi></msubsup>"
+    (tmp_path / "page.html").write_text(f'<!DOCTYPE html><meta charset="utf-8"><math>{formula}')
+    tab.open(tmp_path / "page.html", LAPTOP)
+    assert tab.faults.pop() == formula
+
+
+@pytest.mark.slow
 def test_every_page_fits_a_laptop_and_is_typeset(site, tab):
     faults = {}
     for path in _all_pages(site):
