@@ -1,4 +1,7 @@
-"""Duplicate rows become one variable with the sum of their bounds."""
+"""Duplicate rows become one variable with the sum of their bounds.
+
+Copies with a ridge r are equal at the optimum, so m of them with the sum z cost ½(r/m)z².
+"""
 
 import numpy as np
 
@@ -28,18 +31,17 @@ class Merged:
             return
         row = twins[original.row]
         side = (original.lower < 0) + 2.0 * (original.upper > 0)
-        # A variable with a ridge, or one that cannot be zero, has to stay itself.
-        apart = (original.ridge > 0) | (original.lower > 0) | (original.upper < 0)
-        kind = np.where(apart, -1.0 - np.arange(len(row)), 4 * original.group + side)
-        first, owner = distinct(
-            first_twins(len(row), np.column_stack([row, original.linear, kind]))
-        )
-        self._owner = owner
+        # Copies that are filled in turn must be able to stay at zero. The others share equally.
+        self._shares = (original.ridge > 0) | (original.lower > 0) | (original.upper < 0)
+        box = np.where(self._shares, [original.lower, original.upper], side)
+        keys = [row, original.linear, original.ridge, 2 * original.group + self._shares, *box]
+        first, owner = distinct(first_twins(len(row), np.column_stack(keys)))
+        self._owner, self._copies = owner, np.bincount(owner)
         self.qp = BoxQP(
             original.linear[first],
             np.bincount(owner, original.lower),
             np.bincount(owner, original.upper),
-            ridge=original.ridge[first],
+            ridge=original.ridge[first] / self._copies,
             row=row[first],
             group=original.group[first],
             totals=original.totals,
@@ -49,12 +51,14 @@ class Merged:
         return z if self._owner is None else np.bincount(self._owner, z)
 
     def split(self, merged: Floats) -> Floats:
-        """Fill the duplicates one after another, which keeps the support small."""
+        """Where it costs nothing, fill the copies one after another: that keeps the support small."""
         if self._owner is None:
             return merged
         # A full variable fills all its duplicates exactly, whatever the rounding of their sum.
-        full = (merged != 0) & ((merged == self.qp.upper) | (merged == self.qp.lower))
-        z = np.empty(len(self._owner))
-        remaining = np.where(full, 2 * merged, merged)
-        _fill_in_turn(remaining, self._owner, self._original.lower, self._original.upper, z)
-        return z
+        beyond = 1.0 * (merged == self.qp.upper) - (merged == self.qp.lower)
+        totals = merged + beyond * np.abs(merged)
+        lower, upper = self._original.lower, self._original.upper
+        in_turn = np.empty(len(self._owner))
+        _fill_in_turn(totals.copy(), self._owner, lower, upper, in_turn)
+        equal = (totals / self._copies)[self._owner].clip(lower, upper)
+        return np.where(self._shares, equal, in_turn)

@@ -23,6 +23,7 @@ from dualgap.problems import BoxQP, complementarity
 from dualgap.solvers.derived.basis import starting_point
 from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.smo.live import Live
+from dualgap.solvers.smo.merging import Merged
 from dualgap.solvers.smo.rounds import Rounds
 
 # A step's boxes allow for f to move this many times as far as it did in the last step.
@@ -50,7 +51,7 @@ class _Point:
         self._task, self._loss, self._gram = task, loss, loss.risk.grams[0]
         limits = Goal(memory_mb=task.goal.memory_mb)
         self._rounds = Rounds(Task(task.instance, limits), self._gram)
-        self._columns = 0
+        self._twins, self._columns = loss.risk.operators[0].twins, 0
         #: How far f is expected to move in one step.
         self._reach = _REACH * loss.size_of_f
         start, earlier = starting_point(task, loss.risk), task.witness
@@ -98,10 +99,11 @@ class _Point:
         ridge = 1 / np.maximum(curvatures, _FLATTEST * typical)
         return BoxQP(-f - ridge * loss.coef(self._here), lower, upper, ridge=ridge)
 
-    def _by_smo(self, qp: BoxQP, enough: float) -> _Step | None:
+    def _by_smo(self, model: BoxQP, enough: float) -> _Step | None:
         """It stops once what is left to gain is less than what it has gained. None if it stalls."""
-        gram, rounds = self._gram, self._rounds
-        live = Live(qp, self.p, self.g + qp.linear + qp.ridge * self.p)
+        gram, rounds, merged = self._gram, self._rounds, Merged(model, self._twins)
+        qp, z = merged.qp, merged.merge(self.p)
+        live = Live(qp, z, qp.gradient(z, self.g))
         g, level = np.zeros(gram.size), -self.b
 
         def model_gap() -> float:
@@ -116,8 +118,8 @@ class _Point:
             moved = found.members[change != 0]
             if rounds.steps > last or not len(moved):
                 return None
-            outputs = gram.product(live.rows, moved, change[change != 0], np.float32)
-            g += outputs
+            outputs = gram.product(live.rows, live.row[moved], change[change != 0], np.float32)
+            g[live.rows] += outputs
             self._reserve_a_pass(len(moved))
             dual_gain += live.move(found.members, found.z, outputs)
             level = _level(live)
@@ -125,7 +127,8 @@ class _Point:
             gain = opening - gap - dual_gain  # the rest of the gap's fall is the primal's
             if gap <= max(gain, enough / 2):
                 break
-        return _Step(live.z - self.p, g, -level - self.b, gain)
+        g = g if self._twins is None else g[self._twins]
+        return _Step(merged.split(live.z) - self.p, g, -level - self.b, gain)
 
     def _reserve_a_pass(self, moved: int) -> None:
         """The certificate needs a column for each row that has moved, at twice the precision."""
