@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dualgap._support.arrays import Floats, Indices
+from dualgap._support.arrays import CACHE_LINE, Floats, Indices
 from dualgap._support.compiled.jit import compiled, compiled_when_repaid, helper
 from dualgap._support.compiled.simd import (
     REGISTER_BYTES,
@@ -23,6 +23,7 @@ from dualgap._support.compiled.simd import (
     lane_sum,
     load_wide,
     maximum,
+    prefetch,
     store,
     transpose_centred,
     where,
@@ -198,6 +199,14 @@ def _shape(values: Floats, count: int, shape: int, gamma: float, coef0: float, d
         store(values, j * lanes, result)
 
 
+@helper
+def _prefetch_lines(block: Floats, first: int, count: int, at: int) -> None:
+    """A run's values go to lines too far apart for the CPU to foresee, and each store would wait."""
+    for j in range(first, first + count):
+        for byte in range(0, WIDE_BYTES, CACHE_LINE):
+            prefetch(block, j * block.shape[1] + at + byte // block.itemsize)
+
+
 def _sweep_microseconds(rows: Indices, cols: Indices, centre: Floats, **_: Any) -> float:
     panels = 1 + rows.size // (WIDE_BYTES // 8)
     return 10.0 * panels * (cols.size + 4) * (centre.size + 2)
@@ -268,6 +277,8 @@ def sweep(
             _fill_panel(values, row_starts, centre, panel)
         for first in range(0, cols.size, RUN):
             count = RUN if first + RUN <= cols.size else cols.size - first
+            if not weights.size:
+                _prefetch_lines(block, first, count, offset + top)
             if sparse:
                 _measure_sparse(
                     panel,

@@ -122,6 +122,7 @@ _MEANINGS: dict[Any, Callable[..., Any]] = {
     simd.load_narrow: _loader(simd.NARROW_BYTES),
     simd.load_wide: _loader(simd.WIDE_BYTES),
     simd.maximum: lambda a, b: _where(a > b, a, b),
+    simd.prefetch: lambda array, index: None,
     simd.store: _store,
     simd.transpose_centred: _transpose_centred,
     simd.where: _where,
