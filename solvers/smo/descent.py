@@ -17,6 +17,8 @@ from dualgap.solvers.smo.scans import step_sizes
 
 _SHRINK_EVERY = 3
 _STALL_ROUNDS = 200
+# The running gap is worth computing from this multiple of the target.
+_NEAR_TARGET = 3.0
 _FLOAT32_ROUNDING = 1e-7
 # Steps grow without end where rounding has made K indefinite and nothing bounds them.
 _DIVERGED = 1e50
@@ -106,6 +108,8 @@ class Decomposition:
         self.qp, self.z, self.exhausted = self._merged.qp, self._merged.merge(z), False
         #: A caller may lower this, to learn early that the dual is unbounded.
         self.ceiling = _DIVERGED
+        #: A caller may set this: the first descent whose running relative gap is within it ends.
+        self.enough_gap = 0.0
         #: Is called after each round, with a function that gives the present `variables`.
         self.on_round: Callable[[Callable[[], Floats]], None] = lambda variables: None
         self.rounds, self._schedule = Rounds(task, outputs.gram), _Schedule()
@@ -194,9 +198,13 @@ class Decomposition:
             work = result.work + rounds.update_work(live.size, len(step), precision)
             schedule.account(newton, gain, work, result.struggle)
             objective -= gain
-            gap = live.gap_estimate() if task.observer else math.nan
+            is_near = self.enough_gap > 0 and live.violation < _NEAR_TARGET * target
+            gap = live.gap(live.best_level()) if is_near or task.observer else math.nan
             self._report(live.whole_z, objective, gap, live.violation, drift, work)
             if live.violation <= target or (rounds.tracing and len(step)):
+                return
+            if is_near and gap <= self.enough_gap * abs(objective):
+                self.enough_gap = 0.0  # if the certificate disagrees, the violation decides
                 return
             if live.violation < milestone / 4:
                 milestone = live.violation

@@ -162,9 +162,16 @@ class Live:
         self._whole_z[self.index] = self.z
         return self._whole_z
 
-    def gap_estimate(self) -> float:
-        """The duality gap that the live variables account for; a guide for progress bars only."""
-        reduced, free = self.gradient - self.level[self.group], self.free()
-        if self.groups == 1 and free.any():
-            reduced -= np.median(reduced[free])
+    def best_level(self) -> Floats:
+        """Like `level`, but for a single group the one that leaves its free variables the least gap."""
+        free = self.free()
+        if self.groups > 1 or not free.any():
+            return self.level
+        if self.ridge.all():
+            return np.average(self.gradient, weights=free / self.ridge, keepdims=True)
+        return np.median(self.gradient[free], keepdims=True)
+
+    def gap(self, level: Floats) -> float:
+        """The duality gap that the live variables account for, by the running gradient."""
+        reduced = self.gradient - level[self.group]
         return complementarity(self.z, reduced, self.lower, self.upper, self.ridge)

@@ -98,6 +98,10 @@ class Rounds:
             block.flat[: len(members) * (len(rows) + 1) : len(rows) + 1] += ridge
         return block
 
+    def _has_ample_ridge(self, live: Live) -> bool:
+        """On all but a few variables, such as those that stand for many duplicate rows."""
+        return np.count_nonzero(live.ridge < _AMPLE_RIDGE * self.kernel_size) <= live.size / 20
+
     def _working_set(self, live: Live, precision: Precision, has_ample_ridge: bool) -> Indices:
         wanted = self._gram.working_set * (_WIDER_WITH_RIDGE if has_ample_ridge else 1)
         size = min(wanted, self._largest_block)
@@ -114,7 +118,7 @@ class Rounds:
 
     def pairs(self, live: Live, target: float, precision: Precision) -> Round:
         whole, work = live.size <= self._single_block, _NS_PAIR_ROUND
-        has_ample_ridge = not whole and live.ridge.min() >= _AMPLE_RIDGE * self.kernel_size
+        has_ample_ridge = not whole and self._has_ample_ridge(live)
         members = (
             np.arange(live.size) if whole else self._working_set(live, precision, has_ample_ridge)
         )

@@ -12,9 +12,12 @@ from dualgap.core.driver import Steps
 from dualgap.core.goal import DEFAULT_GAP, WIDEST_GAP, Goal, Stop
 from dualgap.core.task import Answer, Task
 from dualgap.problems import BoxQP
+from dualgap.solvers.smo.descent import Decomposition
 
 # Stopping a little inside `tol` makes the answer at least as accurate as LIBSVM's at the same tol.
 _TOL_SHARE = 0.5
+# The running gap leaves out rounding, and the variables that were set aside.
+_GAP_SHARE = 0.8
 _FRUITLESS_CHECKS = 4
 # What is known of one machine: from its last check, from earlier ones, and for its next descent.
 _PROGRESS = np.dtype(
@@ -82,11 +85,13 @@ def _review(
 class Tolerances:
     """Each machine's target for its KKT violation. `descend` and `tighten` are called in turn.
 
-    The gap falls about in proportion to the violation; or to its square, if the loss `is_smooth`.
+    The gap falls about in proportion to the violation; or to its square, if every variable has
+    a ridge, as under a smooth loss.
     """
 
-    def __init__(self, descent: Descent, goal: Goal, *, is_smooth: bool = False) -> None:
+    def __init__(self, descent: Descent, goal: Goal) -> None:
         self._descent, self._goal, self._is_first = descent, goal, True
+        is_smooth = descent.qp.ridge.all()
         self._power = 0.5 if is_smooth else 1.0
         if goal.gap is None:
             self._aim = _TOL_SHARE * (goal.tol or 0.0), 1.0
@@ -126,14 +131,14 @@ class Tolerances:
         return None
 
 
-def smo_descents(
-    task: Task, descent: Descent, answer: Callable[[], Answer], *, is_smooth: bool = False
-) -> Steps:
+def smo_descents(task: Task, descent: Decomposition, answer: Callable[[], Answer]) -> Steps:
     """One machine's steps. `answer` reads the descent's present point."""
     goal = task.goal
     if goal.gap is None and task.instance.box_qp is None:  # there is no violation to judge by
         goal = replace(goal, gap=DEFAULT_GAP)
-    tolerances = Tolerances(descent, goal, is_smooth=is_smooth)
+    if goal.gap is not None and descent.qp.ridge.all():  # the gap is then smooth in the gradient
+        descent.enough_gap = _GAP_SHARE * goal.gap
+    tolerances = Tolerances(descent, goal)
     while True:
         tolerances.descend()
         yield (found := answer())

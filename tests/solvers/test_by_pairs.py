@@ -142,3 +142,30 @@ def test_other_losses_have_no_single_piece(name):
     X, y, z = noisy(Primal(name).task, 30)
     instance = pose(Primal(name), X, y, RBF(GAMMA), None, given={"z": z})
     assert Piece.of(RowwiseLoss.of(instance.layered)) is None
+
+
+@pytest.mark.parametrize("kind", [F.Logistic, F.SquaredHinge])
+def test_copies_of_a_row_count_as_its_weight(kind):
+    """Some copies have the other label, and some another weight."""
+    X, y, _ = noisy("classification", 150)
+    random = np.random.default_rng(0)
+    rows = random.integers(150, size=1800)
+    labels = y[rows] * random.choice([1, 1, 1, -1], 1800)
+    weights = random.choice([0.1, 0.1, 0.3], 1800)
+    positives, negatives = (np.bincount(rows, weights * (labels == side), 150) for side in (1, -1))
+
+    def one_side(margin):
+        if kind is F.Logistic:
+            return np.logaddexp(0, -margin), -special.expit(-margin)
+        return positive(1 - margin) ** 2, -2 * positive(1 - margin)
+
+    def loss(f):
+        (value, slope), (other_value, other_slope) = one_side(f), one_side(-f)
+        return (
+            positives * value + negatives * other_value,
+            positives * slope - negatives * other_slope,
+        )
+
+    found = solve(kind(), X[rows], labels, kernel=RBF(GAMMA), sample_weight=weights, gap=1e-8)
+    assert found.converged
+    assert found.certificate.primal == pytest.approx(least(X, loss), rel=2e-8)

@@ -19,7 +19,7 @@ from dualgap._support.threads import raise_if_cancelled
 from dualgap.core.driver import Steps
 from dualgap.core.goal import DEFAULT_GAP, Goal, Stop
 from dualgap.core.task import Answer, Task
-from dualgap.problems import BoxQP, complementarity
+from dualgap.problems import BoxQP
 from dualgap.solvers.derived.basis import starting_point
 from dualgap.solvers.derived.newton.rowwise import RowwiseLoss
 from dualgap.solvers.smo.live import Live
@@ -104,12 +104,8 @@ class _Point:
         gram, rounds, merged = self._gram, self._rounds, Merged(model, self._twins)
         qp, z = merged.qp, merged.merge(self.p)
         live = Live(qp, z, qp.gradient(z, self.g))
-        g, level = np.zeros(gram.size), -self.b
-
-        def model_gap() -> float:
-            return complementarity(live.z, live.gradient - level, qp.lower, qp.upper, qp.ridge)
-
-        opening, gain, dual_gain = model_gap(), 0.0, 0.0
+        g, level = np.zeros(gram.size), np.array([-self.b])  # the multiplier of Σ p = 0 is −b
+        opening, gain, dual_gain = live.gap(level), 0.0, 0.0
         last = rounds.steps + _PAIRS_FOR_EACH_ROW * gram.size
         while live.violation > 0 and not self._task.out_of_time:
             raise_if_cancelled()
@@ -122,13 +118,13 @@ class _Point:
             g[live.rows] += outputs
             self._reserve_a_pass(len(moved))
             dual_gain += live.move(found.members, found.z, outputs)
-            level = _level(live)
-            gap = model_gap()
+            level = live.best_level()
+            gap = live.gap(level)
             gain = opening - gap - dual_gain  # the rest of the gap's fall is the primal's
             if gap <= max(gain, enough / 2):
                 break
         g = g if self._twins is None else g[self._twins]
-        return _Step(merged.split(live.z) - self.p, g, -level - self.b, gain)
+        return _Step(merged.split(live.z) - self.p, g, -level[0] - self.b, gain)
 
     def _reserve_a_pass(self, moved: int) -> None:
         """The certificate needs a column for each row that has moved, at twice the precision."""
@@ -140,12 +136,6 @@ class _Point:
         plane = loss.level_plane(loss.touching(self.p, self.f))
         coef = -plane.gradient[: risk.size] / risk.curvature[0]
         return loss.answer(coef, self.b, plane, count)
-
-
-def _level(live: Live) -> float:
-    """The multiplier of Σ p = 0 that leaves the free variables the least gap. It is −b."""
-    free = live.free()
-    return np.average(live.gradient, weights=free / live.ridge) if free.any() else live.level[0]
 
 
 def _balanced(coef: Floats) -> Floats:

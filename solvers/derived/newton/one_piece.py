@@ -83,4 +83,4 @@ def steps_on_piece(task: Task, loss: RowwiseLoss, piece: Piece) -> Steps:
         b = float(qp.multipliers(p, qp.gradient(p, g))[0])
         return loss.answer(p, b, loss.level_plane(piece.touching(p, g + b)), descent.rounds.steps)
 
-    return smo_descents(task, descent, answer, is_smooth=True)
+    return smo_descents(task, descent, answer)
