@@ -14,6 +14,7 @@ from dualgap.proof.linear_program import LinearProgram
 from dualgap.proof.program import Canonical
 from dualgap.proof.terms import Terms
 from dualgap.solvers.derived import explicit
+from dualgap.solvers.derived.newton.hessian import Hessian
 from dualgap.solvers.derived.newton.tangent import Tangent
 
 P = np.array([[2.0, 0.5, 0], [0.5, 1, 0], [0, 0, 3]])
@@ -49,7 +50,7 @@ def test_slopes_are_finite_differences_and_tangents_lie_below(risk):
     gradient = layers.V.T @ here.by_base
     assert gradient @ step == pytest.approx(slope, rel=1e-6)
     change = (ahead.by_base - behind.by_base) / 2e-6
-    np.testing.assert_allclose(here.bend(layers.V @ step), change, atol=1e-5)
+    np.testing.assert_allclose(Hessian(here).bend(layers.V @ step), change, atol=1e-5)
     level = here.plane().intercept()[0]
     assert level + gradient @ point == pytest.approx(value(point), rel=1e-12)
     # Any plane lies below, wherever it touches.

@@ -11,6 +11,7 @@ from dualgap._support.threads import abandoned_after, raise_if_cancelled
 from dualgap.proof.layered import LayeredRisk, Outline
 from dualgap.proof.layers import Layers, Plane
 from dualgap.proof.slopes import OF_INEQUALITY
+from dualgap.solvers.derived.newton.hessian import Hessian
 from dualgap.solvers.derived.newton.smoothing import first_bands, size_of_f
 from dualgap.solvers.derived.newton.space import Direction, Root, Space
 from dualgap.solvers.derived.newton.tangent import Tangent
@@ -21,30 +22,10 @@ _LITTLE_GAIN = 1e-2
 # A smoothed problem counts as solved once a step gains under this share of the slopes' travel.
 _SOLVED = 0.05
 _FIRST_WIDTH = 2.0
+# After the bands have moved, the Hessian looks this many of their widths ahead.
+_FIRST_REACH = 0.5
 # A band narrows after a smoothed problem that took few steps, but not beyond this factor in all.
 _SHARPENING, _FEW_STEPS, _SHARPEST = 4.0, 8, 1e8
-# The drag begins at the first share of a row's curvature. Over the second share of a step's
-# curvature, it dominates that step.
-_FIRST_DRAG, _MOST_DRAG = 0.1, 0.3
-
-
-class _Drag:
-    """Where a band has moved, no row may be left at its kink over a whole region, in which a step
-    would then run off. So every value gets a drag ½μ(Δg)², which fades as steps succeed.
-    """
-
-    def __init__(self) -> None:
-        self.first = self.mu = 0.0
-        #: Whether it held the last step back so much that the step's gain says little.
-        self.dominated = False
-
-    def renew(self) -> None:
-        self.mu = self.first
-
-    def adapt(self, change: Floats, length: float, gain: float) -> None:
-        """After a step of this length along a `change` in g."""
-        self.dominated = self.mu > 0 and self.mu * dot(change, change) > _MOST_DRAG * 2 * gain
-        self.mu *= 4.0 if length < 0.2 else 0.15 if length > 0.5 else 1.0
 
 
 class Descent:
@@ -75,30 +56,35 @@ class Descent:
         self.x = np.linalg.solve(
             outline.mixing, (outline.origin if x is None else x) - outline.origin
         )
-        self._drag = _Drag()
         self._layers = self._smoothed(touch)
         self.is_stiff, self.gain = any(self.bands), math.inf
         self._sharpness, self._steps_in_band = np.ones(len(self.bands)), 0
-        self._damping_rows = 1.0
+        self._damping_rows, self._reach = 1.0, 0.0
         if like is not None:
             self._take_bands(like)
-            self._drag.renew()
         self.move_to(self.g)
 
     def _take_bands(self, other: Descent) -> None:
-        """As narrow as on other rows. A layer that is not the rows' own keeps its slopes too."""
-        self._sharpness = other._sharpness.copy()
-        for band, theirs, sharpness in zip(self.bands, other.bands, self._sharpness, strict=True):
-            if band is not None and theirs is not None:
-                band.sigma = band.sigma * sharpness
-                if band.centre.shape == theirs.centre.shape:
-                    band.centre = theirs.centre
+        """From a sample of the rows. A layer that is not the rows' own keeps its band and slopes.
+
+        The rows' own go two stages back: in a band that is narrow beside the sample's error,
+        steps are short.
+        """
+        self._reach = _FIRST_REACH
+        for number, (band, theirs) in enumerate(zip(self.bands, other.bands, strict=True)):
+            if band is None or theirs is None:
+                continue
+            sharpness = other._sharpness[number]
+            if band.centre.shape == theirs.centre.shape:
+                band.centre = theirs.centre
+            else:
+                sharpness = max(sharpness / _SHARPENING**2, 1.0)
+            band.sigma, self._sharpness[number] = band.sigma * sharpness, sharpness
 
     def _smoothed(self, touch: Floats | None) -> Layers:
         """Sets the `bands`, and returns the layers that they are for."""
         width = _FIRST_WIDTH * size_of_f(self._risk, self._at_origin)
         self.bands, stiffness = first_bands(self._risk, width, touch)
-        self._drag.first = _FIRST_DRAG * stiffness if self.space.takes_drag else 0.0
         # Between kinks ξ has no curvature, so it is given that of a few rows.
         self._one_row = stiffness * self._outline.sizes_of_x**2
         return self._risk.layers
@@ -158,20 +144,22 @@ class Descent:
         self.x, self._steps_in_band = self.x + length * direction.x, self._steps_in_band + 1
         self._next = here
         self._damping_rows *= 4.0 if length < 0.1 else 0.5 if length > 0.8 else 1.0
-        self._drag.adapt(direction.g, length, self.gain)
+        if length < 0.3:  # it ran into kinks that were not foreseen
+            self._reach *= 1.5
+        elif length > 0.7:  # and beyond 1, it was held back by some that were not there
+            self._reach *= 0.5 / max(length, 1.0) ** 3
         return length > 0
 
     def go_on(self, allowed: float) -> None:
         """After a step: move the bands if their problem is solved. The gap is to be within `allowed`."""
         here = self._next
-        may_move = self.is_stiff and not self._drag.dominated
-        if may_move and self.gain <= max(_SOLVED * here.travelled(), allowed / 100):
+        if self.is_stiff and self.gain <= max(_SOLVED * here.travelled(), allowed / 100):
             self.here = here
             shares, is_feasible = here.complementarity(), self.is_feasible
             if shares.sum() > 0.7 * allowed or not is_feasible:
                 self._move_bands(shares, allowed, is_feasible=is_feasible)
                 here = here.at(here.base)
-                self._drag.renew()
+                self._reach = _FIRST_REACH if self.space.looks_ahead else 0.0
         self._arrive(here)
 
     def _move_bands(self, shares: Floats, allowed: float, *, is_feasible: bool) -> None:
@@ -197,18 +185,19 @@ class Descent:
     def _damping(self) -> Floats:
         return self._damping_rows * self._one_row
 
-    def _root(self, most: float) -> Root:
-        root = self.here.root(most)
-        return Root(
-            root @ self._outline.on_g, root @ self._outline.columns, self._damping, self._drag.mu
-        )
+    def _root(self, hessian: Hessian, most: float) -> Root:
+        root = hessian.root(most)
+        return Root(root @ self._outline.on_g, root @ self._outline.columns, self._damping)
 
     def _direction(self) -> Direction:
         """By conjugate gradients. A vector there has the part of a direction that is paired with
         slopes, then ξ, and then the part that is only carried along.
         """
         space, outline, size = self.space, self._outline, len(self.p)
-        solve = space.preconditioner(self._root(space.sampled_rows), is_stiff=self.is_stiff)
+        hessian = Hessian(self.here, self._reach)
+        solve = space.preconditioner(
+            self._root(hessian, space.sampled_rows), is_stiff=self.is_stiff
+        )
         sides = -np.append(self.gradient, self.slopes_in_x)
         system = ConjugateGradients(sides, space.memory, paired=slice(len(sides)))
         is_p_paired = space.paired(self.p, self.g) is self.p
@@ -223,22 +212,19 @@ class Descent:
         for count in range(space.most_directions):
             vector = system.direction(joined(*solve(*np.split(system.residual, [size]))))
             p, g, x = direction = apart(vector)
-            bend = self.here.bend(change := self._change(g, x))
+            bend = hessian.bend(change := self._change(g, x))
             if not count:
                 first, slope = direction, dot(vector[: len(sides)], sides)
                 curvature = (
                     dot(space.ridge * p, vector[:size])
                     + dot(bend, change)
                     + dot(self._damping, x * x)
-                    + self._drag.mu * dot(g, g)
                 )
                 self.gain = slope / 2
                 # A preconditioner that foresaw the curvature is good enough, which saves a pass.
                 if abs(curvature - slope) < space.trusted(is_stiff=self.is_stiff) * slope:
                     return first
             in_p = space.ridge * p + self._pulled(bend)
-            if self._drag.mu:
-                in_p += self._drag.mu * space.dragged(p)
             gain = system.advance(np.append(in_p, dot(outline.columns.T, bend) + self._damping * x))
             if gain is None or gain <= _LITTLE_GAIN * system.gain:
                 break
@@ -310,7 +296,8 @@ def _levelled(outline: Outline, start: Tangent) -> Plane:
     for _ in range(8):
         if outline.is_level(plane := here.plane()):
             break
-        hessian = np.array([dot(outline.columns.T, here.bend(each)) for each in outline.columns.T])
+        bend = Hessian(here).bend
+        hessian = np.array([dot(outline.columns.T, bend(each)) for each in outline.columns.T])
         scale = 1 / np.sqrt(np.where(hessian.diagonal() > 0, hessian.diagonal(), np.inf))
         slopes = scale * (dot(outline.columns.T, here.by_base) + outline.costs)
         step = -scale * np.linalg.lstsq(hessian * np.outer(scale, scale), slopes, 1e-13)[0]

@@ -10,6 +10,7 @@ from dualgap.proof.kernel_risk import Witness
 from dualgap.proof.layered import LayeredRisk
 from dualgap.proof.layers import Plane
 from dualgap.solvers.derived.newton.descent import level_plane
+from dualgap.solvers.derived.newton.hessian import Hessian
 from dualgap.solvers.derived.newton.smoothing import kinked, size_of_f
 from dualgap.solvers.derived.newton.tangent import Tangent
 
@@ -47,7 +48,7 @@ class RowwiseLoss:
         """Seen at one random point. Were it wrong, steps would stall, and the next method go on."""
         f, change = self.size_of_f * np.random.default_rng(0).normal(size=(2, self.risk.size))
         here = self.tangent(f)
-        response = self._to_g @ here.bend(self._on_g @ change) / self._ridge
+        response = self._to_g @ Hessian(here).bend(self._on_g @ change) / self._ridge
         return largest(response - self.curvatures(here) * change) < 1e-9 * largest(response)
 
     def tangent(self, f: Floats) -> Tangent:
@@ -67,7 +68,7 @@ class RowwiseLoss:
 
     def curvatures(self, here: Tangent) -> Floats:
         """ℓ″(f)"""
-        return self._to_g @ here.bend(self._rise) / self._ridge
+        return self._to_g @ Hessian(here).bend(self._rise) / self._ridge
 
     def level_plane(self, touching: Floats) -> Plane:
         """The plane that touches the risk near these values of f, and has no slope in b."""

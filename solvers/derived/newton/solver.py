@@ -264,7 +264,7 @@ def _at_kinks(risk: LayeredRisk, plane: Plane, coef: Floats) -> Floats:
     layers, coef, g = risk.layers, coef.copy(), risk.outputs(coef)[0]
     base = layers.constant + risk.outline.on_g @ g
     for layer, slopes in zip(layers.layers, plane.slopes, strict=True):
-        if layer.slopes is None or (layer.atom is not None and layer.atom.shifts):
+        if layer.slopes is None or layer.shifts:
             continue
         is_near = layer.slopes.free(slopes).ravel("F")
         if layer.slopes is OF_INEQUALITY:

@@ -22,13 +22,12 @@ class Direction(NamedTuple):
 class Root(NamedTuple):
     """The risk's Hessian in (g, ξ) is about RᵀR, for R = [`on_g`, `on_x`].
 
-    `damping` is added to its diagonal for ξ, and `drag` for every entry of g.
+    `damping` is added to its diagonal for ξ.
     """
 
     on_g: sparse.csr_array
     on_x: Floats
     damping: Floats
-    drag: float = 0.0
 
 
 #: From a residual in p and one in ξ, about the Newton step that they ask for.
@@ -46,8 +45,8 @@ class Space(ABC):
     most_directions: int
     #: How many earlier directions each is made conjugate to. One is enough if the preconditioner is symmetric.
     memory = 1
-    #: Whether a root may have a drag.
-    takes_drag = False
+    #: Whether a root with many more rows than are at a kink costs little more.
+    looks_ahead = False
     #: Those of the Nyström kernel, if the answers are for that.
     landmarks: Indices | None = None
 
@@ -63,10 +62,6 @@ class Space(ABC):
         """A function from slopes in the arguments `on_g` @ g to slopes in p."""
         to_g = on_g.T
         return lambda slopes: self.pulled(to_g @ slopes)
-
-    def dragged(self, p: Floats) -> Floats:
-        """About the slopes in p of ½‖g‖², if it `takes_drag`."""
-        raise NotImplementedError
 
     @abstractmethod
     def paired(self, p: Floats, g: Floats) -> Floats:

@@ -19,6 +19,7 @@ from dualgap.proof.layered import LayeredRisk
 from dualgap.proof.layers import Layer, Layers, Plane
 from dualgap.solvers.derived.newton.descent import Descent
 from dualgap.solvers.derived.newton.features import Stored
+from dualgap.solvers.derived.newton.hessian import Hessian
 from dualgap.solvers.derived.newton.smoothing import kinked
 from dualgap.solvers.derived.newton.space import Direction
 from dualgap.solvers.derived.newton.tangent import Tangent
@@ -134,7 +135,7 @@ class Thresholding(Descent):
         return super().primal + dot(self._penalty, np.abs(self.p))
 
     def _direction(self) -> Direction:
-        root, count = self._root(np.inf), len(self.x)
+        root, count = self._root(Hessian(self.here), np.inf), len(self.x)
         chosen = np.flatnonzero((self.p != 0) | (self.gradient != 0))
         A = sparse.csc_array(root.on_g) @ self._columns[:, chosen]
         A = sparse.hstack([A, sparse.csc_array(root.on_x)], "csc") if count else A

@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg, sparse
 
-from dualgap._support.arrays import Floats, Indices, dot
-from dualgap._support.lazy import cached_property
+from dualgap._support.arrays import Floats, Indices, Rows, dense, dot
 from dualgap._support.threads import blas_limit
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.proof.layered import LayeredRisk
@@ -29,6 +28,8 @@ _SAMPLE_WORK, _ROWS_FOR_EACH = 3e8, (8, 100)
 # Where every product computes the features again, a larger sample is the cheaper.
 _ROWS_FOR_EACH_STREAMED = 40
 _MOST_SUMS = 8
+# Rows with a smaller share of the outputs are multiplied sooner as sparse blocks than by BLAS.
+_SPARSE_SHARE = 0.2
 # As shares of the diagonal. The first keeps a variable with no curvature from being singular.
 _FLOOR, _DAMPING = 1e-8, 1e-13
 
@@ -44,8 +45,7 @@ class Weights(Space):
         self._unknowns = features.width * self._outputs
         self.ridge = np.full(self._unknowns, risk.curvature[0])
         self.is_narrow = self._unknowns <= NARROW or not isinstance(features, Stored)
-        # Only a kernel's features are local. On the rows' own, a drag just takes more steps.
-        self.takes_drag = isinstance(features, Streamed)
+        self.looks_ahead = self.is_narrow
         for_each = np.clip(_SAMPLE_WORK / self._unknowns**3, *_ROWS_FOR_EACH)
         if isinstance(features, Streamed):
             for_each = max(for_each, min(_ROWS_FOR_EACH_STREAMED, risk.rows / 50 / features.width))
@@ -84,53 +84,54 @@ class Weights(Space):
     def misfit(self, gradient: Floats) -> float:
         return dot(gradient, gradient) / 2 / (self.ridge[0] or np.inf)
 
-    def _lines(self, on_g: sparse.csr_array) -> Floats:
-        """Rows over g, as dense rows over w."""
+    def _lines(self, on_g: sparse.csr_array) -> Rows:
+        """Rows over g, as rows over w: all the features of one output, then those of the next.
+
+        They are sparse if each has few of the outputs, as a difference of two classes' values has.
+        """
         if self._outputs == 1:
             return self.features.combined(on_g)
-        # Each row is taken apart into one for each output.
-        entries, count = on_g.tocoo(), on_g.shape[0]
-        places = (
-            entries.row * self._outputs + entries.col % self._outputs,
-            entries.col // self._outputs,
+        entries, count, outputs = on_g.tocoo(), on_g.shape[0], self._outputs
+        # A piece is what one row takes from one output.
+        pieces, piece = np.unique(
+            entries.row * outputs + entries.col % outputs, return_inverse=True
         )
-        shape = count * self._outputs, on_g.shape[1] // self._outputs
-        lines = self.features.combined(sparse.csr_array((entries.data, places), shape))
-        return lines.reshape(count, self._outputs, -1).transpose(0, 2, 1).reshape(count, -1)
+        shape = len(pieces), on_g.shape[1] // outputs
+        blocks = self.features.combined(
+            sparse.csr_array((entries.data, (piece, entries.col // outputs)), shape)
+        )
+        starts = np.searchsorted(pieces, outputs * np.arange(count + 1))
+        lines = sparse.bsr_array(
+            (blocks[:, None], pieces % outputs, starts), (count, self._unknowns)
+        )
+        return lines if len(pieces) < _SPARSE_SHARE * count * outputs else lines.toarray()
 
     def _hessian(self, root: Root) -> Floats:
-        size, count = self._unknowns + root.on_x.shape[1], len(root.on_x)
+        """RᵀR, in (w, ξ)."""
+        unknowns, count = self._unknowns, len(root.on_x)
 
         def stripe(parts: list[slice]) -> Floats:
-            total = np.zeros((size, size))
+            total = np.zeros((unknowns, unknowns + root.on_x.shape[1]))
             for rows in parts:
-                on_g = root.on_g if len(parts) == 1 and rows == slice(0, count) else root.on_g[rows]
-                lines = np.hstack([self._lines(on_g), root.on_x[rows]])
-                total += lines.T @ lines
+                lines = self._lines(root.on_g if rows == slice(0, count) else root.on_g[rows])
+                total[:, :unknowns] += dense(lines.T @ lines)
+                total[:, unknowns:] += lines.T @ root.on_x[rows]
             return total
 
-        parts = list(slices(count, TILE_VALUES // 4 // size))
+        parts = list(slices(count, TILE_VALUES // 4 // self.features.width))
         stripes = [parts[::2], parts[1::2]] if len(parts) > 1 else [parts]
-        return np.sum(with_one_blas_thread_each(stripe, stripes), axis=0)
-
-    @cached_property
-    def _scatter(self) -> Floats:
-        """FᵀF, from a sample of the rows."""
-        size = self._risk.size
-        count = int(min(self.sampled_rows, size))
-        entries = np.sort(np.random.default_rng(0).choice(size, count, replace=False))
-        on_g = sparse.csr_array((np.ones(count), entries, np.arange(count + 1)), (count, size))
-        return self._hessian(Root(on_g, np.zeros((count, 0)), np.zeros(0))) * (size / count)
-
-    def dragged(self, p: Floats) -> Floats:
-        return dot(self._scatter, p)
+        of_w = np.sum(with_one_blas_thread_each(stripe, stripes), axis=0)
+        among_w, across = np.hsplit(of_w, [unknowns])
+        if self._outputs > 1:  # p has all the outputs of one feature, then those of the next
+            order = np.arange(unknowns).reshape(self._outputs, -1).T.ravel()
+            among_w, across = among_w[order][:, order], across[order]
+        among_x = np.einsum("ij,ik->jk", root.on_x, root.on_x)
+        return np.block([[among_w, across], [across.T, among_x]])
 
     def preconditioner(self, root: Root, *, is_stiff: bool) -> Preconditioner:
         ridge = np.append(self.ridge, root.damping)
         if self.is_narrow:
             hessian = self._hessian(root)
-            if root.drag:
-                hessian[: self._unknowns, : self._unknowns] += root.drag * self._scatter
             diagonal = _with_floor(hessian.diagonal() + ridge)
             np.fill_diagonal(hessian, diagonal * (1 + _DAMPING * len(diagonal)))
             with blas_limit(1):

@@ -32,6 +32,11 @@ def dot(a: Floats, b: Floats | Mask) -> PerMachine:
     return np.add.reduce(a * b, -1)
 
 
+def row_dots(a: Floats, b: Floats) -> Floats:
+    """The inner product of each row of a with the same row of b."""
+    return np.einsum("ij,ij->i", a, b)
+
+
 def peak(values: Floats) -> PerMachine:
     """Each machine's largest magnitude, or 0 for no values."""
     return np.maximum.reduce(np.abs(values), -1, initial=0.0)

@@ -35,6 +35,10 @@ class Layer(NamedTuple):
     def convexity(self) -> int:
         return 1 if self.atom is None else self.atom.convexity
 
+    @property
+    def shifts(self) -> bool:
+        return self.atom is not None and self.atom.shifts
+
     def of(self, values: Floats) -> Floats:
         """Its part of a value for every argument, as a view in the shape of its a."""
         return values[self.rows].reshape(-1, self.outputs.stop - self.outputs.start).T

@@ -27,6 +27,10 @@ class Slopes(ABC):
     def free(self, p: Floats) -> Mask:
         """The entries of a projection that follow small changes in what was projected."""
 
+    @abstractmethod
+    def distances(self, point: Floats, nearest: Floats) -> Floats:
+        """How far each entry of a point is from being `free`, in widths of a bounded set."""
+
 
 @dataclass(frozen=True)
 class Box(Slopes):
@@ -39,6 +43,9 @@ class Box(Slopes):
     def free(self, p: Floats) -> Mask:
         return (self.low < p) & (p < self.high)
 
+    def distances(self, point: Floats, nearest: Floats) -> Floats:
+        return np.abs(point - nearest) / (self.high - self.low)
+
 
 class Simplex(Slopes):
     def nearest(self, p: Floats) -> Floats:
@@ -48,14 +55,18 @@ class Simplex(Slopes):
             return np.array([first, 1 - first]).T
         p = p - p.max(axis=1, keepdims=True)  # so that large entries leave the sum exact
         # θ only rises as the entries below it are left out (Michelot, 1986).
-        theta, rows, own = np.full(len(p), -1.0), np.arange(len(p)), p
-        while len(rows):
-            is_in = own > theta[rows, None]
-            raised = ((own * is_in).sum(axis=1) - 1) / is_in.sum(axis=1)
-            has_risen = raised > theta[rows]
-            theta[rows] = np.maximum(raised, theta[rows])
-            rows, own = rows[has_risen], own[has_risen]
-        return np.maximum(p - theta[:, None], 0.0)
+        flat = p.ravel("F")
+        entries = np.flatnonzero(~(flat <= -1))
+        while True:
+            rows, values = entries % len(p), flat[entries]
+            theta = (np.bincount(rows, values) - 1) / np.bincount(rows)
+            shares = values - theta[rows]
+            if not (is_out := shares <= 0).any():
+                break
+            entries = entries[~is_out]
+        nearest = np.zeros(flat.size)
+        nearest[entries] = shares
+        return nearest.reshape(p.shape, order="F")
 
     def inside(self, p: Floats) -> Floats:
         shares = np.maximum(p, 0.0)
@@ -63,6 +74,10 @@ class Simplex(Slopes):
 
     def free(self, p: Floats) -> Mask:
         return (p > 0) & (p < 1)
+
+    def distances(self, point: Floats, nearest: Floats) -> Floats:
+        cut = point - nearest  # θ on the entries that are above it
+        return cut.max(axis=1, keepdims=True) - cut
 
 
 #: Those of a ≤ 0, and of a = 0.
