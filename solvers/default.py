@@ -51,11 +51,21 @@ def fastest(instance: Instance, seconds: float | None = None) -> Solver:
 
 
 def _for_primal(instance: Instance) -> Solver:
-    if _suits_newton(instance):
-        return Newton(then=_InCones())
-    if instance.size > _FEW_ROWS and instance.gram.parts is None and not Blocks().refusal(instance):
-        return Blocks(then=_InCones())
-    return in_cones(instance)
+    if _suits_blocks(instance):
+        return Blocks(then=Newton(then=_InCones()) if _suits_newton(instance) else _InCones())
+    return Newton(then=_InCones()) if _suits_newton(instance) else in_cones(instance)
+
+
+def _suits_blocks(instance: Instance) -> bool:
+    if Blocks().refusal(instance) or (risk := instance.layered) is None:
+        return False
+    return instance.gram.parts is None and _has_many_values(risk)
+
+
+def _has_many_values(risk: LayeredRisk) -> bool:
+    """With explicit features each output counts, as SMO would have a variable for it."""
+    outputs = len(risk.functions) if risk.grams[0].features else 1
+    return risk.rows * outputs > _FEW_ROWS
 
 
 class _InCones(Subspace):
@@ -73,7 +83,7 @@ def _suits_newton(instance: Instance) -> bool:
     features = stored_features(risk)
     if features is not None and features.width * len(risk.functions) > NARROW:
         return bool(penalties(risk))
-    if instance.size <= _FEW_ROWS:
+    if not _has_many_values(risk):
         return False
     if features is not None:  # a piecewise linear loss with no ridge is an LP
         return risk.is_ridge or bool(penalties(risk))

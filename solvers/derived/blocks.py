@@ -2,21 +2,23 @@
 
 The dual has shares p for each row, which add up to one. With a = g + constants and the loss's price
 π, the best p for one row is the nearest to p + c a/(π k(x, x)), and π (max a − pᵀa) is that row's
-part of the duality gap. Rounds of such steps are taken on the rows with the largest parts.
+part of the duality gap. Rounds of such steps are taken on the rows with the largest parts. With
+explicit features, w is kept up to date, and the rows are swept in a random order (Keerthi,
+Sundararajan, Chang, Hsieh and Lin, 2008).
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from dualgap._support.arrays import Floats, Indices, dot
-from dualgap._support.compiled.jit import compiled, helper
+from dualgap._support.arrays import Floats, Indices, dot, row_dots
 from dualgap._support.threads import outside_python, parallel_map, raise_if_cancelled
-from dualgap.core.driver import Method, Steps
+from dualgap.core.driver import Method, Stall, Steps
 from dualgap.core.goal import DEFAULT_GAP, Stop
 from dualgap.core.instance import Instance
 from dualgap.core.task import Answer, Task
@@ -25,6 +27,10 @@ from dualgap.proof.atoms import Max
 from dualgap.proof.kernel_risk import Witness
 from dualgap.proof.layered import LayeredRisk
 from dualgap.solvers.base import Iterative
+from dualgap.solvers.derived.block_sweeps import SHRINKING, sweeps_in_w, sweeps_on_block
+from dualgap.solvers.derived.newton.features import Stored
+from dualgap.solvers.derived.newton.solver import stored_features
+from dualgap.solvers.derived.newton.weights import NARROW
 from dualgap.solvers.derived.subspace import Subspace
 
 _WORKING_SET, _MOST_SWEEPS = 768, 12
@@ -32,6 +38,11 @@ _WORKING_SET, _MOST_SWEEPS = 768, 12
 _FALL, _MOST_ROUNDS = 0.03, 400
 # A row is set aside while its own output leads by this share of the constants' range.
 _LEAD = 0.1
+# A round in w aims at the same fall, in at most so many passes over all rows and outputs.
+_PASSES_IN_ROUND = 5
+# Newton's method takes about the time of a hundred passes, whatever the conditioning. So where it
+# can take over, each digit of the gap is allowed a few, and some products besides.
+_PASSES_FOR_DIGIT, _PRODUCTS_FOR_DIGIT = 3, 3e5
 
 
 @dataclass(frozen=True)
@@ -63,7 +74,11 @@ class Blocks(Subspace):
 
     def methods(self, task: Task) -> Iterator[Method]:
         if (risk := task.instance.layered) is not None:
-            yield Method(_steps(task, risk), patience=3)
+            wanted = DEFAULT_GAP if task.goal.gap is None else task.goal.gap
+            if features := stored_features(risk):
+                yield Method(_steps_in_w(task, risk, features, wanted), patience=3)
+            else:
+                yield Method(_steps_on_kernel(task, risk, wanted), patience=3)
         yield from (self.then or Subspace()).methods(task)
 
 
@@ -75,61 +90,13 @@ def _is_rowwise(risk: LayeredRisk | None) -> bool:
         return False
     own = np.arange(risk.size).reshape(risk.rows, -1)
     is_own = on_g.nnz == risk.size and np.array_equal(layers[0].of(on_g.indices), own)
-    is_curved = (risk.layers.prices[layers[0].outputs] > 0).all() and risk.grams[0].diagonal.all()
-    return bool(is_own and is_curved and (on_g.data == 1).all())
-
-
-@helper
-def _level(values: Floats, count: int) -> float:
-    """θ, at which Σ (values − θ)₊ = 1. The largest value is zero.
-
-    It is `Simplex.nearest`'s iteration on one row, as compiled code cannot call that.
-    """
-    theta = -1.0
-    while True:
-        total, above = -1.0, 0
-        for k in range(count):
-            total += values[k] * (values[k] > theta)
-            above += values[k] > theta
-        if total / above <= theta:
-            return theta
-        theta = total / above
-
-
-@compiled
-def _sweeps(K: Floats, a: Floats, p: Floats, weights: Floats, sweeps: int) -> int:
-    """Steps on each row of p in turn. a has a row for each output, and `weights` has π/c."""
-    outputs, steps, least = p.shape[1], 0, 0.0
-    moved = np.zeros(outputs, np.float64)
-    for sweep in range(sweeps):
-        total = 0.0
-        for i in range(len(p)):
-            top, mean, highest = -np.inf, 0.0, -np.inf
-            for k in range(outputs):
-                moved[k] = p[i, k] + a[k, i] / (weights[i] * K[i, i])
-                highest = max(highest, moved[k])
-                top = max(top, a[k, i])
-                mean += p[i, k] * a[k, i]
-            row_gap = weights[i] * (top - mean)  # π (max a − pᵀa)/c
-            total += row_gap
-            if row_gap <= least:
-                continue
-            for k in range(outputs):
-                moved[k] -= highest
-            theta, steps = _level(moved, outputs), steps + 1
-            for k in range(outputs):
-                change = max(moved[k] - theta, 0.0) - p[i, k]
-                if change != 0:
-                    p[i, k] = max(moved[k] - theta, 0.0)
-                    line, sums, factor = K[i], a[k], np.float32(change * weights[i])
-                    for j in range(len(p)):
-                        sums[np.uint64(j)] -= factor * line[np.uint64(j)]
-        if sweep == 0:  # a row with a small part of the gap does not repay its step
-            least = 0.05 * total / len(p)
-    return steps
+    is_priced = (risk.layers.prices[layers[0].outputs] > 0).all()
+    return bool(is_own and is_priced and (on_g.data == 1).all())
 
 
 class _Ascent:
+    """The shares p, with a row for each training row."""
+
     def __init__(self, task: Task, risk: LayeredRisk) -> None:
         self._task, self._risk, self.steps = task, risk, 0
         layer = risk.layers.layers[0]
@@ -147,6 +114,8 @@ class _Ascent:
         witness = Witness(coef.ravel(), np.zeros(1), None, self.p.ravel("F"))
         return Answer(coef, np.zeros(coef.shape[1]), iterations=self.steps, witness=witness)
 
+
+class _OnKernel(_Ascent):
     def run(self, g: Floats, enough: float) -> None:
         """From the exact outputs g, until the gap on the rows that are not set aside is `enough`."""
         gram, a = self._risk.grams[0], g + self._constants
@@ -165,7 +134,7 @@ class _Ascent:
             rows, before = live[chosen], self.p[live[chosen]]
             K, p = np.ascontiguousarray(gram.square(rows, np.float32)), before.copy()
             with outside_python():
-                self.steps += _sweeps(
+                self.steps += sweeps_on_block(
                     K, np.ascontiguousarray(a[:, chosen]), p, weights[chosen], _MOST_SWEEPS
                 )
             self.p[rows], change = p, (p - before) * weights[chosen, None]
@@ -194,8 +163,8 @@ def _working_set(parts: Floats, recent: Indices) -> Indices:
     return np.union1d(kept, others[~np.isin(others, kept)][: _WORKING_SET - len(kept)])
 
 
-def _steps(task: Task, risk: LayeredRisk) -> Steps:
-    ascent, wanted = _Ascent(task, risk), DEFAULT_GAP if task.goal.gap is None else task.goal.gap
+def _steps_on_kernel(task: Task, risk: LayeredRisk, wanted: float) -> Steps:
+    ascent = _OnKernel(task, risk)
     while True:
         yield (answer := ascent.answer())
         found = task.assess(answer)
@@ -203,3 +172,71 @@ def _steps(task: Task, risk: LayeredRisk) -> Steps:
             return Stop.ROUNDING
         enough = max(_FALL * found.certificate.gap, wanted * abs(found.certificate.dual) / 2)
         ascent.run(found.outputs, enough)
+
+
+class _InW(_Ascent):
+    def __init__(self, task: Task, risk: LayeredRisk, features: Stored) -> None:
+        super().__init__(task, risk)
+        self._features, self._constants = features, np.ascontiguousarray(self._constants)
+        self._w = np.ascontiguousarray(features.transposed(self.answer().coef).T)
+        #: How often a row has been multiplied with an output's w.
+        self.products = 0
+        self._measure()
+
+    def _measure(self) -> None:
+        """The gap, and the dual Σ π pᵀconstants − c‖w‖²/2 plus the risk's offset."""
+        risk, w = self._risk, self._w
+        self._a = self._features.times(w.T) + self._constants
+        self.gap = dot(self._prices, self._a.max(axis=1) - row_dots(self.p, self._a))
+        linear = dot(self._prices, row_dots(self.p, self._constants)) + risk.layers.offset
+        self.dual = linear - risk.curvature[0] * row_dots(w, w).sum() / 2
+
+    def round(self, enough: float) -> None:
+        """Sweeps of the outputs that have a share, or are near to having one."""
+        risk, a, c = self._risk, self._a, self._risk.curvature[0]
+        lowest = np.where(self.p > 0, a, np.inf).min(axis=1, keepdims=True)
+        is_live = a >= lowest - SHRINKING * (a - lowest).max()
+        features = risk.grams[0].features
+        assert features is not None
+        with outside_python():
+            steps, products = sweeps_in_w(
+                features.packed.arrays,
+                features.rows,
+                self._constants,
+                self._prices / c,
+                np.flatnonzero(np.count_nonzero(is_live, axis=1) > 1),
+                is_live,
+                self.p,
+                self._w,
+                max(_FALL * self.gap, enough / 4) / c,
+                _PASSES_IN_ROUND * risk.size,
+                self.steps,
+            )
+        self.steps, self.products = self.steps + steps, self.products + products
+        self._measure()
+
+
+def _steps_in_w(task: Task, risk: LayeredRisk, features: Stored, wanted: float) -> Steps:
+    """The gap from w is nearly the certificate's and far cheaper, so it says when to certify."""
+    ascent, has_stalled = _InW(task, risk, features), Stall(_MOST_ROUNDS, share=0.8)
+    is_narrow = features.width * len(risk.functions) <= NARROW
+    for_digit = _PASSES_FOR_DIGIT * risk.size + _PRODUCTS_FOR_DIGIT if is_narrow else np.inf
+    first_gap, strictness = ascent.gap, 0.9
+    while True:
+        raise_if_cancelled()
+        enough = strictness * max(wanted, 1e-13) * abs(ascent.dual)
+        if ascent.gap <= enough or task.exhausted(ascent.steps):
+            yield ascent.answer()
+            strictness /= 2
+        elif has_stalled(ascent.gap) or ascent.products > for_digit * _digits(
+            first_gap, ascent.gap
+        ):
+            yield ascent.answer()
+            return Stop.STALLED
+        ascent.round(enough)
+        task.offer(lambda: ascent.answer().coef, lambda: ascent.answer().witness)
+
+
+def _digits(first_gap: float, gap: float) -> float:
+    """Those that have been gained, and the one in hand."""
+    return 1 + math.log10(max(first_gap / gap, 1.0))

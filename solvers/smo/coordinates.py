@@ -12,6 +12,7 @@ import numpy as np
 
 from dualgap._support.arrays import Floats, Indices, largest
 from dualgap._support.compiled.jit import compiled, summing_helper
+from dualgap._support.compiled.rows import add_row, row_inner, shuffle
 from dualgap._support.compiled.simd import element, prefetch
 from dualgap._support.threads import outside_python
 from dualgap.solvers.smo.descent import Decomposition
@@ -30,30 +31,6 @@ _GAIN, _SWEEPS = 10, 3
 # After so many failures, with so few variables live, Newton's steps are the cheaper way. With so
 # few features as few are free in the end, so there a failure counts too, but for less.
 _PATIENCE, _FEW = 3, 2000
-
-
-@summing_helper
-def _inner(arrays: Any, row: int, w: Floats) -> float:
-    values, indices, indptr, _ = arrays
-    total = 0.0
-    if indptr.size:
-        for k in range(element(indptr, row), element(indptr, row + 1)):
-            total += element(values, k) * element(w, element(indices, k))
-    else:
-        for k in range(w.size):
-            total += element(values, row * w.size + k) * element(w, k)
-    return total
-
-
-@summing_helper
-def _add(arrays: Any, row: int, step: float, w: Floats) -> None:
-    values, indices, indptr, _ = arrays
-    if indptr.size:
-        for k in range(element(indptr, row), element(indptr, row + 1)):
-            w[np.uint64(element(indices, k))] += step * element(values, k)
-    else:
-        for k in range(w.size):
-            w[np.uint64(k)] += step * element(values, row * w.size + k)
 
 
 @summing_helper
@@ -90,10 +67,7 @@ def _epochs(
     """
     steps, violation, state = 0, np.inf, np.uint64(seed + 1)
     while visits > 0 and violation > target and steps < most_steps:
-        for k in range(live - 1, 0, -1):
-            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            other = (state >> np.uint64(32)) * np.uint64(k + 1) >> np.uint64(32)
-            order[k], order[other] = order[other], order[k]
+        state = shuffle(order, live, state)
         visits, kept, violation, along, total = visits - live - 1, 0, 0.0, sums[-1], sums[:-1].sum()
         for k in range(live):
             if k + 3 * _AHEAD < live:
@@ -103,7 +77,7 @@ def _epochs(
             v = np.uint64(order[k])
             place, z, like = np.uint64(records[v, _PLACE]), records[v, _Z], records[v, _LIKENESS]
             row, g = int(np.int64(place // np.uint64(_GROUPS))), place % np.uint64(_GROUPS)
-            slope = _inner(arrays, row, w) - along - total * (like - mean2)
+            slope = row_inner(arrays, row, w) - along - total * (like - mean2)
             slope += records[v, _SLOPE] + records[v, _RIDGE] * z + levels[g] + penalty * sums[g]
             end = records[v, _LOWER] if slope > 0 else records[v, _UPPER]
             if z == end and abs(slope) > limit:
@@ -114,7 +88,7 @@ def _epochs(
                 violation = max(violation, abs(slope))
                 new = z - slope / records[v, _CURVATURE]
                 records[v, _Z] = new = max(new, end) if slope > 0 else min(new, end)
-                _add(arrays, row, new - z, w)
+                add_row(arrays, row, new - z, w)
                 along, total, steps = along + (new - z) * like, total + (new - z), steps + 1
                 sums[g] += new - z
         for group in range(levels.size):

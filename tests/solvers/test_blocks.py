@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 from primals import noisy
 from races import Written
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from support import Nothing
 from workloads import many, text
 
-from dualgap import InputError, program, solve
+from dualgap import ConvergenceWarning, InputError, program, solve
 from dualgap import formulations as F
 from dualgap.kernels import RBF, Linear, Polynomial
 from dualgap.solvers import Blocks, Newton
@@ -24,6 +25,31 @@ def test_block_ascent_meets_clarabel(kernel):
     assert found.certificate.primal == pytest.approx(expected, rel=2e-6)
     again = solve(F.CrammerSinger(0.3), X, y, solver="blocks", warm_start=found, **options)
     assert again.iterations <= found.iterations / 4
+
+
+@pytest.mark.parametrize("kernel", [Linear(), Polynomial(1, 1.0, 0.0)])
+def test_block_ascent_takes_wide_sparse_rows_and_an_empty_one(kernel):
+    X, _ = text(60, words=10, vocabulary=2000)
+    X, y = sparse.vstack([X, sparse.csr_array((1, X.shape[1]))], "csr"), np.arange(61) % 5
+    used, own = X[:, np.unique(X.indices)].toarray(), np.eye(5)[y]
+    w = cp.Variable((used.shape[1], 5))
+    loss = cp.sum(cp.max(used @ w + 1 - own, axis=1)) - cp.sum(cp.multiply(own, used @ w))
+    expected = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + 2 * loss)).solve("CLARABEL")
+    found = solve(F.CrammerSinger(2), X, y, kernel=kernel, solver=Blocks(then=Nothing()))
+    assert found.converged
+    assert found.certificate.primal == pytest.approx(expected, rel=2e-6)
+
+
+def test_block_ascent_that_crawls_hands_over_to_newton():
+    X, y = many(400, 4)
+    X = X[:, :3] + 30  # with no intercept, the rows are then nearly parallel
+    with pytest.warns(ConvergenceWarning):
+        solve(F.CrammerSinger(100), X, y, solver=Blocks(then=Nothing()))
+    found = solve(F.CrammerSinger(100), X, y)
+    assert found.solver == "blocks"
+    assert found.converged
+    expected = program(F.CrammerSinger(100), X, y).solve("CLARABEL")
+    assert found.certificate.primal == pytest.approx(expected, rel=2e-6)
 
 
 def test_block_ascent_takes_no_other_loss():

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from dualgap._support.arrays import Floats, Indices, dot, largest
 from dualgap._support.compiled.jit import compiled, summing_helper
+from dualgap._support.compiled.rows import shuffle
 from dualgap._support.compiled.simd import element
 from dualgap.proof.atoms import MaxNorm, OneNorm
 from dualgap.proof.layered import LayeredRisk
@@ -76,10 +77,7 @@ def _sweeps(
     order, state = np.arange(w.size), np.uint64(1)
     for _ in range(_MOST_SWEEPS):
         # In a fixed order, features that share a mean would take many times the sweeps.
-        for k in range(w.size - 1, 0, -1):
-            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            other = (state >> np.uint64(32)) * np.uint64(k + 1) >> np.uint64(32)
-            order[k], order[other] = order[other], order[k]
+        state = shuffle(order, w.size, state)
         worst = 0.0
         for turn in range(w.size):
             j = order[turn]

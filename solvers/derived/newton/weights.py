@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg, sparse
 
-from dualgap._support.arrays import Floats, Indices, Rows, dense, dot
+from dualgap._support.arrays import Floats, Indices, dot
 from dualgap._support.threads import blas_limit
 from dualgap.gram.base import TILE_VALUES, slices
 from dualgap.proof.layered import LayeredRisk
@@ -28,8 +28,6 @@ _SAMPLE_WORK, _ROWS_FOR_EACH = 3e8, (8, 100)
 # Where every product computes the features again, a larger sample is the cheaper.
 _ROWS_FOR_EACH_STREAMED = 40
 _MOST_SUMS = 8
-# Rows with a smaller share of the outputs are multiplied sooner as sparse blocks than by BLAS.
-_SPARSE_SHARE = 0.2
 # As shares of the diagonal. The first keeps a variable with no curvature from being singular.
 _FLOOR, _DAMPING = 1e-8, 1e-13
 
@@ -84,49 +82,34 @@ class Weights(Space):
     def misfit(self, gradient: Floats) -> float:
         return dot(gradient, gradient) / 2 / (self.ridge[0] or np.inf)
 
-    def _lines(self, on_g: sparse.csr_array) -> Rows:
-        """Rows over g, as rows over w: all the features of one output, then those of the next.
-
-        They are sparse if each has few of the outputs, as a difference of two classes' values has.
-        """
+    def _lines(self, on_g: sparse.csr_array) -> Floats:
+        """Rows over g, as dense rows over w."""
         if self._outputs == 1:
             return self.features.combined(on_g)
-        entries, count, outputs = on_g.tocoo(), on_g.shape[0], self._outputs
-        # A piece is what one row takes from one output.
-        pieces, piece = np.unique(
-            entries.row * outputs + entries.col % outputs, return_inverse=True
+        # Each row is taken apart into one for each output.
+        entries, count = on_g.tocoo(), on_g.shape[0]
+        places = (
+            entries.row * self._outputs + entries.col % self._outputs,
+            entries.col // self._outputs,
         )
-        shape = len(pieces), on_g.shape[1] // outputs
-        blocks = self.features.combined(
-            sparse.csr_array((entries.data, (piece, entries.col // outputs)), shape)
-        )
-        starts = np.searchsorted(pieces, outputs * np.arange(count + 1))
-        lines = sparse.bsr_array(
-            (blocks[:, None], pieces % outputs, starts), (count, self._unknowns)
-        )
-        return lines if len(pieces) < _SPARSE_SHARE * count * outputs else lines.toarray()
+        shape = count * self._outputs, on_g.shape[1] // self._outputs
+        lines = self.features.combined(sparse.csr_array((entries.data, places), shape))
+        return lines.reshape(count, self._outputs, -1).transpose(0, 2, 1).reshape(count, -1)
 
     def _hessian(self, root: Root) -> Floats:
-        """RᵀR, in (w, ξ)."""
-        unknowns, count = self._unknowns, len(root.on_x)
+        size, count = self._unknowns + root.on_x.shape[1], len(root.on_x)
 
         def stripe(parts: list[slice]) -> Floats:
-            total = np.zeros((unknowns, unknowns + root.on_x.shape[1]))
+            total = np.zeros((size, size))
             for rows in parts:
-                lines = self._lines(root.on_g if rows == slice(0, count) else root.on_g[rows])
-                total[:, :unknowns] += dense(lines.T @ lines)
-                total[:, unknowns:] += lines.T @ root.on_x[rows]
+                on_g = root.on_g if len(parts) == 1 and rows == slice(0, count) else root.on_g[rows]
+                lines = np.hstack([self._lines(on_g), root.on_x[rows]])
+                total += lines.T @ lines
             return total
 
-        parts = list(slices(count, TILE_VALUES // 4 // self.features.width))
+        parts = list(slices(count, TILE_VALUES // 4 // size))
         stripes = [parts[::2], parts[1::2]] if len(parts) > 1 else [parts]
-        of_w = np.sum(with_one_blas_thread_each(stripe, stripes), axis=0)
-        among_w, across = np.hsplit(of_w, [unknowns])
-        if self._outputs > 1:  # p has all the outputs of one feature, then those of the next
-            order = np.arange(unknowns).reshape(self._outputs, -1).T.ravel()
-            among_w, across = among_w[order][:, order], across[order]
-        among_x = np.einsum("ij,ik->jk", root.on_x, root.on_x)
-        return np.block([[among_w, across], [across.T, among_x]])
+        return np.sum(with_one_blas_thread_each(stripe, stripes), axis=0)
 
     def preconditioner(self, root: Root, *, is_stiff: bool) -> Preconditioner:
         ridge = np.append(self.ridge, root.damping)

@@ -55,18 +55,14 @@ class Simplex(Slopes):
             return np.array([first, 1 - first]).T
         p = p - p.max(axis=1, keepdims=True)  # so that large entries leave the sum exact
         # θ only rises as the entries below it are left out (Michelot, 1986).
-        flat = p.ravel("F")
-        entries = np.flatnonzero(~(flat <= -1))
-        while True:
-            rows, values = entries % len(p), flat[entries]
-            theta = (np.bincount(rows, values) - 1) / np.bincount(rows)
-            shares = values - theta[rows]
-            if not (is_out := shares <= 0).any():
-                break
-            entries = entries[~is_out]
-        nearest = np.zeros(flat.size)
-        nearest[entries] = shares
-        return nearest.reshape(p.shape, order="F")
+        theta, rows, own = np.full(len(p), -1.0), np.arange(len(p)), p
+        while len(rows):
+            is_in = own > theta[rows, None]
+            raised = ((own * is_in).sum(axis=1) - 1) / is_in.sum(axis=1)
+            has_risen = raised > theta[rows]
+            theta[rows] = np.maximum(raised, theta[rows])
+            rows, own = rows[has_risen], own[has_risen]
+        return np.maximum(p - theta[:, None], 0.0)
 
     def inside(self, p: Floats) -> Floats:
         shares = np.maximum(p, 0.0)

@@ -18,8 +18,9 @@ from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Numba's cache notices changes to a function's own file only, and every loop inlines simd.py.
-_SIMD_VERSION = zlib.crc32(Path(__file__).with_name("simd.py").read_bytes())
+# Numba's cache notices changes to a function's own file only, and loops inline these.
+_INLINED = [Path(__file__).with_name(name) for name in ("simd.py", "rows.py")]
+_INLINED_VERSION = zlib.crc32(b"".join(path.read_bytes() for path in _INLINED))
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
 
 
@@ -87,7 +88,7 @@ def _dispatcher(function: Function, **options: Any) -> Any:
 
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls."""
-    function.__qualname__ += f"_{_SIMD_VERSION:x}"
+    function.__qualname__ += f"_{_INLINED_VERSION:x}"
     dispatcher = _dispatcher(function)
     with suppress(RuntimeError):  # no writable folder: compile in each process
         dispatcher._cache = _QuickCache(function)
@@ -120,7 +121,9 @@ def compiled_when_repaid(microseconds: Callable[..., float]) -> Callable[[Functi
 
 
 def helper(function: Function) -> Function:
-    """Compile a function that only compiled code in the same file calls, and that allocates nothing."""
+    """Compile a function that allocates nothing, and that only compiled code calls: in the same
+    file, unless it is in one of `_INLINED`.
+    """
     return _dispatcher(function, no_cpython_wrapper=True, _nrt=False)
 
 
