@@ -159,7 +159,7 @@ def searched(name):
     kinds = {"CSVM": F.CSVM(), "own hinge": primals.alone(F.CSVM()), "Logistic": F.Logistic()}
     X, y, _ = primals.noisy("classification", 1000)
     search = FormulationCV(kinds[name], {"C": [0.1, 1, 10, 100]}, gamma=[0.03, 0.1, 0.3])
-    search.fit(X[:100], y[:100])
+    search.fit(X, y)  # fewer rows would leave some loops uncompiled
     return measure.best_time(lambda: search.fit(X, y))
 
 
