@@ -124,10 +124,11 @@ def _on_features(task: Task, span: Span, landmarks: Indices) -> Steps:
     thin = instance.using(Operators(gram=_nystrom_kernel(span, goal.memory_mb)))
     # Moving the model onto the landmarks rounds it, so a little is kept in hand.
     gap = 0.9 * (DEFAULT_GAP if goal.gap is None else goal.gap)
+    solver = fastest(thin, task.seconds_left)
     inner_goal = replace(goal, gap=gap, max_time=task.seconds_left)
     inner = Task(thin, inner_goal, task.start, task.note, task.slot, witness=task.witness)
     try:
-        answer = fastest(thin)(inner)
+        answer = solver(inner)
     except InfeasibleError as error:
         raise InfeasibleError(f"at rank {span.rank}, {error}") from None
     found = inner.assess(answer)
