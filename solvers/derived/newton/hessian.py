@@ -2,13 +2,12 @@
 
 Newton's model knows only the kinks that a row is at, so a step runs into the next ones and is cut
 short. Those within `reach` are given a share of their curvature in advance, as an interior-point
-method's barrier would give them. That saves a quarter to a half of the steps.
+method's barrier would give them. That saves about a quarter of the steps.
 """
 
 from __future__ import annotations
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -45,7 +44,8 @@ class Hessian:
         distances = layer.slopes.distances(band.centre + band.sigma * a, p)
         shares = _NEAREST_SHARE / (1 + (distances / self._reach) ** 2)
         # Most shares are small, and each would cost a row of the root. A few stand for them all.
-        shares = np.maximum(shares, _LEAST_SHARE) * (shares > _LEAST_SHARE * _lots(shares.shape))
+        lots = np.random.default_rng(1).random(shares.shape[::-1], np.float32).T
+        shares = np.maximum(shares, _LEAST_SHARE) * (shares > _LEAST_SHARE * lots)
         np.maximum(shares, p > 0 if layer.shifts else layer.slopes.free(p), out=shares)
         return shares * (band.sigma * weights)
 
@@ -97,12 +97,6 @@ class Hessian:
         return sparse.csr_array(
             (np.concatenate(values), places), (entries.shape[0], len(self._here.base))
         )
-
-
-@lru_cache(maxsize=4)
-def _lots(shape: tuple[int, int]) -> Floats:
-    """Uniform on (0, 1), and the same at each step."""
-    return np.random.default_rng(0).random(shape[::-1], np.float32).T
 
 
 def _finite(values: Floats) -> Floats:

@@ -81,6 +81,7 @@ class Newton(Subspace):
         return None
 
     def methods(self, task: Task) -> Iterator[Method]:
+        task.engines.add("newton")  # it may be taking over from another
         yield from from_start(task)
         if (risk := task.instance.layered) is not None:
             yield from _methods(task, risk)
