@@ -100,7 +100,8 @@ class Rounds:
 
     def _has_ample_ridge(self, live: Live) -> bool:
         """On all but a few variables, such as those that stand for many duplicate rows."""
-        return np.count_nonzero(live.ridge < _AMPLE_RIDGE * self.kernel_size) <= live.size / 20
+        scant = int(np.count_nonzero(live.ridge < _AMPLE_RIDGE * self.kernel_size))
+        return scant <= live.size / 20
 
     def _working_set(self, live: Live, precision: Precision, has_ample_ridge: bool) -> Indices:
         wanted = self._gram.working_set * (_WIDER_WITH_RIDGE if has_ample_ridge else 1)
