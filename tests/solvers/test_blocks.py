@@ -44,12 +44,41 @@ def test_block_ascent_that_crawls_hands_over_to_newton():
     X, y = many(400, 4)
     X = X[:, :3] + 30  # with no intercept, the rows are then nearly parallel
     with pytest.warns(ConvergenceWarning):
-        solve(F.CrammerSinger(100), X, y, solver=Blocks(then=Nothing()))
+        solve(F.CrammerSinger(100), X, y, solver=Blocks(then=Nothing()), max_iter=10**6)
     found = solve(F.CrammerSinger(100), X, y)
     assert found.solver == "blocks"
     assert found.converged
     expected = program(F.CrammerSinger(100), X, y).solve("CLARABEL")
     assert found.certificate.primal == pytest.approx(expected, rel=2e-6)
+
+
+def test_block_ascent_keeps_its_digits_where_the_multipliers_are_far_below_c():
+    """The rows are separable, so the optimum is that of the hard margin."""
+    X, y = np.random.default_rng(0).normal(size=(30, 60)), np.arange(30) % 3
+    w, own = cp.Variable((60, 3)), np.eye(3)[y]
+    of_own = cp.sum(cp.multiply(own, X @ w), axis=1, keepdims=True)
+    hard = cp.Problem(cp.Minimize(cp.sum_squares(w) / 2), [X @ w + 1 - own <= of_own])
+    hard.solve("CLARABEL", tol_gap_abs=1e-13, tol_gap_rel=1e-13, tol_feas=1e-13)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        found = solve(F.CrammerSinger(1e8), X, y, solver=Blocks(then=Nothing()), gap=1e-12)
+    np.testing.assert_allclose(found.decision_function(X), X @ w.value, atol=1e-7)
+
+
+@pytest.mark.parametrize("kernel", [RBF(0.05), Linear()])
+def test_block_ascent_keeps_to_max_iter(kernel):
+    with pytest.warns(ConvergenceWarning, match="iteration limit"):
+        found = solve(F.CrammerSinger(), *many(80, 4), kernel=kernel, solver="blocks", max_iter=7)
+    assert found.iterations == 7
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_block_ascent_returns_when_float32_overflows():
+    X, y = many(80, 4)
+    start = solve(F.CrammerSinger(), X, y, kernel=RBF(0.05), solver="blocks")
+    options = {"kernel": Polynomial(5, 1.0, 1.0), "solver": Blocks(then=Nothing())}
+    with pytest.warns(ConvergenceWarning):
+        found = solve(F.CrammerSinger(), 1e4 * X, y, warm_start=start, **options)
+    assert not found.converged
 
 
 def test_block_ascent_takes_no_other_loss():
