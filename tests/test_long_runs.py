@@ -328,6 +328,14 @@ def test_an_abandoned_solver_leaves_its_start(stuck_clarabel, formulation):
     np.testing.assert_allclose(again.predict(X[:50]), first.predict(X[:50]))
 
 
+@pytest.mark.parametrize("solver", ["clarabel", "highs", "osqp"])
+def test_an_outside_solver_with_no_time_returns_nothing_worse_than_its_start(solver):
+    posed = {"formulation": CSVM(), "X": X[:200], "y": y[:200], "kernel": KERNEL}
+    first = solve(**posed)
+    again = solve(**posed, solver=solver, max_time=0, warm_start=first)
+    assert again.certificate.primal == pytest.approx(first.certificate.primal, rel=1e-9)
+
+
 def test_an_outside_solver_that_is_cut_short_spares_the_checkpoint(tmp_path):
     options = {"kernel": KERNEL, "checkpoint": tmp_path / "run"}
     solve(CSVM(), X[:200], y[:200], **options)

@@ -54,9 +54,9 @@ class Merged:
         """Where it costs nothing, fill the copies one after another: that keeps the support small."""
         if self._owner is None:
             return merged
-        # A full variable fills all its duplicates exactly, whatever the rounding of their sum.
-        beyond = 1.0 * (merged == self.qp.upper) - (merged == self.qp.lower)
-        totals = merged + beyond * np.abs(merged)
+        # A variable at a bound is moved past it, so that every copy is clipped to its own exactly.
+        totals = np.where(merged == self.qp.upper, merged + np.abs(merged), merged)
+        totals = np.where(merged == self.qp.lower, merged - np.abs(merged), totals)
         lower, upper = self._original.lower, self._original.upper
         in_turn = np.empty(len(self._owner))
         _fill_in_turn(totals.copy(), self._owner, lower, upper, in_turn)

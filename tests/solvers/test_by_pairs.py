@@ -169,3 +169,23 @@ def test_copies_of_a_row_count_as_its_weight(kind):
     found = solve(kind(), X[rows], labels, kernel=RBF(GAMMA), sample_weight=weights, gap=1e-8)
     assert found.converged
     assert found.certificate.primal == pytest.approx(least(X, loss), rel=2e-8)
+
+
+def test_equal_rows_give_the_best_constant():
+    """m(1 − b)² + n(1 + b)² is least at 4mn/(m + n). Rounding makes βᵀKβ negative here."""
+    y = np.where(np.arange(1600) < 323, 1, -1)
+    found = solve(F.SquaredHinge(), np.ones((1600, 3)), y, kernel=RBF(1.0))
+    assert found.certificate.primal == pytest.approx(4 * 323 * 1277 / 1600, rel=1e-6)
+
+
+def test_a_start_near_the_rounding_is_still_improved():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100, 4))[random.integers(100, size=1600)]
+    y = np.sign(X[:, 0] * X[:, 1] + random.normal(size=1600) / 2)
+    formulation, kernel = F.SquaredHinge(1e4), RBF(0.4)
+    best = solve(formulation, X, y, kernel=kernel).certificate
+    floor = best.rounding / best.primal
+    start = solve(formulation, X, y, kernel=kernel, gap=10 * floor)
+    gap = start.certificate.relative_gap
+    assert 2 * floor < gap < 10 * floor
+    assert solve(formulation, X, y, kernel=kernel, warm_start=start, gap=gap).converged

@@ -34,8 +34,8 @@ class Method(NamedTuple):
         progress: An answer makes progress if it cuts the gap to under this share.
         most_steps: Its limit, if `max_iter` was not given.
         polish: May swap an answer that is good enough for a simpler one that is too.
-        fallback: Gives an answer at little cost, should the first step outlast the time. Without
-            one, that step is let finish.
+        fallback: Gives the start as an answer, at little cost, should the time run out before a
+            better one is found. Without one, the first step is let finish.
     """
 
     steps: Steps
@@ -70,7 +70,11 @@ def drive(task: Task, methods: Iterable[Method]) -> Answer:
         if isinstance(outcome, Answer):
             return method.polish(outcome)
         stop = outcome
-        if stop in (Stop.ITERATIONS, Stop.TIME) or task.best.is_within_rounding:
+        may_be_better = task.start is not None or task.best.latest is None
+        if stop is Stop.TIME and method.fallback and may_be_better:
+            task.best.consider(task.assess(method.fallback()))
+        # A start that was only certified may be near the rounding, and still be improved.
+        if stop in (Stop.ITERATIONS, Stop.TIME) or (task.steps and task.best.is_within_rounding):
             break
     best = task.best.answer() or Answer(np.zeros(task.instance.shape), 0.0)
     return replace(best, stop=stop, iterations=task.steps)
@@ -97,8 +101,8 @@ def _follow(task: Task, method: Method) -> Answer | Stop:
 
 def _step(task: Task, method: Method) -> Answer | Stop | None:
     """It is abandoned when it runs too late, if there is another answer to give."""
-    fallback, seconds = method.fallback, None
-    if (limit := task.goal.max_time) is not None and (fallback or task.best.latest):
+    seconds = None
+    if (limit := task.goal.max_time) is not None and (method.fallback or task.best.latest):
         seconds = limit + max(_GRACE_SHARE * limit, _LEAST_GRACE_SECONDS) - task.seconds
     with abandoned_after(seconds):
         try:
@@ -107,6 +111,4 @@ def _step(task: Task, method: Method) -> Answer | Stop | None:
             return end.value
     if task.last_assessed is not None:
         task.best.consider(task.last_assessed)
-    elif fallback:
-        task.best.consider(task.assess(fallback()))
     return Stop.TIME

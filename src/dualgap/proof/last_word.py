@@ -39,7 +39,7 @@ def _features(model: Model, width: int | None, quadratic: bool) -> tuple[Matrix,
     if quadratic:
         inner = np.einsum("ij,ik->jk", coef, g)
         values, rotation = np.linalg.eigh((inner + inner.T) / 2)
-        lengths = np.sqrt(np.maximum(values, EPSILON**2 * values[-1])[::-1][:width])
+        lengths = np.sqrt(np.maximum(values, EPSILON**2 * abs(values[-1]))[::-1][:width])
         rotation = rotation[:, ::-1][:, :width]
     else:
         lengths, rotation = np.abs(coef).sum(axis=0), np.eye(g.shape[1])
