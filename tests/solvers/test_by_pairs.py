@@ -171,6 +171,7 @@ def test_copies_of_a_row_count_as_its_weight(kind):
     assert found.certificate.primal == pytest.approx(least(X, loss), rel=2e-8)
 
 
+@pytest.mark.filterwarnings("error")
 def test_equal_rows_give_the_best_constant():
     """m(1 − b)² + n(1 + b)² is least at 4mn/(m + n). Rounding makes βᵀKβ negative here."""
     y = np.where(np.arange(1600) < 323, 1, -1)
