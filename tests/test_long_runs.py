@@ -336,6 +336,15 @@ def test_an_outside_solver_with_no_time_returns_nothing_worse_than_its_start(sol
     assert again.certificate.primal == pytest.approx(first.certificate.primal, rel=1e-9)
 
 
+def test_a_linear_program_with_no_time_keeps_the_model_that_it_starts_from():
+    formulation, rows = LPSVR(), np.random.default_rng(0).normal(size=(700, 3))
+    targets = rows[:, 0] * rows[:, 1] + rows[:, 2] / 3
+    first = solve(formulation, rows, targets, kernel=RBF(0.3))
+    with pytest.warns(ConvergenceWarning, match="time limit"):
+        again = solve(formulation, rows, targets, kernel=RBF(0.3), max_time=0, warm_start=first)
+    assert again.certificate.primal == pytest.approx(first.certificate.primal, rel=1e-6)
+
+
 def test_an_outside_solver_that_is_cut_short_spares_the_checkpoint(tmp_path):
     options = {"kernel": KERNEL, "checkpoint": tmp_path / "run"}
     solve(CSVM(), X[:200], y[:200], **options)

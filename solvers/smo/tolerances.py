@@ -91,7 +91,7 @@ class Tolerances:
 
     def __init__(self, descent: Descent, goal: Goal) -> None:
         self._descent, self._goal, self._is_first = descent, goal, True
-        is_smooth = descent.qp.ridge.all()
+        self.is_smooth = is_smooth = descent.qp.ridge.all()
         self._power = 0.5 if is_smooth else 1.0
         if goal.gap is None:
             self._aim = _TOL_SHARE * (goal.tol or 0.0), 1.0
@@ -136,9 +136,9 @@ def smo_descents(task: Task, descent: Decomposition, answer: Callable[[], Answer
     goal = task.goal
     if goal.gap is None and task.instance.box_qp is None:  # there is no violation to judge by
         goal = replace(goal, gap=DEFAULT_GAP)
-    if goal.gap is not None and descent.qp.ridge.all():  # the gap is then smooth in the gradient
-        descent.enough_gap = _GAP_SHARE * goal.gap
     tolerances = Tolerances(descent, goal)
+    if goal.gap is not None and tolerances.is_smooth:
+        descent.enough_gap = _GAP_SHARE * goal.gap
     while True:
         tolerances.descend()
         yield (found := answer())

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dualgap.core.assessment import Assessment
 from dualgap.core.goal import Goal
@@ -27,8 +28,17 @@ def _upper(certificate: Certificate) -> float:
     return certificate.primal + certificate.rounding
 
 
+def _rank(certificate: Certificate) -> tuple[float, float]:
+    """By the gap. Gaps of 1 or more say nothing of the models, so among those the primal decides."""
+    width = _width(certificate)
+    return (1.0, _upper(certificate)) if 1 <= width < math.inf else (width, 0.0)
+
+
 def _minus_lower(certificate: Certificate) -> float:
     return certificate.rounding - certificate.dual
+
+
+_MEASURES: tuple[Callable[[Certificate], Any], ...] = _rank, _upper, _minus_lower
 
 
 class Best:
@@ -40,14 +50,14 @@ class Best:
 
     def consider(self, found: Assessment) -> None:
         self.latest = found
-        for measure in (_width, _upper, _minus_lower):
+        for measure in _MEASURES:
             old = self._kept.get(measure)
             if old is None or measure(found.certificate) <= measure(old.certificate):
                 self._kept[measure] = found
 
     @property
     def narrowest(self) -> Assessment | None:
-        return self._kept.get(_width)
+        return self._kept.get(_rank)
 
     @property
     def lowest(self) -> Assessment | None:
