@@ -7,7 +7,6 @@ On many rows an interior-point method goes first, and HiGHS only finishes what t
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from dualgap.gram import Gram
 from dualgap.problems import TubeLP
 from dualgap.proof.sizes import power_of_two
 from dualgap.solvers.base import Iterative
+from dualgap.solvers.derived.basis import fallback_for
 from dualgap.solvers.general import Cvxpy
 from dualgap.solvers.interior import solve_on
 
@@ -194,19 +194,6 @@ def _by_simplex(task: Task, lp: TubeLP) -> Steps:
         master.drop_columns(unwanted)
 
 
-def _start_as_answer(task: Task, lp: TubeLP, coef: Floats) -> Answer:
-    """With the best intercept for a tube of no further width, which is a weighted median."""
-    edges = np.array([lp.lower, lp.upper]) - task.outputs(coef)
-    costs = np.isfinite(edges) * lp.cost
-    # The loss's slope in b begins at minus the lower sides' costs, and rises at each edge.
-    order = np.argsort(edges, axis=None)
-    order = order[costs.flat[order] > 0]
-    at = np.searchsorted(np.cumsum(costs.flat[order])[:-1], costs[0].sum())
-    best = task.best.narrowest
-    dual_point = best.answer.beta if best and best.certificate.dual > 0 else np.zeros(len(coef))
-    return Answer(coef, float(edges.flat[order[at]]), dual_point=dual_point)
-
-
 def _by_constant(task: Task, level: float) -> Steps:
     zeros = np.zeros(task.gram.size)
     yield Answer(zeros, level, dual_point=zeros)
@@ -252,7 +239,9 @@ class Generation(Iterative):
         if (low := lp.lower.max()) <= (high := lp.upper.min()):  # a constant is inside the tube
             yield Method(_by_constant(task, (low + high) / 2))
             return
-        fallback = None if task.start is None else partial(_start_as_answer, task, lp, task.start)
+        fallback = None if task.start is None else fallback_for(task)
+        if fallback and task.slot is not None:  # the first rounds see few rows, and are far worse
+            task.slot.guard(until=task.assess(fallback()).certificate.primal)
         if task.gram.size > _INTERIOR_FROM_ROWS:
             yield Method(_by_interior_points(task, lp), fallback=fallback)
         yield Method(_by_simplex(task, lp), fallback=fallback)

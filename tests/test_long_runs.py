@@ -26,6 +26,8 @@ from dualgap.formulations import (
     EpsilonSVR,
     Huber,
     Logistic,
+    NuLPSVR,
+    OneNormSVM,
     linear_model,
 )
 from dualgap.gram.native import NativeGram
@@ -336,13 +338,34 @@ def test_an_outside_solver_with_no_time_returns_nothing_worse_than_its_start(sol
     assert again.certificate.primal == pytest.approx(first.certificate.primal, rel=1e-9)
 
 
-def test_a_linear_program_with_no_time_keeps_the_model_that_it_starts_from():
-    formulation, rows = LPSVR(), np.random.default_rng(0).normal(size=(700, 3))
-    targets = rows[:, 0] * rows[:, 1] + rows[:, 2] / 3
-    first = solve(formulation, rows, targets, kernel=RBF(0.3))
+def skewed(formulation):
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(700, 3))
+    targets = rows[:, 0] * rows[:, 1] + random.exponential(size=700) - 1
+    targets = np.sign(targets) if formulation.task == "classification" else targets
+    return {"formulation": formulation, "X": rows, "y": targets, "kernel": RBF(0.3)}
+
+
+@pytest.mark.parametrize("solver", [None, "clarabel"])
+@pytest.mark.parametrize("formulation", [LPSVR(), NuLPSVR(nu=0.1), OneNormSVM()], ids=str)
+def test_a_linear_program_with_no_time_keeps_the_model_that_it_starts_from(formulation, solver):
+    first = solve(**skewed(formulation))
     with pytest.warns(ConvergenceWarning, match="time limit"):
-        again = solve(formulation, rows, targets, kernel=RBF(0.3), max_time=0, warm_start=first)
+        again = solve(**skewed(formulation), solver=solver, max_time=0, warm_start=first)
     assert again.certificate.primal == pytest.approx(first.certificate.primal, rel=1e-6)
+
+
+def test_a_linear_program_that_is_cut_short_saves_only_progress(tmp_path):
+    path = tmp_path / "run"
+
+    def saved_after(rounds):
+        with pytest.warns(ConvergenceWarning):
+            solve(**skewed(LPSVR()), checkpoint=path, max_iter=rounds)
+        return path.read_bytes()
+
+    assert saved_after(1) != saved_after(3)
+    solve(**skewed(LPSVR()), checkpoint=path)
+    assert path.read_bytes() == saved_after(1)
 
 
 def test_an_outside_solver_that_is_cut_short_spares_the_checkpoint(tmp_path):

@@ -14,6 +14,7 @@ from dualgap.derivation.completion import completed, multipliers_for
 from dualgap.derivation.derived import Derived
 from dualgap.gram import Gram
 from dualgap.gram.base import Features
+from dualgap.problems import best_intercept
 from dualgap.proof.kernel_risk import KernelRisk, Witness
 from dualgap.proof.upper import upper_bound
 
@@ -200,6 +201,8 @@ def fallback_for(task: Task) -> Callable[[], Answer] | None:
     instance, start, witness = task.instance, task.start, task.witness
     if witness is not None:
         return lambda: answer_of(task, witness, 0)
+    if start is not None and "tube_lp" in instance.by_hand:
+        return partial(_in_tube, task, start)
     if start is not None:
         qp = instance.box_qp
         return (lambda: task.answer(qp.start(start))) if qp and qp.groups else None
@@ -211,6 +214,14 @@ def fallback_for(task: Task) -> Callable[[], Answer] | None:
         return answer_of(task, Witness(*map(np.zeros, sizes)), 0)
 
     return zero
+
+
+def _in_tube(task: Task, coef: Floats) -> Answer:
+    """A linear program's model, with the best intercept and the best dual point so far."""
+    lp, best = task.instance.tube_lp, task.best.narrowest
+    assert lp is not None
+    dual_point = best.answer.beta if best and best.certificate.dual > 0 else np.zeros(len(coef))
+    return Answer(coef, best_intercept(lp, task.outputs(coef)), dual_point=dual_point)
 
 
 def answer_of(task: Task, witness: Witness, iterations: int) -> Answer:

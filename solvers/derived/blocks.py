@@ -33,7 +33,7 @@ from dualgap.solvers.base import Iterative
 from dualgap.solvers.derived.block_sweeps import SHRINKING, sweeps_in_w, sweeps_on_block
 from dualgap.solvers.derived.newton.features import Stored
 from dualgap.solvers.derived.newton.solver import Newton, stored_features
-from dualgap.solvers.derived.subspace import Subspace
+from dualgap.solvers.derived.subspace import Subspace, from_start
 
 _WORKING_SET, _MOST_SWEEPS = 768, 12
 # Between two certificates the gap is to fall to this share, in at most so many rounds.
@@ -77,6 +77,7 @@ class Blocks(Subspace):
         return super().refusal(instance) or (None if _is_rowwise(instance.layered) else reason)
 
     def methods(self, task: Task) -> Iterator[Method]:
+        yield from from_start(task)
         if (risk := task.instance.layered) is not None:
             wanted = DEFAULT_GAP if task.goal.gap is None else task.goal.gap
             if features := stored_features(risk):
@@ -209,9 +210,19 @@ class _InW(_Ascent):
         self._features, in_gram = features, risk.grams[0].features
         assert in_gram is not None
         self._packed, self._rows = in_gram.packed, in_gram.rows
-        self._w = np.ascontiguousarray(features.transposed(self.answer().coef).T)
         #: How often a row has been multiplied with an output's w.
-        self.products = 0
+        self.products, given = 0, self._shift
+        self._move_to(np.zeros(given.shape))
+        if given.any():
+            # Many coefficients give the same w, and the shares nearest to these may give another.
+            dual_at_base = self.dual
+            self._move_to(given)
+            if not self.dual > dual_at_base:
+                self._move_to(np.zeros(given.shape))
+
+    def _move_to(self, shift: Floats) -> None:
+        self._shift = shift
+        self._w = np.ascontiguousarray(self._features.transposed(self.answer().coef).T)
         self._measure()
 
     def _measure(self) -> None:

@@ -368,3 +368,24 @@ class TubeLP:
         box = exists * np.block([[zero, -self.cost], [self.cost, zero]])
         sides = BoxQP(-np.where(exists, edges, 0.0), *box, row=np.tile(np.arange(len(u)), 2))
         return sides.violation(u, f, 0.0)
+
+
+def best_intercept(lp: TubeLP, g: Floats) -> float:
+    """For a model whose values without it are g."""
+    edges = np.array([lp.lower, lp.upper]) - g
+    costs = np.isfinite(edges) * lp.cost
+    if lp.tube_price < 2 * costs.sum(axis=1).min():
+        # Each side of the widened tube leaves rows that cost half the width's price beyond it.
+        top = _quantile(edges[0], costs[0], costs[0].sum() - lp.tube_price / 2)
+        bottom = _quantile(edges[1], costs[1], lp.tube_price / 2)
+        if top >= bottom:
+            return (top + bottom) / 2
+    # The loss's slope in b begins at minus the lower sides' costs, and rises at each edge.
+    return _quantile(edges.ravel(), costs.ravel(), costs[0].sum())
+
+
+def _quantile(values: Floats, weights: Floats, total: float) -> float:
+    """The least value up to which the weights add up to `total`."""
+    order = np.argsort(values)
+    order = order[weights[order] > 0]
+    return float(values[order[np.searchsorted(np.cumsum(weights[order])[:-1], total)]])

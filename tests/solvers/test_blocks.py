@@ -81,6 +81,14 @@ def test_block_ascent_returns_when_float32_overflows():
     assert not found.converged
 
 
+def test_block_ascent_keeps_a_start_whose_coefficients_are_no_dual_point():
+    X, y = many(300, 4)
+    X = X[:, :3] + 30
+    first = solve(F.CrammerSinger(), X, y, solver="subspace")
+    again = solve(F.CrammerSinger(), X, y, solver="blocks", warm_start=first, max_time=0)
+    assert again.certificate.primal == pytest.approx(first.certificate.primal, rel=1e-6)
+
+
 def test_block_ascent_takes_no_other_loss():
     X, y, _ = noisy("classification", 20)
     with pytest.raises(InputError, match="greatest of each row's outputs"):

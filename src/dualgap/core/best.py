@@ -48,8 +48,9 @@ class Best:
         self.latest: Assessment | None = None
         self._kept: dict[object, Assessment] = {}
 
-    def consider(self, found: Assessment) -> None:
-        self.latest = found
+    def consider(self, found: Assessment, *, is_latest: bool = True) -> None:
+        """A run that is resumed goes on from the `latest`."""
+        self.latest = found if is_latest or self.latest is None else self.latest
         for measure in _MEASURES:
             old = self._kept.get(measure)
             if old is None or measure(found.certificate) <= measure(old.certificate):

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import threading
 import time
 import warnings
@@ -75,7 +76,7 @@ class Slot:
     on, and whatever `notes` its solver needs to resume.
     """
 
-    is_guarded = False
+    is_guarded, _guarded_until = False, -math.inf
 
     def __init__(self, checkpoint: "Checkpoint", instance: Instance) -> None:
         self._checkpoint, self._instance, self.filled = checkpoint, instance, False
@@ -97,9 +98,14 @@ class Slot:
     def restore(self, rows: Indices, coef: Floats, notes: Floats) -> None:
         self.rows, self.coef, self.notes, self.filled = rows, coef, notes, True
 
-    def guard(self) -> None:
-        """For a solver that does not begin at what is saved: only a finished run may replace that."""
-        self.is_guarded = self.filled
+    def guard(self, until: float = -math.inf) -> None:
+        """For a solver that does not begin at what is saved: only a finished run may replace that,
+        or one that has found a primal value below `until`.
+        """
+        self.is_guarded, self._guarded_until = self.filled, until
+
+    def found(self, primal: float) -> None:
+        self.is_guarded = self.is_guarded and not primal < self._guarded_until
 
     @property
     def is_due(self) -> bool:

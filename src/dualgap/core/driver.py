@@ -72,7 +72,7 @@ def drive(task: Task, methods: Iterable[Method]) -> Answer:
         stop = outcome
         may_be_better = task.start is not None or task.best.latest is None
         if stop is Stop.TIME and method.fallback and may_be_better:
-            task.best.consider(task.assess(method.fallback()))
+            task.best.consider(task.assess(method.fallback()), is_latest=False)
         # A start that was only certified may be near the rounding, and still be improved.
         if stop in (Stop.ITERATIONS, Stop.TIME) or (task.steps and task.best.is_within_rounding):
             break

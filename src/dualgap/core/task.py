@@ -284,6 +284,8 @@ class Task:
         assessment = self.assess(answer)
         self.best.consider(assessment.of(answer))
         found = assessment.certificate
+        if self.slot is not None:
+            self.slot.found(found.primal)
         # A step has no field for the rounding, so its bounds take it in where it could matter.
         error = found.rounding if found.rounding_floor > 1e-9 else 0.0
         figures = found.dual - error, found.primal + error, found.kkt_violation
