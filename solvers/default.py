@@ -51,9 +51,10 @@ def fastest(instance: Instance, seconds: float | None = None) -> Solver:
 
 
 def _for_primal(instance: Instance) -> Solver:
+    newton = Newton(then=_InCones()) if _suits_newton(instance) else None
     if _suits_blocks(instance):
-        return Blocks(then=Newton(then=_InCones()) if _suits_newton(instance) else _InCones())
-    return Newton(then=_InCones()) if _suits_newton(instance) else in_cones(instance)
+        return Blocks(then=newton or _InCones())
+    return newton or in_cones(instance)
 
 
 def _suits_blocks(instance: Instance) -> bool:

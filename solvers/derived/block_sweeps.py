@@ -29,6 +29,7 @@ def _improve(
         kept_sum += shift[k]
         shift[k] += (a[k] - top) / max(curvature, 1e-100)  # a row of zeros has no curvature
         theta = max(theta, base[k] + shift[k] - 1.001)  # below the true θ, despite rounding
+    # θ = (Σ shift where the share stays positive − Σ base elsewhere − kept_sum) / positive
     positive = count + 1
     while True:
         total, before, positive = -kept_sum, positive, 0
@@ -111,10 +112,8 @@ def sweeps_in_w(
             for n in range(count):
                 k = chosen[n]
                 own_base[n], new[n] = base[i, k], shift[i, k]
-                a[n], share = (
-                    constants[i, k] + row_inner(arrays, rows[i], w[k]),
-                    base[i, k] + new[n],
-                )
+                a[n] = constants[i, k] + row_inner(arrays, rows[i], w[k])
+                share = own_base[n] + new[n]
                 top, mean = max(top, a[n]), mean + share * a[n]
                 lowest = min(lowest, a[n] if share > 0 else np.inf)
             products, left = products + count, count

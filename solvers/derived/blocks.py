@@ -211,7 +211,8 @@ class _InW(_Ascent):
         assert in_gram is not None
         self._packed, self._rows = in_gram.packed, in_gram.rows
         #: How often a row has been multiplied with an output's w.
-        self.products, given = 0, self._shift
+        self.products = 0
+        given = self._shift
         self._move_to(np.zeros(given.shape))
         if given.any():
             # Many coefficients give the same w, and the shares nearest to these may give another.
@@ -280,7 +281,8 @@ def _steps_in_w(
                 return Stop.ROUNDING
             if is_slow:
                 return Stop.STALLED
-            strictness /= 2 if has_arrived else 1
+            if has_arrived:
+                strictness /= 2
             next_check = rounds + max(_FIRST_CHECK, rounds // 2)
         ascent.round(enough)
         rounds += 1

@@ -32,9 +32,15 @@ class Merged:
         row = twins[original.row]
         side = (original.lower < 0) + 2.0 * (original.upper > 0)
         # Copies that are filled in turn must be able to stay at zero. The others share equally.
-        self._shares = (original.ridge > 0) | (original.lower > 0) | (original.upper < 0)
-        box = np.where(self._shares, [original.lower, original.upper], side)
-        keys = [row, original.linear, original.ridge, 2 * original.group + self._shares, *box]
+        self._splits_equally = (original.ridge > 0) | (original.lower > 0) | (original.upper < 0)
+        box = np.where(self._splits_equally, [original.lower, original.upper], side)
+        keys = [
+            row,
+            original.linear,
+            original.ridge,
+            2 * original.group + self._splits_equally,
+            *box,
+        ]
         first, owner = distinct(first_twins(len(row), np.column_stack(keys)))
         self._owner, self._copies = owner, np.bincount(owner)
         self.qp = BoxQP(
@@ -61,4 +67,4 @@ class Merged:
         in_turn = np.empty(len(self._owner))
         _fill_in_turn(totals.copy(), self._owner, lower, upper, in_turn)
         equal = (totals / self._copies)[self._owner].clip(lower, upper)
-        return np.where(self._shares, equal, in_turn)
+        return np.where(self._splits_equally, equal, in_turn)

@@ -91,12 +91,12 @@ class Tolerances:
 
     def __init__(self, descent: Descent, goal: Goal) -> None:
         self._descent, self._goal, self._is_first = descent, goal, True
-        self.is_smooth = is_smooth = descent.qp.ridge.all()
-        self._power = 0.5 if is_smooth else 1.0
+        self.is_smooth = descent.qp.ridge.all()
+        self._power = 0.5 if self.is_smooth else 1.0
         if goal.gap is None:
             self._aim = _TOL_SHARE * (goal.tol or 0.0), 1.0
         else:
-            first = 2 * goal.gap**0.5 if is_smooth else 10 * goal.gap
+            first = 2 * goal.gap**0.5 if self.is_smooth else 10 * goal.gap
             self._aim = float(min(max(first, 1e-5), 1e-2)), np.inf
         self._state = np.zeros(descent.z.shape[:-1], _PROGRESS)
 

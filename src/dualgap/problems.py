@@ -371,7 +371,10 @@ class TubeLP:
 
 
 def best_intercept(lp: TubeLP, g: Floats) -> float:
-    """For a model whose values without it are g."""
+    """The b that, with some ε ≥ 0, minimises the LP's loss for the values f = g + b:
+
+    Σ cost · ((lower − ε − f)₊ + (f − upper − ε)₊) + tube_price · ε
+    """
     edges = np.array([lp.lower, lp.upper]) - g
     costs = np.isfinite(edges) * lp.cost
     if lp.tube_price < 2 * costs.sum(axis=1).min():

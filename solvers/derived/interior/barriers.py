@@ -12,12 +12,12 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from dualgap._support.arrays import Floats
+from dualgap._support.arrays import Floats, row_dots
 from dualgap.proof import cones
 
 
 def _inner(a: Floats, b: Floats) -> Floats:
-    return np.einsum("ij,ij->i", a, b)[:, None]
+    return row_dots(a, b)[:, None]
 
 
 class Scaling(ABC):

@@ -43,7 +43,8 @@ class Hessian:
             return layer.slopes.free(p) * (band.sigma * weights)
         distances = layer.slopes.distances(band.centre + band.sigma * a, p)
         shares = _NEAREST_SHARE / (1 + (distances / self._reach) ** 2)
-        # Most shares are small, and each would cost a row of the root. A few stand for them all.
+        # Most shares are small, and each would cost a row of the root. So each is rounded at
+        # random to zero or to the least share, which keeps its mean.
         lots = np.random.default_rng(1).random(shares.shape[::-1], np.float32).T
         shares = np.maximum(shares, _LEAST_SHARE) * (shares > _LEAST_SHARE * lots)
         np.maximum(shares, p > 0 if layer.shifts else layer.slopes.free(p), out=shares)

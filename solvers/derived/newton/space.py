@@ -45,7 +45,7 @@ class Space(ABC):
     most_directions: int
     #: How many earlier directions each is made conjugate to. One is enough if the preconditioner is symmetric.
     memory = 1
-    #: Whether a root with many more rows than are at a kink costs little more.
+    #: Whether the `Hessian` may have a reach, which adds rows to its root.
     looks_ahead = False
     #: Those of the Nyström kernel, if the answers are for that.
     landmarks: Indices | None = None

@@ -108,6 +108,6 @@ class Tangent:
 
 
 def _smoothed_value(band: Band, p: Floats, a: Floats) -> Floats:
-    return row_dots(p, a - (p - 2 * band.centre) / (2 * band.sigma)) - row_dots(
-        band.centre, band.centre
-    ) / (2 * band.sigma[:, 0])
+    """pᵀa − ‖p − p₀‖²/2σ, with the square multiplied out."""
+    with_p = row_dots(p, a - (p - 2 * band.centre) / (2 * band.sigma))
+    return with_p - row_dots(band.centre, band.centre) / (2 * band.sigma[:, 0])

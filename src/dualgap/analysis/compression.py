@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dualgap._support.arrays import EPSILON, Floats, Indices, Rows, largest
+from dualgap._support.arrays import EPSILON, Floats, Indices, Rows, largest, row_dots
 from dualgap._support.resources import require_memory
 from dualgap.analysis.centres import RIDGE, can_move, nearer_labels, nearer_w, project
 from dualgap.errors import InputError
@@ -185,9 +185,7 @@ class _Reduction:
         left, residual, squares = gram.diagonal.copy(), self._outputs[pool], self.norms**2
         floor = RIDGE * largest(left) + 1e-300
         for n in range(size):
-            gains = (
-                np.einsum("ij,ij->i", residual, residual) / np.maximum(left, floor) * (left > floor)
-            )
+            gains = row_dots(residual, residual) / np.maximum(left, floor) * (left > floor)
             if n and (not gains.any() or squares.max() <= enough**2):
                 break
             chosen.append(pivot := int(gains.argmax()))

@@ -104,7 +104,7 @@ class Slot:
         """
         self.is_guarded, self._guarded_until = self.filled, until
 
-    def found(self, primal: float) -> None:
+    def lift_guard_if_better(self, primal: float) -> None:
         self.is_guarded = self.is_guarded and not primal < self._guarded_until
 
     @property

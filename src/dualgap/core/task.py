@@ -285,7 +285,7 @@ class Task:
         self.best.consider(assessment.of(answer))
         found = assessment.certificate
         if self.slot is not None:
-            self.slot.found(found.primal)
+            self.slot.lift_guard_if_better(found.primal)
         # A step has no field for the rounding, so its bounds take it in where it could matter.
         error = found.rounding if found.rounding_floor > 1e-9 else 0.0
         figures = found.dual - error, found.primal + error, found.kkt_violation
